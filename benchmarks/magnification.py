@@ -5,13 +5,13 @@ from pathlib import Path
 from benchmarks.measure import OUTPUT, Bench, baseline
 from benchmarks.results import FLOOR, OURS, PLAIN
 from shardwright.formats import storage
-from shardwright.formats.image_codecs import encode_png
+from shardwright.formats.images.codecs import encode_png
 from shardwright.schemas.magnification import FACTOR, FRAMES
-from shardwright.transforms.magnification.discovery import draw_samples
-from shardwright.transforms.magnification.recipe import SynthesisRecipe
-from shardwright.transforms.magnification.settings import FrameSettings, SynthesisSettings
+from shardwright.transforms.kinds.magnification.discovery import draw_samples
+from shardwright.transforms.kinds.magnification.recipe import SynthesisRecipe
+from shardwright.transforms.kinds.magnification.settings import FrameSettings, SynthesisSettings
+from shardwright.transforms.options import WriteOptions
 from shardwright.transforms.recipe import Record
-from shardwright.transforms.writer.options import WriteOptions
 
 _SAMPLES = 500
 _DISTINCT = 100

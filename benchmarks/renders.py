@@ -10,11 +10,11 @@ import cv2
 import numpy as np
 
 from benchmarks.measure import Bench
-from shardwright.transforms.scenes.discovery import draw_scenes
-from shardwright.transforms.scenes.from_meshes import synthesised
-from shardwright.transforms.scenes.scene import Grid, Scene
-from shardwright.transforms.scenes.settings import SceneSettings
-from shardwright.transforms.writer.options import WriteOptions
+from shardwright.transforms.kinds.scenes.discovery import draw_scenes
+from shardwright.transforms.kinds.scenes.from_meshes import synthesised
+from shardwright.transforms.kinds.scenes.scene import Grid, Scene
+from shardwright.transforms.kinds.scenes.settings import SceneSettings
+from shardwright.transforms.options import WriteOptions
 
 _DIFFERENT = 6
 

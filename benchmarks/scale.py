@@ -10,7 +10,7 @@ import pyarrow.csv
 
 from benchmarks import footage
 from benchmarks.measure import Bench, Command
-from shardwright.formats.image_codecs import encode_jpeg
+from shardwright.formats.images.codecs import encode_jpeg
 
 _ROWS_AT_ONCE = 100_000
 

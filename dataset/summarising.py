@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from shardwright.formats import image_codecs
+from shardwright.formats.images import codecs as image_codecs
 from shardwright.schemas.contents import image_header, readable_text
 
 _MOST_NUMBERS = 32

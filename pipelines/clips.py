@@ -2,8 +2,8 @@
 
 from shardwright.pipelines.job import Job, Prepared, Search
 from shardwright.pipelines.options import BuildOptions
-from shardwright.transforms.clips.inputs import ClipInputs
-from shardwright.transforms.clips.settings import ClipSettings
+from shardwright.transforms.kinds.clips.inputs import ClipInputs
+from shardwright.transforms.kinds.clips.settings import ClipSettings
 
 
 class ClipOptions(BuildOptions, ClipInputs, ClipSettings):
@@ -11,8 +11,8 @@ class ClipOptions(BuildOptions, ClipInputs, ClipSettings):
 
 
 def _prepare(search: Search, options: ClipOptions) -> Prepared:
-    from shardwright.transforms.clips.discovery import find_footage
-    from shardwright.transforms.clips.recipe import ClipRecipe
+    from shardwright.transforms.kinds.clips.discovery import find_footage
+    from shardwright.transforms.kinds.clips.recipe import ClipRecipe
 
     footage = find_footage(search.root, options, search.published_classes, search.skip)
     return ClipRecipe(options.only(ClipSettings)), footage

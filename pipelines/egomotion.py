@@ -2,7 +2,7 @@
 
 from shardwright.pipelines.job import Job, Prepared, Search
 from shardwright.pipelines.options import BuildOptions
-from shardwright.transforms.egomotion.settings import EgomotionSettings
+from shardwright.transforms.kinds.egomotion.settings import EgomotionSettings
 
 
 class EgomotionOptions(BuildOptions, EgomotionSettings):
@@ -10,8 +10,8 @@ class EgomotionOptions(BuildOptions, EgomotionSettings):
 
 
 def _prepare(search: Search, options: EgomotionOptions) -> Prepared:
-    from shardwright.transforms.egomotion.discovery import find_recordings
-    from shardwright.transforms.egomotion.recipe import EgomotionRecipe
+    from shardwright.transforms.kinds.egomotion.discovery import find_recordings
+    from shardwright.transforms.kinds.egomotion.recipe import EgomotionRecipe
 
     recordings = find_recordings(search.root, options.conventions(), search.skip, only_describe=options.dry_run)
     return EgomotionRecipe(options.only(EgomotionSettings)), recordings

@@ -16,17 +16,17 @@ from shardwright.pipelines.options import BuildOptions, read_job_file
 from shardwright.pipelines.runners.runner import Runner
 from shardwright.pipelines.upkeep import taken_over
 from shardwright.pipelines.watching import ProgressPoll
-from shardwright.transforms.listing import existing_input
+from shardwright.transforms.engine import published, status
+from shardwright.transforms.engine.folder import BuildFolder
+from shardwright.transforms.engine.lock import locked
+from shardwright.transforms.engine.plan import Plan, make_plan, save_plan
+from shardwright.transforms.engine.run import Run
+from shardwright.transforms.engine.status import Progress, Started
+from shardwright.transforms.engine.summary import Summary, describe, stopped_by
+from shardwright.transforms.engine.units import Unit
+from shardwright.transforms.inputs.listing import existing_input
 from shardwright.transforms.option_types import flag, parse_options
 from shardwright.transforms.recipe import Inventory
-from shardwright.transforms.writer import published, status
-from shardwright.transforms.writer.folder import BuildFolder
-from shardwright.transforms.writer.lock import locked
-from shardwright.transforms.writer.plan import Plan, make_plan, save_plan
-from shardwright.transforms.writer.run import Run
-from shardwright.transforms.writer.status import Progress, Started
-from shardwright.transforms.writer.summary import Summary, describe, stopped_by
-from shardwright.transforms.writer.units import Unit
 
 Path = str | os.PathLike[str]
 

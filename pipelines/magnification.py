@@ -6,9 +6,9 @@ from pydantic import Field, model_validator
 
 from shardwright.pipelines.job import Job, Prepared, Search
 from shardwright.pipelines.options import BuildOptions
-from shardwright.transforms.magnification.settings import FrameSettings, SynthesisSettings
+from shardwright.transforms.kinds.magnification.settings import FrameSettings, SynthesisSettings
 from shardwright.transforms.option_types import flag, shown_as
-from shardwright.transforms.writer.options import Compression, Location, compressed_by_default
+from shardwright.transforms.options import Compression, Location, compressed_by_default
 
 
 class MagnificationOptions(BuildOptions, SynthesisSettings, FrameSettings):
@@ -31,8 +31,8 @@ class MagnificationOptions(BuildOptions, SynthesisSettings, FrameSettings):
 
 
 def _prepare(search: Search, options: MagnificationOptions) -> Prepared:
-    from shardwright.transforms.magnification.discovery import draw_samples, find_samples
-    from shardwright.transforms.magnification.recipe import PackingRecipe, SynthesisRecipe
+    from shardwright.transforms.kinds.magnification.discovery import draw_samples, find_samples
+    from shardwright.transforms.kinds.magnification.recipe import PackingRecipe, SynthesisRecipe
 
     frames, settings = options.only(FrameSettings), options.only(SynthesisSettings)
     if not options.synthesize:

@@ -6,7 +6,7 @@ from pydantic import Field
 
 from shardwright.formats import storage
 from shardwright.formats.errors import UsageError
-from shardwright.transforms.writer.options import WriteOptions
+from shardwright.transforms.options import WriteOptions
 
 
 class BuildOptions(WriteOptions):

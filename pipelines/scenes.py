@@ -6,9 +6,9 @@ from pydantic import Field, model_validator
 
 from shardwright.pipelines.job import Job, Prepared, Search
 from shardwright.pipelines.options import BuildOptions
+from shardwright.transforms.kinds.scenes.settings import SceneSettings
 from shardwright.transforms.option_types import shown_as
-from shardwright.transforms.scenes.settings import SceneSettings
-from shardwright.transforms.writer.options import Compression, compressed_by_default
+from shardwright.transforms.options import Compression, compressed_by_default
 
 
 class SceneOptions(BuildOptions, SceneSettings):
@@ -34,8 +34,8 @@ class SceneOptions(BuildOptions, SceneSettings):
 
 
 def _prepare(search: Search, options: SceneOptions) -> Prepared:
-    from shardwright.transforms.scenes.discovery import draw_scenes, find_scenes
-    from shardwright.transforms.scenes.recipe import SceneRecipe
+    from shardwright.transforms.kinds.scenes.discovery import draw_scenes, find_scenes
+    from shardwright.transforms.kinds.scenes.recipe import SceneRecipe
 
     recipe = SceneRecipe(options.only(SceneSettings))
     if options.synthesize:

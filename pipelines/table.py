@@ -5,9 +5,9 @@ from pydantic import BaseModel, Field
 from shardwright.formats.errors import UsageError
 from shardwright.pipelines.job import Job, Prepared, Search
 from shardwright.pipelines.options import BuildOptions
+from shardwright.transforms.kinds.table.settings import ImageSettings, RowSettings
 from shardwright.transforms.option_types import flag
-from shardwright.transforms.table.settings import ImageSettings, RowSettings
-from shardwright.transforms.writer.options import Compression, compressed_by_default
+from shardwright.transforms.options import Compression, compressed_by_default
 
 
 class TableOptions(BuildOptions, RowSettings, ImageSettings):
@@ -17,7 +17,7 @@ class TableOptions(BuildOptions, RowSettings, ImageSettings):
 
 
 def _prepare(search: Search, options: TableOptions) -> Prepared:
-    from shardwright.transforms.table.discovery import find_inputs, open_tables
+    from shardwright.transforms.kinds.table.discovery import find_inputs, open_tables
 
     found = find_inputs(search.root, search.skip, options)
     if found.tables:
@@ -25,7 +25,7 @@ def _prepare(search: Search, options: TableOptions) -> Prepared:
             options, ImageSettings, f"class folders, but {found.tables[0].name} is a table. --exclude leaves it out"
         )
         return open_tables(found, options.only(RowSettings), options.limit)
-    from shardwright.transforms.table.class_folders import ImageRecipe, label_images
+    from shardwright.transforms.kinds.table.class_folders import ImageRecipe, label_images
 
     _refuse(options, RowSettings, "tables, but INPUT has only images")
     settings = options.only(ImageSettings)

@@ -6,12 +6,12 @@ from contextlib import contextmanager
 
 from shardwright.formats import storage
 from shardwright.formats.errors import UsageError
-from shardwright.transforms.writer import cache as caches
-from shardwright.transforms.writer import published, status
-from shardwright.transforms.writer.folder import BuildFolder
-from shardwright.transforms.writer.lock import locked
-from shardwright.transforms.writer.publish import finish_interrupted_switch
-from shardwright.transforms.writer.summary import stopped_by
+from shardwright.transforms.engine import cache as caches
+from shardwright.transforms.engine import published, status
+from shardwright.transforms.engine.folder import BuildFolder
+from shardwright.transforms.engine.lock import locked
+from shardwright.transforms.engine.publish import finish_interrupted_switch
+from shardwright.transforms.engine.summary import stopped_by
 
 
 @contextmanager

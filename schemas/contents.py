@@ -1,7 +1,7 @@
 """What a bytes value holds, where no schema says."""
 
-from shardwright.formats import image_codecs
-from shardwright.formats.image_codecs import ImageHeader
+from shardwright.formats.images import codecs as image_codecs
+from shardwright.formats.images.codecs import ImageHeader
 
 
 def readable_text(data: bytes) -> str | None:

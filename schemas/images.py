@@ -7,8 +7,8 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from shardwright.formats import image_codecs
-from shardwright.formats.image_codecs import ImageHeader
+from shardwright.formats.images import codecs as image_codecs
+from shardwright.formats.images.codecs import ImageHeader
 from shardwright.schemas.errors import Mismatch, describe
 from shardwright.schemas.features import Feature
 from shardwright.schemas.fields import Field

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from shardwright.formats import image_codecs
+from shardwright.formats.images import codecs as image_codecs
 from shardwright.schemas.contents import image_header, readable_text
 from shardwright.schemas.features import Feature, Features
 from shardwright.schemas.fields import Bytes, Field, Sequence, Text

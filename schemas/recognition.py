@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from shardwright.formats.image_codecs import jpeg_header
+from shardwright.formats.images.codecs import jpeg_header
 from shardwright.schemas import egomotion, magnification
 from shardwright.schemas.clips import clip_schema
 from shardwright.schemas.features import Features

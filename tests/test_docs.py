@@ -14,8 +14,8 @@ import pytest
 
 from shardwright.dataset import open_dataset, read_manifest
 from shardwright.pipelines.cli import cli
-from tests.manual import PAGES, commands, is_local
-from tests.manual_inputs import provide
+from tests.support.manual import PAGES, commands, is_local
+from tests.support.manual_inputs import provide
 
 DEMO = ["demo", "demo"]
 WITH_BAD_FILES = {"videos/", "drives/"}

@@ -12,7 +12,7 @@ from shardwright.pipelines.cli import cli
 from shardwright.pipelines.job import KINDS, built_in
 from shardwright.transforms import Summary
 from shardwright.transforms.option_types import parse_options
-from tests.manual import PAGES, PROJECT, commands, is_local
+from tests.support.manual import PAGES, PROJECT, commands, is_local
 
 every_page = pytest.mark.parametrize("page", PAGES.values(), ids=PAGES)
 

@@ -12,33 +12,34 @@ import pyarrow as pa
 import pytest
 from PIL import Image
 
-from shardwright.formats import image_codecs, tfrecord
-from shardwright.formats.binvox import parse_binvox
+from shardwright.formats import tfrecord
 from shardwright.formats.errors import BadInput, DataError, UsageError
-from shardwright.formats.geometry import Size
-from shardwright.formats.images import stored_rgb
-from shardwright.formats.rgbd.matrices import read_redwood_log
+from shardwright.formats.geometry.binvox import parse_binvox
+from shardwright.formats.geometry.rgbd.matrices import read_redwood_log
+from shardwright.formats.images import codecs as image_codecs
+from shardwright.formats.images.files import stored_rgb
+from shardwright.formats.images.framing import Size
 from shardwright.formats.rows import open_rows
 from shardwright.formats.video.length import declared_length
 from shardwright.schemas import Float, Int, Jpeg, Png, Raw, Schema, SchemaError, Sequence, Text
-from shardwright.transforms.clips.box_table import read_boxes
-from shardwright.transforms.clips.inputs import ClipInputs
-from shardwright.transforms.clips.label_files import read_labels
-from shardwright.transforms.egomotion.discovery import find_recordings
-from shardwright.transforms.egomotion.recipe import EgomotionRecipe
-from shardwright.transforms.egomotion.settings import EgomotionSettings
-from shardwright.transforms.labels.class_file import read_class_file
-from shardwright.transforms.magnification.discovery import find_samples
-from shardwright.transforms.magnification.recipe import PackingRecipe
-from shardwright.transforms.magnification.settings import FrameSettings
-from shardwright.transforms.matching import Matcher
+from shardwright.transforms.engine import parts
+from shardwright.transforms.inputs.labels.class_file import read_class_file
+from shardwright.transforms.inputs.matching import Matcher
+from shardwright.transforms.inputs.split_file import read_split_file
+from shardwright.transforms.kinds.clips.box_table import read_boxes
+from shardwright.transforms.kinds.clips.inputs import ClipInputs
+from shardwright.transforms.kinds.clips.label_files import read_labels
+from shardwright.transforms.kinds.egomotion.discovery import find_recordings
+from shardwright.transforms.kinds.egomotion.recipe import EgomotionRecipe
+from shardwright.transforms.kinds.egomotion.settings import EgomotionSettings
+from shardwright.transforms.kinds.magnification.discovery import find_samples
+from shardwright.transforms.kinds.magnification.recipe import PackingRecipe
+from shardwright.transforms.kinds.magnification.settings import FrameSettings
+from shardwright.transforms.kinds.scenes.rgbd_boxes import read_own_boxes
 from shardwright.transforms.recipe import Record
-from shardwright.transforms.scenes.rgbd_boxes import read_own_boxes
-from shardwright.transforms.split_file import read_split_file
-from shardwright.transforms.writer import parts
-from tests.fuzzing import fuzz
-from tests.media import numbered_frame, write_frames
-from tests.transforms.egomotion import recordings
+from tests.support.fuzzing import fuzz
+from tests.support.media import numbered_frame, write_frames
+from tests.transforms.kinds.egomotion import recordings
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 

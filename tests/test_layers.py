@@ -33,8 +33,8 @@ def test_no_folder_imports_from_above(place):
 
 @pytest.mark.parametrize("job", JOBS)
 def test_no_job_imports_another(job):
-    others = tuple(f"shardwright.transforms.{other}." for other in JOBS if other != job)
-    imports = list(imports_of(f"transforms/{job}"))
+    others = tuple(f"shardwright.transforms.kinds.{other}." for other in JOBS if other != job)
+    imports = list(imports_of(f"transforms/kinds/{job}"))
     assert imports
     assert [(path, name) for path, name in imports if f"{name}.".startswith(others)] == []
 

@@ -21,25 +21,26 @@ import av
 import numpy as np
 import pytest
 
-from shardwright.formats import documents, image_codecs
+from shardwright.formats import documents
 from shardwright.formats.arrays import parse_npy
 from shardwright.formats.errors import BadInput, ShardwrightError, UsageError
-from shardwright.formats.geometry import Framing, Size
-from shardwright.formats.images import read_depth, stored_rgb
-from shardwright.formats.mesh_files import companions
-from shardwright.formats.meshes import read_mesh
+from shardwright.formats.geometry.mesh_files import companions
+from shardwright.formats.geometry.meshes import read_mesh
+from shardwright.formats.images import codecs as image_codecs
+from shardwright.formats.images.files import read_depth, stored_rgb
+from shardwright.formats.images.framing import Framing, Size
 from shardwright.formats.poses import bag_images, comma2k19, timed
 from shardwright.formats.video.reader import Video
 from shardwright.pipelines.options import read_job_file
 from shardwright.schemas import Bytes, Float, Png, Schema
-from shardwright.transforms.clips.settings import ClipSettings
+from shardwright.transforms.kinds.clips.settings import ClipSettings
+from shardwright.transforms.kinds.scenes.from_prepared import read_box_archive
+from shardwright.transforms.kinds.scenes.scene_file import read_scene_file
+from shardwright.transforms.kinds.scenes.settings import SceneSettings
+from shardwright.transforms.kinds.table import media
+from shardwright.transforms.kinds.table.bindings import read_bindings
+from shardwright.transforms.kinds.table.paths import locate
 from shardwright.transforms.option_types import parse_options
-from shardwright.transforms.scenes.from_prepared import read_box_archive
-from shardwright.transforms.scenes.scene_file import read_scene_file
-from shardwright.transforms.scenes.settings import SceneSettings
-from shardwright.transforms.table import media
-from shardwright.transforms.table.bindings import read_bindings
-from shardwright.transforms.table.paths import locate
 
 SPARE_BYTES, SPARE_CPU_S = 1 << 30, 15
 PIXELS = "more than 80,000,000 pixels"

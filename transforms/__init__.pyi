@@ -8,7 +8,9 @@ from .beam.read_files import ReadImages as ReadImages
 from .beam.read_files import ReadPoseLogs as ReadPoseLogs
 from .beam.read_files import ReadVideos as ReadVideos
 from .beam.write_dataset import WriteDataset as WriteDataset
-from .listing import find_files as find_files
+from .engine.status import Progress as Progress
+from .engine.summary import Summary as Summary
+from .inputs.listing import find_files as find_files
 from .recipe import Indivisible as Indivisible
 from .recipe import Inventory as Inventory
 from .recipe import Recipe as Recipe
@@ -17,5 +19,3 @@ from .recipe import Reject as Reject
 from .recipe import Rows as Rows
 from .recipe import Source as Source
 from .recipe import Tally as Tally
-from .writer.status import Progress as Progress
-from .writer.summary import Summary as Summary

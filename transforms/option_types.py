@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 from pydantic import BaseModel, BeforeValidator, PlainSerializer, PlainValidator, ValidationError
 
 from shardwright.formats.errors import UsageError
-from shardwright.formats.geometry import MOST_PIXELS, Size
+from shardwright.formats.images.framing import MOST_PIXELS, Size
 
 if TYPE_CHECKING:
     from pydantic_core import ErrorDetails

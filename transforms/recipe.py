@@ -22,7 +22,8 @@ class Source(Generic[Spec]):
         name: Its path relative to INPUT, as valid UTF-8.
         spec: All that the recipe needs to know about it, full paths included: a frozen dataclass of plain values,
             since its `repr` is part of what finished work is filed under.
-        stamp: Changes when a file that it reads does.
+        stamp: Every file and folder that it reads, by absolute path, with the `File.stamp` or `Folder.stamp` that it
+            was listed with. For a source that is no file, any text that changes when the source does.
         cost_s: A rough guess at the seconds that it takes on one core, to balance the work.
         divisible: Whether it is large enough to be worth asking `Recipe.divide`.
         split: The split that the input itself puts it in.
@@ -31,7 +32,7 @@ class Source(Generic[Spec]):
 
     name: str
     spec: Spec
-    stamp: str
+    stamp: Mapping[str, str] | str
     cost_s: float
     divisible: bool = False
     split: str | None = None

@@ -17,7 +17,7 @@ import google_crc32c
 import numpy as np
 from isal import isal_zlib
 
-from shardwright.formats.png import Png
+from shardwright.formats.images.png import Png
 
 
 def pack(path: Path, form: str) -> None:

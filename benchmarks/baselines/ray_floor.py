@@ -12,7 +12,7 @@ import numpy as np
 from embreex import mesh_construction, rtcore_scene
 
 from benchmarks.renders import drawn_scenes
-from shardwright.transforms.scenes import from_meshes
+from shardwright.transforms.kinds.scenes import from_meshes
 
 
 def casting_s(meshes: Path, count: int) -> float:

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from shardwright.formats import image_codecs
-from shardwright.formats.geometry import Size
-from shardwright.formats.resize import resize
+from shardwright.formats.images import codecs as image_codecs
+from shardwright.formats.images.framing import Size
+from shardwright.formats.images.resize import resize
 from shardwright.schemas.contents import readable_text
 
 

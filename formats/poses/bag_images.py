@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shardwright.formats.errors import BadInput
-from shardwright.formats.geometry import Size
-from shardwright.formats.image_codecs import limit_pixels
-from shardwright.formats.images import ImageFile
+from shardwright.formats.images.codecs import limit_pixels
+from shardwright.formats.images.files import ImageFile
+from shardwright.formats.images.framing import Size
 from shardwright.formats.video.folder import Still
 
 # The channels of each encoding, and the conversion to RGB.

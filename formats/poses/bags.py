@@ -15,7 +15,7 @@ import numpy as np
 from shardwright.formats import heartbeat, storage
 from shardwright.formats.errors import BadInput, ShardwrightError
 from shardwright.formats.extras import needs_extra
-from shardwright.formats.geometry import Framing, Intrinsics
+from shardwright.formats.images.framing import Framing, Intrinsics
 from shardwright.formats.poses.bag_images import still_of
 from shardwright.formats.poses.conventions import Conventions
 from shardwright.formats.poses.recording import Frames, Recording

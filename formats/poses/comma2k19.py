@@ -5,7 +5,7 @@ import numpy as np
 from shardwright.formats import storage
 from shardwright.formats.arrays import parse_npy
 from shardwright.formats.errors import BadInput
-from shardwright.formats.geometry import Margins, Size
+from shardwright.formats.images.framing import Margins, Size
 from shardwright.formats.inputs import input_bytes
 from shardwright.formats.poses.conventions import Conventions
 from shardwright.formats.poses.recording import Clock, Recording, UsualCrop, VideoFile

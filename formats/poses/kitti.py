@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from shardwright.formats import storage
 from shardwright.formats.errors import BadInput
-from shardwright.formats.geometry import Intrinsics
+from shardwright.formats.images.framing import Intrinsics
 from shardwright.formats.inputs import input_text, name_of
 from shardwright.formats.names import is_stray, natural_key
 from shardwright.formats.poses.conventions import Conventions, axes_in_frd

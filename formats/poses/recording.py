@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from enum import Enum, auto
 from typing import Self
 
-from shardwright.formats.geometry import Framing, Intrinsics, Margins, Size
+from shardwright.formats.images.framing import Framing, Intrinsics, Margins, Size
 from shardwright.formats.poses.trajectory import Stamps, Trajectory
 from shardwright.formats.video.folder import FrameFolder
 from shardwright.formats.video.reel import Reel

@@ -5,7 +5,7 @@ import numpy as np
 from shardwright.formats import storage
 from shardwright.formats.documents import PastLimit, parse_yaml
 from shardwright.formats.errors import BadInput
-from shardwright.formats.geometry import Intrinsics
+from shardwright.formats.images.framing import Intrinsics
 from shardwright.formats.inputs import input_text
 from shardwright.formats.poses.conventions import Conventions, TimeUnit
 from shardwright.formats.poses.recording import Clock, ImageFiles, Recording, VideoFile

@@ -85,7 +85,8 @@ def _make_parent(path: str) -> str:
 
 
 def _describe(name: str, found: os.stat_result) -> File:
-    return File(name, found.st_size, str(found.st_mtime_ns))
+    # `cp -p` can put back the time of modification, but nothing can put back the time at which the inode changed.
+    return File(name, found.st_size, f"{found.st_mtime_ns}:{found.st_ctime_ns}")
 
 
 def _scan(folder: str) -> tuple[list[File], list[str]]:

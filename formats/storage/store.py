@@ -1,10 +1,16 @@
 """What Shardwright needs from a place that keeps files."""
 
+import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import BinaryIO
+
+from shardwright.formats.names import is_stray
+
+FOLDER_STAMP = "folder:"
+"""What the stamp of a folder starts with."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,6 +32,12 @@ class Folder:
 
     name: str
     files: list[File]
+
+    @property
+    def stamp(self) -> str:
+        """A value that changes when one of the files does, or when one comes or goes. Stray files do not count."""
+        listing = sorted((file.name, file.stamp) for file in self.files if not is_stray(file.name))
+        return FOLDER_STAMP + hashlib.blake2b(ascii(listing).encode(), digest_size=12).hexdigest()
 
 
 class Store(ABC):

@@ -15,7 +15,7 @@ from av.video.stream import VideoStream
 
 from shardwright.formats import heartbeat, storage
 from shardwright.formats.errors import BadInput
-from shardwright.formats.image_codecs import limit_pixels
+from shardwright.formats.images.codecs import limit_pixels
 from shardwright.formats.inputs import rejecting_unavailable
 from shardwright.formats.video.length import declared_length
 from shardwright.formats.video.timeline import NO_STAMP

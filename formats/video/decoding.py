@@ -8,7 +8,7 @@ from av.video.frame import PictureType, VideoFrame
 
 from shardwright.formats import heartbeat
 from shardwright.formats.errors import BadInput
-from shardwright.formats.image_codecs import limit_pixels
+from shardwright.formats.images.codecs import limit_pixels
 from shardwright.formats.video.container import Packet, Track, stamp_of
 
 _SEEK_LEADS_S = (0, 1, 10)  # Some containers seek by the time of decoding, and so land after the frame asked for.

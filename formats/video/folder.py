@@ -11,11 +11,11 @@ from numpy.typing import NDArray
 
 from shardwright.formats import storage
 from shardwright.formats.errors import BadInput
-from shardwright.formats.geometry import Framing, Placement, Size
-from shardwright.formats.image_codecs import encode_jpeg
+from shardwright.formats.images.codecs import encode_jpeg
+from shardwright.formats.images.framing import Framing, Placement, Size
+from shardwright.formats.images.resize import place
 from shardwright.formats.inputs import rejecting_unavailable
 from shardwright.formats.media import frame_files
-from shardwright.formats.resize import place
 from shardwright.formats.video.reel import Picture, Reel
 from shardwright.formats.video.timeline import Timeline
 
@@ -92,7 +92,7 @@ class FrameFolder(Stills):
         return map(self._image, frames)
 
     def _image(self, number: int) -> Still:
-        from shardwright.formats.images import ImageFile
+        from shardwright.formats.images.files import ImageFile
 
         return ImageFile(storage.join(self._path, self._names[number]))
 

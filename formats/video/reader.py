@@ -9,7 +9,7 @@ from typing import Self
 
 from av.video.frame import VideoFrame
 
-from shardwright.formats.geometry import Framing
+from shardwright.formats.images.framing import Framing
 from shardwright.formats.video.container import Packet, Track, open_track, stamp_of
 from shardwright.formats.video.decoding import decode, decode_from
 from shardwright.formats.video.listing import counted_timeline, listed_timeline

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shardwright.formats.errors import BadInput
-from shardwright.formats.geometry import Placement, Size
+from shardwright.formats.images.framing import Placement, Size
 from shardwright.formats.video.timeline import Timeline
 
 SPAN_S = 3.0

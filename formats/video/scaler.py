@@ -17,8 +17,8 @@ from av.video.frame import VideoFrame
 from av.video.reformatter import ColorRange, Colorspace, Interpolation, VideoReformatter
 from numpy.typing import NDArray
 
-from shardwright.formats.geometry import Framing, Placement, Rect, Size
-from shardwright.formats.resize import on_canvas
+from shardwright.formats.images.framing import Framing, Placement, Rect, Size
+from shardwright.formats.images.resize import on_canvas
 from shardwright.formats.video.colour import Colours
 
 # Plain integers, as looking up an enum is a cost that shows beside the decoding of a small frame.

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from shardwright.formats import storage
 from shardwright.formats.errors import UsageError
-from shardwright.pipelines.commands.terminal import say
+from shardwright.pipelines.cli.terminal import say
 from shardwright.pipelines.demo import clips, egomotion, magnification, scenes, table
 
 # Each fills a folder, and gives the arguments that build it: INPUT, then options.

@@ -6,7 +6,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from shardwright.formats.image_codecs import encode_png
+from shardwright.formats.images.codecs import encode_png
 from shardwright.pipelines.demo.files import encode_mp4, write_new
 
 _WIDTH, _HEIGHT = 160, 120

@@ -5,7 +5,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from shardwright.formats.image_codecs import encode_jpeg
+from shardwright.formats.images.codecs import encode_jpeg
 from shardwright.pipelines.demo.files import write_new
 
 _WIDTH, _HEIGHT = 256, 192

@@ -6,11 +6,11 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from shardwright.formats.image_codecs import encode_png
+from shardwright.formats.images.codecs import encode_png
 from shardwright.pipelines.demo.files import write_new
-from shardwright.transforms.scenes.cameras import standard_cameras
-from shardwright.transforms.scenes.scene import Floats, Grid, depth_codes, standard_voxel_from_world
-from shardwright.transforms.scenes.settings import SceneSettings
+from shardwright.transforms.kinds.scenes.cameras import standard_cameras
+from shardwright.transforms.kinds.scenes.scene import Floats, Grid, depth_codes, standard_voxel_from_world
+from shardwright.transforms.kinds.scenes.settings import SceneSettings
 
 _SETTINGS = SceneSettings.model_validate({})
 _CAMERA_DISTANCE = 8

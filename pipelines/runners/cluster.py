@@ -19,9 +19,9 @@ from shardwright.formats.errors import ShardwrightError, UsageError
 from shardwright.pipelines.options import BuildOptions
 from shardwright.pipelines.runners.package import build_wheel
 from shardwright.pipelines.runners.runner import Execution, Runner, RunnerError
-from shardwright.transforms.writer import status
-from shardwright.transforms.writer.graph import CLUSTER_LANES, Spread, add_writer
-from shardwright.transforms.writer.run import Run
+from shardwright.transforms.engine import status
+from shardwright.transforms.engine.graph import CLUSTER_LANES, Spread, add_writer
+from shardwright.transforms.engine.run import Run
 
 _USUAL_CORES = 64
 _MESSAGE_CHARACTERS = 1500

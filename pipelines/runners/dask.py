@@ -16,9 +16,9 @@ from shardwright.pipelines.options import BuildOptions
 from shardwright.pipelines.runners.cluster import ClusterRunner, failure
 from shardwright.pipelines.runners.package import worker_requirements
 from shardwright.pipelines.runners.runner import Execution
-from shardwright.transforms.writer import status
-from shardwright.transforms.writer.run import Run
-from shardwright.transforms.writer.versions import CODE, version_of
+from shardwright.transforms.engine import status
+from shardwright.transforms.engine.run import Run
+from shardwright.transforms.engine.versions import CODE, version_of
 
 with needs_extra("dask", "--runner dask"):
     import apache_beam as beam

@@ -11,7 +11,7 @@ from shardwright.formats.extras import needs_extra
 from shardwright.pipelines.options import BuildOptions
 from shardwright.pipelines.runners.cluster import ClusterRunner, Submitted
 from shardwright.pipelines.runners.runner import Execution
-from shardwright.transforms.writer.run import Run
+from shardwright.transforms.engine.run import Run
 
 # Without the last, Beam would create a bucket.
 _REQUIRED = {"project": "my-project", "region": "us-central1", "temp_location": "gs://my-bucket/tmp"}

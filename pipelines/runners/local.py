@@ -9,10 +9,10 @@ from contextlib import nullcontext
 
 from shardwright.formats.errors import UsageError
 from shardwright.formats.threads import usable_cores
+from shardwright.formats.tuning import importing
 from shardwright.pipelines.runners.runner import Execution, Runner
-from shardwright.transforms.writer import sandbox
-from shardwright.transforms.writer.run import Run
-from shardwright.transforms.writer.tuning import importing
+from shardwright.transforms.engine import sandbox
+from shardwright.transforms.engine.run import Run
 
 _BEAM_STEPS = logging.getLogger("apache_beam.runners.common")
 
@@ -59,7 +59,7 @@ class _InThread(Execution):
                 from apache_beam.options.pipeline_options import PipelineOptions
                 from apache_beam.runners.portability.fn_api_runner import FnApiRunner
 
-                from shardwright.transforms.writer.graph import Spread, add_writer
+                from shardwright.transforms.engine.graph import Spread, add_writer
 
                 # By class, since the name DirectRunner first tries to download Prism.
                 pipeline = beam.Pipeline(FnApiRunner(), PipelineOptions(list(beam_args)))

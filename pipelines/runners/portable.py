@@ -11,7 +11,7 @@ from shardwright.formats.errors import UsageError
 from shardwright.pipelines.runners import job_servers
 from shardwright.pipelines.runners.cluster import ClusterRunner, Submitted
 from shardwright.pipelines.runners.runner import Execution
-from shardwright.transforms.writer.run import Run
+from shardwright.transforms.engine.run import Run
 
 _ASK_EVERY_S = 1
 

@@ -7,7 +7,7 @@ from typing import Self
 
 from shardwright.formats.errors import ShardwrightError
 from shardwright.pipelines.options import BuildOptions
-from shardwright.transforms.writer.run import Run
+from shardwright.transforms.engine.run import Run
 
 
 class RunnerError(ShardwrightError):

@@ -3,7 +3,7 @@ import shutil
 import pytest
 
 from shardwright.pipelines import build
-from tests.lines import LINES, write_sources
+from tests.support.lines import LINES, write_sources
 
 
 @pytest.fixture(scope="session")

@@ -11,7 +11,7 @@ from shardwright.dataset import check_paths
 from shardwright.dataset.check import names, workers
 from shardwright.formats.errors import UsageError
 from shardwright.schemas import Int, Schema
-from tests.lines import index_of, manifest_of
+from tests.support.lines import index_of, manifest_of
 
 FIRST, SECOND = (f"train-0000{number}-of-00002.tfrecord" for number in range(2))
 

@@ -19,7 +19,7 @@ from shardwright.formats.errors import DataError, UsageError
 from shardwright.pipelines import build
 from shardwright.pipelines.cli import cli
 from shardwright.schemas import Bytes, Float, Int, Jpeg, Png, Raw, Schema, Sequence, Text
-from tests.lines import LINES, manifest_of, write_sources
+from tests.support.lines import LINES, manifest_of, write_sources
 
 
 def feature(value):

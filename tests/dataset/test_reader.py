@@ -11,7 +11,7 @@ from shardwright.formats.errors import DataError, UsageError
 from shardwright.pipelines import build
 from shardwright.schemas import Raw, Schema, Sequence
 from tests.dataset.given import pixels, write_given
-from tests.lines import LINES, index_of, read_with_tensorflow, write_sources
+from tests.support.lines import LINES, index_of, read_with_tensorflow, write_sources
 
 SHARD = "train-00000-of-00002.tfrecord"
 

@@ -6,8 +6,8 @@ import pytest
 from shardwright.dataset.show import show_records
 from shardwright.dataset.summarising import summarise
 from shardwright.formats.errors import UsageError
-from shardwright.formats.image_codecs import encode_png
-from tests.lines import read_with_tensorflow
+from shardwright.formats.images.codecs import encode_png
+from tests.support.lines import read_with_tensorflow
 
 PNG = encode_png(np.zeros((4, 6), np.uint8))
 

@@ -7,7 +7,7 @@ from shardwright.dataset import open_dataset, tf_dataset
 from shardwright.formats.errors import UsageError
 from shardwright.schemas import Float, Int, Jpeg, Png, Raw, Schema, Sequence, Text
 from tests.dataset.given import pixels, write_given
-from tests.lines import index_of, read_with_tensorflow
+from tests.support.lines import index_of, read_with_tensorflow
 
 # Each field, its static shape, and its value in record n.
 FIELDS = {

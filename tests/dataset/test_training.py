@@ -14,8 +14,8 @@ from shardwright.formats.errors import UsageError
 from shardwright.schemas import clip_schema, egomotion_schema, magnification_schema, scene_schema
 from shardwright.schemas.egomotion import FRAMES, ORIENTATIONS, POSITIONS
 from tests.dataset.given import demo_drives, pixels, write_given
-from tests.lines import manifest_of
-from tests.transforms.scenes.plain_scene import anchor_maps
+from tests.support.lines import manifest_of
+from tests.transforms.kinds.scenes.plain_scene import anchor_maps
 
 POSITION, ORIENTATION = (1.5, -0.4, 0.2), (0.3, -0.5, 0.9)
 ANCHORS = {"grid": 32, "map_scale": 2, "anchor_size": 4}

@@ -15,7 +15,7 @@ from shardwright.dataset.view.subject import Pick, spread
 from shardwright.formats import DataError, UsageError, tfrecord
 from shardwright.schemas.anchors import Anchors
 from shardwright.schemas.plain import encode_plain
-from tests.pages import NAMES, Page, build_demo, photo, run, write, write_named
+from tests.support.pages import NAMES, Page, build_demo, photo, run, write, write_named
 
 
 @pytest.fixture(scope="module")

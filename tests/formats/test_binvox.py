@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from shardwright.formats.binvox import parse_binvox
 from shardwright.formats.errors import BadInput
-from tests.transforms.scenes.plain_scene import binvox
+from shardwright.formats.geometry.binvox import parse_binvox
+from tests.transforms.kinds.scenes.plain_scene import binvox
 
 GRID = np.random.default_rng(0).random((12, 12, 12)) < np.linspace(-0.5, 0.5, 12)[:, None, None]
 

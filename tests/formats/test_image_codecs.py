@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from shardwright.formats.image_codecs import decode_jpeg, decode_png, encode_jpeg, encode_png, jpeg_header, png_header
+from shardwright.formats.images.codecs import decode_jpeg, decode_png, encode_jpeg, encode_png, jpeg_header, png_header
 
 
 def noise(shape, dtype=np.uint8):

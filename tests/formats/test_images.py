@@ -3,9 +3,9 @@ import pytest
 from PIL import Image
 
 from shardwright.formats.errors import BadInput
-from shardwright.formats.geometry import Size
-from shardwright.formats.images import ImageFile
-from shardwright.formats.resize import resize
+from shardwright.formats.images.files import ImageFile
+from shardwright.formats.images.framing import Size
+from shardwright.formats.images.resize import resize
 
 NOISE = np.random.default_rng(0).integers(0, 256, (40, 60, 3), np.uint8)
 # What a viewer does for each EXIF orientation.

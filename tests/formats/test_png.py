@@ -8,8 +8,8 @@ import pytest
 from PIL import Image, PngImagePlugin
 
 from shardwright.formats.errors import BadInput
-from shardwright.formats.images import ImageFile, read_depth, stored_rgb
-from shardwright.formats.png import Png
+from shardwright.formats.images.files import ImageFile, read_depth, stored_rgb
+from shardwright.formats.images.png import Png
 
 READERS = [lambda path: ImageFile(path).rgb(), lambda path: ImageFile(path).mask(), stored_rgb, read_depth]
 # Bits, colour type and the bytes in a row of four pixels.

@@ -5,7 +5,7 @@ import pytest
 
 from shardwright.formats import UsageError, storage
 from shardwright.formats.names import as_text, natural_key
-from tests.store_contract import StoreContract, walked
+from tests.support.store_contract import StoreContract, walked
 
 
 class TestLocalStore(StoreContract):

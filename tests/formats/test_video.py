@@ -5,9 +5,9 @@ import av
 import numpy as np
 import pytest
 
-from shardwright.formats.geometry import Framing, Size
+from shardwright.formats.images.framing import Framing, Size
 from shardwright.formats.video.reader import Video
-from tests.media import number_of, write_video
+from tests.support.media import number_of, write_video
 
 LOSSLESS = {"crf": "0"}
 COLOURS = np.array([(200, 30, 40), (40, 190, 60), (30, 50, 210), (235, 235, 235), (15, 15, 15), (220, 170, 120)])

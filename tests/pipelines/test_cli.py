@@ -7,12 +7,12 @@ import sys
 import pytest
 
 from shardwright.formats import UsageError
+from shardwright.pipelines.cli.report import progress_line
 from shardwright.pipelines.clips import ClipOptions
-from shardwright.pipelines.commands.report import progress_line
 from shardwright.transforms import Progress
 from shardwright.transforms.option_types import parse_options
-from tests.lines import manifest_of, rejects_of
-from tests.media import number_of, write_audio, write_frames, write_video
+from tests.support.lines import manifest_of, rejects_of
+from tests.support.media import number_of, write_audio, write_frames, write_video
 
 
 def shardwright(*arguments, python=()):

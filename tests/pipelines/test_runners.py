@@ -12,12 +12,12 @@ import pytest
 from shardwright.formats import UsageError
 from shardwright.pipelines import BuildFailed, build, build_status
 from shardwright.pipelines.runners.package import build_wheel
-from shardwright.transforms.writer import run as runs
-from shardwright.transforms.writer import status
-from shardwright.transforms.writer.folder import BuildFolder
-from shardwright.transforms.writer.summary import Summary
-from shardwright.transforms.writer.versions import CODE, version_of
-from tests.lines import LINES, write_sources
+from shardwright.transforms.engine import run as runs
+from shardwright.transforms.engine import status
+from shardwright.transforms.engine.folder import BuildFolder
+from shardwright.transforms.engine.summary import Summary
+from shardwright.transforms.engine.versions import CODE, version_of
+from tests.support.lines import LINES, write_sources
 
 POOL = ["--job_endpoint=127.0.0.1:1", "--environment_type=EXTERNAL"]
 
@@ -62,7 +62,7 @@ def test_the_wheel_for_workers_holds_this_code_and_pins_its_libraries(tmp_path):
     assert f"av=={metadata.version('av')}" in described.requires
     assert not [pin for pin in described.requires if pin.startswith(("tensorflow", "apache-beam"))]
     # -S leaves out the installed Shardwright.
-    program = "from shardwright.transforms.writer.versions import *; print(version_of(CODE))"
+    program = "from shardwright.transforms.engine.versions import *; print(version_of(CODE))"
     libraries = str(metadata.distribution("lazy_loader").locate_file(""))
     environment = {"PYTHONPATH": f"{tmp_path / 'site'}:{libraries}"}
     printed = subprocess.check_output([sys.executable, "-SPc", program], env=environment, text=True)

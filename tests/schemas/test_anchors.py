@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from shardwright.schemas import Anchors
-from tests.transforms.scenes.plain_scene import anchor_maps
+from tests.transforms.kinds.scenes.plain_scene import anchor_maps
 
 OPTIONS = [
     {},

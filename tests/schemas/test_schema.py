@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from shardwright.formats.image_codecs import encode_jpeg, encode_png
+from shardwright.formats.images.codecs import encode_jpeg, encode_png
 from shardwright.schemas import (
     Bytes,
     Float,

@@ -16,12 +16,12 @@ from shardwright.formats import storage
 from shardwright.pipelines import cli
 from tests.services.processes import wait_for
 
-WRITER = "shardwright.transforms.writer"
+WRITER = "shardwright.transforms.engine"
 STAGES = ("plan", "build", "layout", "assemble", "publish")
 
 # Each run is forked from a process that has Beam imported, which saves a second or two.
 _CONTEXT = multiprocessing.get_context("forkserver")
-_CONTEXT.set_forkserver_preload([__name__, "shardwright.pipelines.launch", "shardwright.transforms.writer.graph"])
+_CONTEXT.set_forkserver_preload([__name__, "shardwright.pipelines.launch", "shardwright.transforms.engine.graph"])
 
 
 def run(arguments, stop=None):

@@ -13,10 +13,10 @@ import psutil
 import pytest
 
 from shardwright.formats import storage
-from shardwright.transforms.writer import child
-from tests.lines import manifest_of
-from tests.media import write_video
+from shardwright.transforms.engine import child
 from tests.services.processes import TOOLS, Servers, wait_for
+from tests.support.lines import manifest_of
+from tests.support.media import write_video
 
 AIRFLOW = TOOLS / "airflow" / "bin" / "airflow"
 DONE = dict.fromkeys(("build", "check", "mark_ready"), ("success", 1))

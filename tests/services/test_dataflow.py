@@ -23,8 +23,8 @@ from shardwright.pipelines.cli import cli
 from shardwright.pipelines.demo import MAKERS
 from shardwright.pipelines.runners.dataflow import DataflowRunner
 from shardwright.transforms import Inventory, Source
-from tests.lines import LineOptions, LineRecipe, TextFile, files_of
-from tests.media import write_video
+from tests.support.lines import LineOptions, LineRecipe, TextFile, files_of
+from tests.support.media import write_video
 
 CLOUD = {"project": "my-project", "region": "europe-west4", "temp_location": "gs://my-bucket/tmp"}
 IMAGE = "europe-west4-docker.pkg.dev/my-project/images/shardwright:1"

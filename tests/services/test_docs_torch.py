@@ -4,7 +4,7 @@ import pytest
 
 from shardwright.pipelines import build
 from shardwright.pipelines.demo import MAKERS
-from tests.manual import PAGES
+from tests.support.manual import PAGES
 
 torch = pytest.importorskip("torch")
 

@@ -14,11 +14,11 @@ import pytest
 from shardwright.formats import UsageError
 from shardwright.pipelines import build, build_status
 from shardwright.pipelines.demo import MAKERS
-from shardwright.transforms.writer import child
-from tests.lines import files_of
-from tests.media import write_video
+from shardwright.transforms.engine import child
 from tests.services import engines
 from tests.services.processes import Servers, wait_for
+from tests.support.lines import files_of
+from tests.support.media import write_video
 
 OPTIONS = ["--shards", "3", "--splits", "train=0.7,val=0.3", "--compression", "gzip"]
 

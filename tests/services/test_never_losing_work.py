@@ -18,9 +18,9 @@ from shardwright.dataset import check_paths, open_dataset
 from shardwright.formats import DataError, storage
 from shardwright.pipelines import clean
 from shardwright.pipelines.demo import MAKERS
-from shardwright.transforms.writer import parts
-from tests.lines import files_of, index_of
+from shardwright.transforms.engine import parts
 from tests.services import kills
+from tests.support.lines import files_of, index_of
 
 KINDS = list(MAKERS)
 SIGNALS = (signal.SIGKILL, signal.SIGKILL, signal.SIGTERM, signal.SIGINT)

@@ -17,15 +17,15 @@ from shardwright.dataset import open_dataset, read_manifest
 from shardwright.formats import DataError, StorageError, UsageError, storage
 from shardwright.formats.video.container import open_track
 from shardwright.pipelines import build, build_status, clean
-from shardwright.pipelines.commands.check import check
-from shardwright.pipelines.commands.show import show
-from shardwright.transforms.writer import lock
-from shardwright.transforms.writer.folder import BuildFolder
-from tests.lines import LINES, files_of, rejects_of, write_sources
-from tests.media import write_video
+from shardwright.pipelines.cli.check import check
+from shardwright.pipelines.cli.show import show
+from shardwright.transforms.engine import lock
+from shardwright.transforms.engine.folder import BuildFolder
 from tests.services.processes import wait_for
 from tests.services.proxy import refusal
-from tests.store_contract import walked
+from tests.support.lines import LINES, files_of, rejects_of, write_sources
+from tests.support.media import write_video
+from tests.support.store_contract import walked
 
 only_s3 = pytest.mark.parametrize("remote", ["s3"], indirect=True)
 OPTIONS = {"shards": 2, "compression": "gzip"}
@@ -144,7 +144,9 @@ def test_a_second_build_is_refused_and_a_killed_one_continues(remote, tmp_path):
     input, output, gate = tmp_path / "in", f"{remote}/out", tmp_path / "gate"
     write_sources(input)
     (input / "last.txt").write_text(f"a\n!wait {gate}")
-    with subprocess.Popen([sys.executable, "-m", "tests.lines", input, output, json.dumps({"workers": 1})]) as launcher:
+    with subprocess.Popen(
+        [sys.executable, "-m", "tests.support.lines", input, output, json.dumps({"workers": 1})]
+    ) as launcher:
         try:
             wait_for(Path(f"{gate}.reached").exists, "the last file", 60)
             children = psutil.Process(launcher.pid).children()

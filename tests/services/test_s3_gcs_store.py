@@ -11,7 +11,7 @@ from shardwright.formats import StorageError, UsageError, storage
 from shardwright.formats.storage import retrying
 from tests.services.conftest import environment
 from tests.services.proxy import refusal
-from tests.store_contract import LARGE, StoreContract, walked
+from tests.support.store_contract import LARGE, StoreContract, walked
 
 only_s3 = pytest.mark.parametrize("remote", ["s3"], indirect=True)
 only_gcs = pytest.mark.parametrize("remote", ["gcs"], indirect=True)

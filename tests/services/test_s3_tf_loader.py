@@ -2,7 +2,7 @@ import uuid
 
 from shardwright.dataset import open_dataset, tf_dataset
 from shardwright.pipelines import build
-from tests.lines import LINES, write_sources
+from tests.support.lines import LINES, write_sources
 
 
 def test_tf_data_reads_from_s3_which_tensorflow_itself_cannot(tf, s3, tmp_path):

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from tests.pages import NAMES, build_demo, run, write_named
+from tests.support.pages import NAMES, build_demo, run, write_named
 
 FLAGS = [
     *("--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"),

@@ -26,8 +26,8 @@ from shardwright.transforms import (
     ReadVideos,
     WriteDataset,
 )
-from tests.lines import files_of, index_of, manifest_of, read_with_tensorflow, rejects_of
-from tests.media import number_of, write_frames, write_video
+from tests.support.lines import files_of, index_of, manifest_of, read_with_tensorflow, rejects_of
+from tests.support.media import number_of, write_frames, write_video
 
 PROJECT = Path(__file__).parents[2]
 SCHEMA = Schema(text=Text(), number=Int(min=0))

@@ -7,23 +7,23 @@ from typing import Any
 from pydantic import BaseModel
 
 from shardwright.transforms.beam.sourced import FromSources, Values
-from shardwright.transforms.clips.discovery import find_footage
-from shardwright.transforms.clips.inputs import ClipInputs
-from shardwright.transforms.clips.recipe import ClipRecipe
-from shardwright.transforms.clips.settings import ClipSettings
-from shardwright.transforms.egomotion.discovery import find_recordings
-from shardwright.transforms.egomotion.recipe import EgomotionRecipe
-from shardwright.transforms.egomotion.settings import EgomotionSettings
-from shardwright.transforms.listing import existing_input, skip_nothing
-from shardwright.transforms.magnification.discovery import draw_samples, find_samples
-from shardwright.transforms.magnification.recipe import PackingRecipe, SynthesisRecipe
-from shardwright.transforms.magnification.settings import FrameSettings, SynthesisSettings
+from shardwright.transforms.inputs.listing import existing_input, skip_nothing
+from shardwright.transforms.kinds.clips.discovery import find_footage
+from shardwright.transforms.kinds.clips.inputs import ClipInputs
+from shardwright.transforms.kinds.clips.recipe import ClipRecipe
+from shardwright.transforms.kinds.clips.settings import ClipSettings
+from shardwright.transforms.kinds.egomotion.discovery import find_recordings
+from shardwright.transforms.kinds.egomotion.recipe import EgomotionRecipe
+from shardwright.transforms.kinds.egomotion.settings import EgomotionSettings
+from shardwright.transforms.kinds.magnification.discovery import draw_samples, find_samples
+from shardwright.transforms.kinds.magnification.recipe import PackingRecipe, SynthesisRecipe
+from shardwright.transforms.kinds.magnification.settings import FrameSettings, SynthesisSettings
+from shardwright.transforms.kinds.scenes.discovery import draw_scenes, find_scenes
+from shardwright.transforms.kinds.scenes.recipe import SceneRecipe
+from shardwright.transforms.kinds.scenes.settings import SceneSettings
 from shardwright.transforms.option_types import parse_options
+from shardwright.transforms.options import WriteOptions
 from shardwright.transforms.recipe import Inventory, Recipe, Record, Reject, Source
-from shardwright.transforms.scenes.discovery import draw_scenes, find_scenes
-from shardwright.transforms.scenes.recipe import SceneRecipe
-from shardwright.transforms.scenes.settings import SceneSettings
-from shardwright.transforms.writer.options import WriteOptions
 
 
 class MakeRecords(FromSources):

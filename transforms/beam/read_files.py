@@ -5,22 +5,22 @@ from functools import cache, partial
 from typing import Any
 
 from shardwright.formats.errors import BadInput
-from shardwright.formats.geometry import Fit, Framing
+from shardwright.formats.images.framing import Fit, Framing
+from shardwright.formats.images.resize import place
 from shardwright.formats.media import IMAGE_EXTENSIONS
-from shardwright.formats.resize import place
 from shardwright.formats.video.timeline import Timeline
 from shardwright.transforms.beam.sourced import FromSources, Values
-from shardwright.transforms.clips import spans
-from shardwright.transforms.clips.discovery import find_footage
-from shardwright.transforms.clips.inputs import ClipInputs
-from shardwright.transforms.clips.opening import open_footage
-from shardwright.transforms.clips.settings import ClipSettings
-from shardwright.transforms.clips.spec import Footage
-from shardwright.transforms.egomotion.discovery import find_recordings
-from shardwright.transforms.egomotion.layouts import Found, read_recording
-from shardwright.transforms.egomotion.settings import EgomotionSettings
-from shardwright.transforms.gathering import Gathering
-from shardwright.transforms.listing import existing_input, find_files, skip_nothing
+from shardwright.transforms.inputs.gathering import Gathering
+from shardwright.transforms.inputs.listing import existing_input, find_files, skip_nothing
+from shardwright.transforms.kinds.clips import spans
+from shardwright.transforms.kinds.clips.discovery import find_footage
+from shardwright.transforms.kinds.clips.inputs import ClipInputs
+from shardwright.transforms.kinds.clips.opening import open_footage
+from shardwright.transforms.kinds.clips.settings import ClipSettings
+from shardwright.transforms.kinds.clips.spec import Footage
+from shardwright.transforms.kinds.egomotion.discovery import find_recordings
+from shardwright.transforms.kinds.egomotion.layouts import Found, read_recording
+from shardwright.transforms.kinds.egomotion.settings import EgomotionSettings
 from shardwright.transforms.option_types import parse_options
 from shardwright.transforms.recipe import Source
 
@@ -91,7 +91,7 @@ def _frames(settings: ClipSettings, source: Source[Footage]) -> Iterator[Values]
 
 
 def _image(framing: Framing | None, source: Source[str]) -> Iterator[Values]:
-    from shardwright.formats.images import ImageFile
+    from shardwright.formats.images.files import ImageFile
 
     image = ImageFile(source.spec)
     yield {"image": place(image.rgb(), framing.place(image.size)) if framing else image.rgb(), "filename": source.name}

@@ -11,10 +11,10 @@ import apache_beam as beam
 from apache_beam.metrics import Metrics
 
 from shardwright.formats.errors import BadInput
+from shardwright.transforms.engine.graph import METRICS_NAMESPACE
+from shardwright.transforms.inputs.selection import select
+from shardwright.transforms.options import WriteOptions
 from shardwright.transforms.recipe import Inventory, Recipe, Reject, Source
-from shardwright.transforms.writer.graph import METRICS_NAMESPACE
-from shardwright.transforms.writer.options import WriteOptions
-from shardwright.transforms.writer.selection import select
 
 Values = Mapping[str, Any]
 Reader = Callable[[Source[Any]], Iterable[Values | Reject]]

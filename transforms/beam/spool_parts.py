@@ -14,13 +14,13 @@ from apache_beam.transforms.window import GlobalWindows
 from shardwright.formats import tfrecord
 from shardwright.formats.names import as_text
 from shardwright.schemas import SchemaError
-from shardwright.transforms.listing import split_of
+from shardwright.transforms.engine.commit import commit
+from shardwright.transforms.engine.parts import Entry
+from shardwright.transforms.engine.run import Run
+from shardwright.transforms.engine.spool import Encoder, Spooled
+from shardwright.transforms.hashing import hash64, record_hash
+from shardwright.transforms.inputs.listing import split_of
 from shardwright.transforms.recipe import Reject
-from shardwright.transforms.writer.commit import commit
-from shardwright.transforms.writer.hashing import hash64, record_hash
-from shardwright.transforms.writer.parts import Entry
-from shardwright.transforms.writer.run import Run
-from shardwright.transforms.writer.spool import Encoder, Spooled
 
 PartName = tuple[str, str]
 """A part's identity and its split. It is a plain tuple, since every runner can code those."""

@@ -12,18 +12,18 @@ from shardwright.formats import storage
 from shardwright.formats.errors import DataError, UsageError
 from shardwright.schemas import Schema
 from shardwright.transforms.beam.spool_parts import PartName, SpoolParts
+from shardwright.transforms.engine import cache, published, status
+from shardwright.transforms.engine.folder import BuildFolder
+from shardwright.transforms.engine.graph import CLUSTER_LANES, Spread, WriteShards
+from shardwright.transforms.engine.lock import locked
+from shardwright.transforms.engine.plan import Member, Plan, save_plan
+from shardwright.transforms.engine.publish import finish_interrupted_switch
+from shardwright.transforms.engine.run import Run
+from shardwright.transforms.engine.summary import Summary
+from shardwright.transforms.inputs.splits import RowSplits
 from shardwright.transforms.option_types import parse_options
+from shardwright.transforms.options import WriteOptions
 from shardwright.transforms.recipe import Recipe, Record, Source
-from shardwright.transforms.writer import cache, published, status
-from shardwright.transforms.writer.folder import BuildFolder
-from shardwright.transforms.writer.graph import CLUSTER_LANES, Spread, WriteShards
-from shardwright.transforms.writer.lock import locked
-from shardwright.transforms.writer.options import WriteOptions
-from shardwright.transforms.writer.plan import Member, Plan, save_plan
-from shardwright.transforms.writer.publish import finish_interrupted_switch
-from shardwright.transforms.writer.run import Run
-from shardwright.transforms.writer.splits import RowSplits
-from shardwright.transforms.writer.summary import Summary
 
 _NOT_FOR_COLLECTIONS = ("include", "exclude", "limit", "cache", "stall_timeout")
 _READERS_COMPRESSION = {"clips": "none", "egomotion": "none", "magnification": "zlib"}

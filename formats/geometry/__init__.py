@@ -1,0 +1,1 @@
+"""3-D data: meshes, voxel grids and posed RGB-D captures."""

@@ -1,0 +1,137 @@
+"""Reads OBJ, STL, PLY, OFF and GLB files as coloured triangles."""
+
+import io
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from shardwright.formats import storage
+from shardwright.formats.errors import BadInput, StorageError
+from shardwright.formats.extras import needs_extra
+from shardwright.formats.geometry.mesh_files import beside
+from shardwright.formats.geometry.mesh_limits import check_mesh, check_texture, limit_faces, stated_faces
+from shardwright.formats.images.framing import Size
+from shardwright.formats.images.resize import resize
+from shardwright.formats.inputs import check_local, input_bytes, name_of
+from shardwright.formats.media import is_image
+
+_TEXTURE_SIDE = 256  # A ray takes one texel, so a finer texture would only alias.
+_STAND_IN_SIZE = (2, 2)  # Of the image that trimesh gives a material without one.
+
+
+@dataclass(frozen=True)
+class Surface:
+    """Triangles of one material.
+
+    Attributes:
+        colours: RGB at each face's three corners, or None where the file gives none. A texture is multiplied by them.
+        uv: For each vertex, where there is a texture. v runs upwards.
+    """
+
+    vertices: NDArray[np.float64]
+    faces: NDArray[np.int32]
+    colours: NDArray[np.uint8] | None = None
+    texture: NDArray[np.uint8] | None = None
+    uv: NDArray[np.float32] | None = None
+
+
+Mesh = Sequence[Surface]
+
+
+def read_mesh(path: str) -> Mesh:
+    with needs_extra("meshes", "Reading meshes"):
+        import trimesh
+
+    name, assets = name_of(path), _Assets(path)
+    data, kind = input_bytes(path), name.rpartition(".")[2].lower()
+    try:
+        check_mesh(name, kind, data)
+        scene = trimesh.load_scene(io.BytesIO(data), kind, resolver=assets, process=False)
+        placed = [(matrix, scene.geometry[key]) for matrix, key in map(scene.graph.get, scene.graph.nodes_geometry)]
+        placed = [(matrix, part) for matrix, part in placed if len(getattr(part, "faces", ()))]
+        limit_faces(name, faces := sum(len(part.faces) for _, part in placed))
+        mesh = [_surface(matrix, part) for matrix, part in placed]
+    except (BadInput, MemoryError):
+        raise
+    except Exception as error:  # trimesh raises nearly anything for a damaged file.
+        raise BadInput("undecodable", f"{name} is damaged: {type(error).__name__}: {str(error)[:200]}") from None
+    if assets.failure:
+        raise assets.failure
+    # trimesh takes a text file that is cut short for a smaller mesh.
+    if faces < (stated := stated_faces(kind, data)):
+        raise BadInput("truncated", f"{name} holds {faces:,} of its {stated:,} faces. Is it cut short?")
+    if not all(np.isfinite(surface.vertices).all() for surface in mesh):
+        raise BadInput("not_finite", f"{name} has a vertex that is not finite.")
+    if not (mesh and np.ptp(bounds(mesh), axis=0).any()):
+        raise BadInput("empty", f"{name} has {faces:,} faces and no extent.")
+    return mesh
+
+
+def bounds(mesh: Mesh) -> NDArray[np.float64]:
+    """The least and the greatest x, y and z."""
+    vertices = np.concatenate([surface.vertices for surface in mesh])
+    return np.array([vertices.min(axis=0), vertices.max(axis=0)])
+
+
+class _Assets:
+    """Gives trimesh the files beside a mesh. It would pass over a failing store or a refusal, so those are kept."""
+
+    def __init__(self, mesh: str) -> None:
+        self._mesh = mesh
+        self.failure: Exception | None = None
+
+    def get(self, name: str) -> bytes:
+        try:
+            check_local(path := beside(self._mesh, name.strip()))
+            data = storage.read(path)
+            check_texture(name_of(self._mesh), data, must_be_image=is_image(path))
+        except (FileNotFoundError, NotADirectoryError, IsADirectoryError):
+            raise
+        except (OSError, StorageError, BadInput) as error:
+            self.failure = error
+            raise
+        return data
+
+    __getitem__ = get
+
+
+def _surface(matrix: NDArray[np.float64], part: Any) -> Surface:
+    """Takes one of trimesh's meshes, and the matrix that places it in its file's scene."""
+    used, corners = np.unique(part.faces, return_inverse=True)  # A vertex of no face must not widen the box.
+    vertices = np.asarray(part.vertices)[used] @ matrix[:3, :3].T + matrix[:3, 3]
+    faces, visual = corners.reshape(-1, 3).astype(np.int32), part.visual
+    match visual.kind:
+        case "vertex":
+            return Surface(vertices, faces, visual.vertex_colors[used, :3][faces])
+        case "face":
+            return Surface(vertices, faces, np.repeat(visual.face_colors[:, None, :3], 3, axis=1))
+        case "texture":
+            texture = _texture(visual)
+            uv = None if texture is None else np.nan_to_num(visual.uv[used]).astype(np.float32)
+            return Surface(vertices, faces, _tints(visual, used, faces, textured=texture is not None), texture, uv)
+    return Surface(vertices, faces)
+
+
+def _texture(visual: Any) -> NDArray[np.uint8] | None:
+    image = getattr(visual.material, "baseColorTexture", None) or getattr(visual.material, "image", None)
+    if image is None or visual.uv is None or image.size == _STAND_IN_SIZE:
+        return None
+    return resize(np.asarray(image.convert("RGB")), Size(*(min(side, _TEXTURE_SIDE) for side in image.size)))
+
+
+def _tints(visual: Any, used: NDArray[np.intp], faces: NDArray[np.int32], *, textured: bool) -> NDArray[np.uint8]:
+    """The colours of a surface with a material, which glTF multiplies by those of the vertices."""
+    painted = visual.vertex_attributes.get("color")
+    if textured or painted is not None:  # trimesh's main colour defaults to grey, which would darken them.
+        tint = getattr(visual.material, "baseColorFactor", None)
+    else:
+        tint = visual.material.main_color
+    colours = np.broadcast_to(np.full(3, 255, np.uint8) if tint is None else tint[:3], (*faces.shape, 3))
+    if painted is None:
+        return colours
+    full_scale = np.iinfo(painted.dtype).max if painted.dtype.kind == "u" else 1
+    shares = (np.asarray(painted)[used, :3] / full_scale).clip(0, 1)
+    return np.asarray(np.rint(colours * shares[faces]), np.uint8)

@@ -1,0 +1,160 @@
+"""Pairs a folder's colours, depths and poses. Poses take right, down and forward into the world, in metres."""
+
+import posixpath
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from shardwright.formats import storage
+from shardwright.formats.errors import BadInput
+from shardwright.formats.geometry.rgbd.layouts import SEVEN_SCENES_FILE, Layout
+from shardwright.formats.geometry.rgbd.matrices import (
+    pose_matrices,
+    read_matrix_camera,
+    read_open3d_camera,
+    read_pose,
+    read_redwood_log,
+)
+from shardwright.formats.images.framing import Intrinsics, Size
+from shardwright.formats.inputs import name_of, rejecting_unavailable
+from shardwright.formats.names import as_text, is_stray, natural_key
+from shardwright.formats.poses.conventions import Conventions
+from shardwright.formats.poses.pairing import pair_by_time
+from shardwright.formats.poses.timed import read_image_list, read_table
+from shardwright.formats.poses.trajectory import Floats
+
+_COLOUR_ENDS = (".jpg", ".jpeg", ".png")
+_USUAL_LOG = "trajectory.log"
+_MOST_APART_NS = 20_000_000  # Of a colour image and its depth, as in TUM's own tools.
+
+
+@dataclass(frozen=True, slots=True)
+class Frame:
+    """The two images by their paths inside the scene's folder."""
+
+    colour: str
+    depth: str
+    world_from_camera: Floats
+
+
+@dataclass(frozen=True)
+class Capture:
+    """The frames of one scene.
+
+    Attributes:
+        skipped: The frames that are left out for want of a pose, or of a depth close in time.
+        camera: That of the depth images, where the files have one.
+        size: The size of image that `camera` describes, where the files say.
+        colour_camera: That of the colour images, where it is another.
+    """
+
+    frames: Sequence[Frame]
+    skipped: int = 0
+    camera: Intrinsics | None = None
+    size: Size | None = None
+    colour_camera: Intrinsics | None = None
+
+
+def read_capture(folder: str, layout: Layout, pose_log: str | None = None) -> Capture:
+    """Opens no image. `pose_log` chooses among the logs of a Redwood folder."""
+    match layout:
+        case "tum":
+            return _tum(folder)
+        case "redwood":
+            return _redwood(folder, pose_log)
+        case "scannet":
+            return _scannet(folder)
+        case "7scenes":
+            return _seven_scenes(folder)
+
+
+def _tum(folder: str) -> Capture:
+    """Each colour image takes the nearest depth, and the pose at that depth's time."""
+    colour_ns, colours = read_image_list(storage.join(folder, "rgb.txt"), "s")
+    depth_ns, depths = read_image_list(storage.join(folder, "depth.txt"), "s")
+    log, _ = read_table(storage.join(folder, "groundtruth.txt"), Conventions())
+    order = depth_ns.argsort(kind="stable")
+    midpoints_ns = depth_ns[order][:-1] + np.diff(depth_ns[order]) // 2
+    nearest = order[midpoints_ns.searchsorted(colour_ns)]
+    try:
+        posed = pair_by_time(depth_ns[nearest], log, 0, None)
+    except BadInput as error:  # Scenes have no such option.
+        raise BadInput(error.reason, error.detail.removesuffix(" See --clock-offset.")) from None
+    poses = pose_matrices(posed.poses.positions, posed.poses.rotations)
+    usable = np.flatnonzero((posed.stretches >= 0) & (abs(depth_ns[nearest] - colour_ns) <= _MOST_APART_NS))
+    return Capture([Frame(colours[k], depths[nearest[k]], poses[k]) for k in usable], len(colours) - len(usable))
+
+
+def _redwood(folder: str, log: str | None) -> Capture:
+    names = _names(folder)
+    logs = [name for name in names if name.lower().endswith(".log")]
+    log = log or (logs[0] if len(logs) == 1 else _USUAL_LOG)
+    if log not in names:
+        others = f"Choose among {as_text(', '.join(logs))} with --pose-log." if logs else "It needs a .log or pose/."
+        raise BadInput("no_poses", f"It has no {name_of(log)}. {others}")
+    poses = read_redwood_log(storage.join(folder, log))
+    colours, depths = _colours(folder), _inside(folder, "depth", (".png",))
+    if not len(colours) == len(depths) == len(poses):
+        raise BadInput(
+            "count_mismatch",
+            f"It has {len(colours):,} colour images, {len(depths):,} depths and {len(poses):,} poses in "
+            f"{as_text(log)}, which are paired in order.",
+        )
+    files = (storage.join(folder, name) for name in names if name.lower().endswith(".json"))
+    cameras = {name_of(path): found for path in files if (found := read_open3d_camera(path))}
+    if len(set(cameras.values())) > 1:
+        raise BadInput("bad_calibration", f"{' and '.join(cameras)} give different cameras. Keep one.")
+    camera, size = next(iter(cameras.values()), (None, None))
+    return Capture(list(map(Frame, colours, depths, poses)), camera=camera, size=size)
+
+
+def _scannet(folder: str) -> Capture:
+    def by_stem(names: Sequence[str]) -> dict[str, str]:
+        return {posixpath.splitext(posixpath.basename(name))[0]: name for name in names}
+
+    colours, depths, poses = _colours(folder), _inside(folder, "depth", (".png",)), _inside(folder, "pose", (".txt",))
+    return replace(
+        _paired_by_stem(folder, by_stem(colours), by_stem(depths), by_stem(poses)),
+        camera=read_matrix_camera(storage.join(folder, "intrinsic", "intrinsic_depth.txt")),
+        colour_camera=read_matrix_camera(storage.join(folder, "intrinsic", "intrinsic_color.txt")),
+    )
+
+
+def _seven_scenes(folder: str) -> Capture:
+    matches = [match for name in _names(folder) if (match := SEVEN_SCENES_FILE.fullmatch(name))]
+
+    def by_stem(part: str) -> dict[str, str]:
+        return {match["stem"]: match.string for match in matches if match["end"].startswith(part)}
+
+    return _paired_by_stem(folder, by_stem("color"), by_stem("depth"), by_stem("pose"))
+
+
+def _paired_by_stem(
+    folder: str, colours: Mapping[str, str], depths: Mapping[str, str], poses: Mapping[str, str]
+) -> Capture:
+    if lacking := (colours.keys() ^ depths.keys()) | (colours.keys() - poses.keys()):
+        raise BadInput(
+            "count_mismatch",
+            f"It has {len(colours):,} colour images, {len(depths):,} depths and {len(poses):,} poses. "
+            f"Frame {as_text(min(lacking, key=natural_key))} lacks one of the three.",
+        )
+    frames = [
+        Frame(colour, depths[stem], pose)
+        for stem, colour in colours.items()
+        if (pose := read_pose(storage.join(folder, poses[stem]), as_text(poses[stem]))) is not None
+    ]
+    return Capture(frames, skipped=len(colours) - len(frames))
+
+
+def _colours(folder: str) -> list[str]:
+    return _inside(folder, "color" if storage.is_folder(storage.join(folder, "color")) else "image", _COLOUR_ENDS)
+
+
+def _inside(folder: str, part: str, ends: tuple[str, ...]) -> list[str]:
+    return [f"{part}/{name}" for name in _names(storage.join(folder, part)) if name.lower().endswith(ends)]
+
+
+def _names(folder: str) -> list[str]:
+    with rejecting_unavailable(f"The folder {name_of(folder)}"):
+        return sorted((file.name for file in storage.files(folder) if not is_stray(file.name)), key=natural_key)

@@ -1,0 +1,44 @@
+"""`shardwright build KIND`, with a flag for each option of the job."""
+
+from typing import Any
+
+import click
+
+from shardwright.formats.tuning import importing
+from shardwright.pipelines.cli.flags import flags_for
+from shardwright.pipelines.cli.terminal import say, set_up_logging
+from shardwright.pipelines.job import KINDS, built_in
+from shardwright.pipelines.options import BuildOptions
+
+
+class _Build(click.Command):
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        own = built_in(str(self.name)).options.model_fields.keys() - BuildOptions.model_fields.keys()
+        for title, is_own in ((f"Options of {self.name}", True), ("Options of every build", False)):
+            records = (each.get_help_record(ctx) for each in self.get_params(ctx) if (each.name in own) == is_own)
+            with formatter.section(title):
+                formatter.write_dl(list(filter(None, records)))
+
+
+def command_for(kind: str) -> click.Command:
+    def run(input: str, output: str, config: str | None, json: bool, verbose: bool, **flags: Any) -> None:
+        with importing():
+            from shardwright.pipelines.cli.report import show_progress, summary_lines
+            from shardwright.pipelines.launch import build
+
+        set_up_logging(verbose)
+        given = {name: value for name, value in flags.items() if value not in (None, ())}
+        beam_args = click.get_current_context().obj or ()
+        with show_progress() as update:
+            summary = build(kind, input, output, config=config, beam_args=beam_args, on_progress=update, **given)
+        say(summary.model_dump_json(ensure_ascii=True) if json else "\n".join(summary_lines(summary)))
+
+    parameters = [
+        click.Argument(["input"]),
+        click.Argument(["output"]),
+        *flags_for(built_in(kind).options),
+        click.Option(["--config"], metavar="FILE", help="A YAML job file of these options. Flags override it."),
+        click.Option(["--json"], is_flag=True, help="Print only a summary object on standard output."),
+        click.Option(["--verbose"], is_flag=True, help="Show Beam's log and the codecs' warnings."),
+    ]
+    return _Build(kind, params=parameters, callback=run, help=KINDS[kind])

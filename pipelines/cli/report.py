@@ -1,0 +1,121 @@
+"""What a person sees of a build: its progress on standard error, and its summary."""
+
+import os
+import shlex
+import sys
+import textwrap
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+
+from rich import progress as bars
+from rich.console import Console
+from rich.filesize import decimal
+
+from shardwright.formats import storage
+from shardwright.pipelines.cli.terminal import counted
+from shardwright.transforms.engine.status import Progress
+from shardwright.transforms.engine.summary import Summary
+
+_FIRST_LINE_S = 3
+_LINE_EVERY_S = 10
+_REJECT_CHARACTERS = 300
+
+
+@contextmanager
+def show_progress() -> Iterator[Callable[[Progress], None]]:
+    """A bar on a terminal, and elsewhere a plain line now and then."""
+    began: float | None = None
+    next_line_s = _FIRST_LINE_S
+    columns = (
+        bars.SpinnerColumn(),
+        bars.BarColumn(bar_width=24),
+        bars.TextColumn("{task.description}", markup=False),
+    )
+    terminal = sys.stderr.isatty()
+    bar = bars.Progress(*columns, console=Console(stderr=True), transient=True, refresh_per_second=4)
+    task = bar.add_task("Finding the sources", total=None)
+
+    def update(progress: Progress) -> None:
+        nonlocal began, next_line_s
+        began = began or time.monotonic()
+        elapsed_s = time.monotonic() - began
+        if terminal:
+            bar.update(task, total=1.001, completed=progress.share, description=progress_line(progress, elapsed_s))
+        elif elapsed_s >= next_line_s and (progress.share or elapsed_s >= _LINE_EVERY_S):
+            next_line_s = int(elapsed_s) + _LINE_EVERY_S
+            print(progress_line(progress, elapsed_s), file=sys.stderr, flush=True)
+
+    if terminal:
+        with bar:
+            yield update
+    else:
+        yield update
+
+
+def progress_line(progress: Progress, elapsed_s: float) -> str:
+    parts = [f"{progress.share:4.0%}", counted(progress.records, "record")]
+    if progress.rejects:
+        parts.append(counted(progress.rejects, "reject"))
+    if progress.share > 0.9999:
+        parts.append("writing the shards")
+    elif progress.share and elapsed_s:
+        left = timedelta(seconds=round(elapsed_s * (1 - progress.share) / progress.share))
+        parts += [f"{progress.records / elapsed_s:,.1f} records/s", f"{left} left"]
+    return "  ".join(parts)
+
+
+def summary_lines(summary: Summary) -> Iterator[str]:
+    """For a build that published, is running, was only planned, or failed on its data."""
+    output = _short(summary.output or ".")
+    if summary.state == "published":
+        yield f"Built {counted(summary.records, 'record')} ({summary.kind}, {decimal(summary.bytes)}) in {output}"
+        yield from _split_lines(summary)
+    elif summary.state == "planned":
+        yield f"Would build {summary.kind} in {output}. Nothing was written."
+        yield from _split_lines(summary)
+    elif summary.state == "running":
+        job = f" as the {summary.runner} job {summary.job}" if summary.job else ""
+        done = f"{summary.progress or 0:.0%} decoded, {counted(summary.records, 'record')} so far"
+        yield f"Building {summary.kind} in {output}{job}: {done}"
+    if summary.sources:
+        classes = f", in {summary.classes:,} class{'es' * (summary.classes > 1)}" if summary.classes else ""
+        decoded = "to decode" if summary.state in ("planned", "running") else "decoded"
+        yield f"Sources: {summary.sources:,}{classes} ({summary.built:,} {decoded}, {summary.reused:,} reused)"
+    if summary.rejects:
+        yield from _reject_lines(summary)
+    if summary.cache and summary.cache_bytes:
+        yield f"Cache:   {decimal(summary.cache_bytes)} in {_short(summary.cache)}"
+    for notice in summary.notices:
+        yield f"Note:    {notice}"
+    if summary.state == "published":
+        yield f"Next:    shardwright check {shlex.quote(output)}"
+        yield f"         shardwright view {shlex.quote(output)} --html report.html"
+    elif summary.state == "running":
+        yield f"Next:    shardwright status {shlex.quote(output)} --wait"
+
+
+def _split_lines(summary: Summary) -> Iterator[str]:
+    width = max(map(len, summary.splits), default=0)
+    for name, split in summary.splits.items():
+        if summary.state == "published":
+            made = f"{counted(split.records, 'record'):>15}  {counted(split.shards, 'shard'):>10}"
+            yield f"  {name:<{width}}  {made}  {decimal(split.bytes):>9}  from {counted(split.sources, 'source')}"
+        else:  # A table's sources are its rows, which only the build counts.
+            yield f"  {name:<{width}}  {counted(split.sources, 'file' if summary.kind == 'table' else 'source')}"
+
+
+def _reject_lines(summary: Summary) -> Iterator[str]:
+    reasons = ", ".join(f"{count:,} {reason}" for reason, count in summary.rejects_by_reason.items())
+    file = summary.rejects_file if summary.state == "published" else None  # A failed build's error names it.
+    yield f"Rejects: {reasons} ({summary.new_rejects:,} new)" + (f", listed in {_short(file)}" if file else "")
+    for source, detail in summary.first_rejects:
+        line = detail if detail.startswith(source.partition(":")[0]) else f"{source}: {detail}"
+        yield "  " + textwrap.shorten(line, _REJECT_CHARACTERS, placeholder=" ...")
+
+
+def _short(path: str) -> str:
+    if storage.is_remote(path) or (relative := os.path.relpath(path)).startswith(("..", "-", "~")):
+        return path
+    return relative

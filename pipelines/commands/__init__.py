@@ -1,1 +1,0 @@
-"""The commands of `shardwright`, and what they print."""

@@ -1,0 +1,63 @@
+"""The process at the other end of a `Sandbox`: it runs one call at a time, and does not outlive its parent."""
+
+import importlib
+import os
+import pickle
+import signal
+import socket
+import sys
+import threading
+import traceback
+
+from shardwright.formats import heartbeat
+from shardwright.formats.errors import ShardwrightError
+from shardwright.formats.tuning import importing
+from shardwright.transforms.engine.channel import Channel
+from shardwright.transforms.recipe import Indivisible
+
+IDLE_S = 60
+"""A child with nothing to do for this long ends, since a cluster's worker is not told when a job is over."""
+
+
+def main() -> None:
+    parent = Channel(socket.socket(fileno=int(sys.argv[1])))
+    stall_s, quiet = int(sys.argv[2]), sys.argv[3] == "quiet"
+    threading.Thread(target=_end_with_parent, daemon=True).start()
+    # The alarm's default action ends the process from the kernel, also when a codec spins holding the GIL.
+    signal.signal(signal.SIGALRM, signal.SIG_DFL)
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGALRM])
+    heartbeat.listen(lambda: signal.alarm(stall_s))
+
+    with importing():
+        encoder = parent.receive()
+        for module in encoder.recipe.preloads:
+            importlib.import_module(module)
+    if quiet:  # Codecs print warnings of their own. A failure to start, above, is still shown.
+        nowhere = os.open(os.devnull, os.O_WRONLY)
+        os.dup2(nowhere, 1)
+        os.dup2(nowhere, 2)
+    parent.send(None)
+
+    while parent.is_ready(IDLE_S):
+        function, arguments = parent.receive()
+        heartbeat.beat()
+        try:
+            answer = function(encoder, *arguments)
+        except (ShardwrightError, OSError, Indivisible) as error:
+            answer = error
+        except Exception:
+            answer = RuntimeError(traceback.format_exc())
+        signal.alarm(0)
+        try:
+            parent.send(answer)
+        except (pickle.PicklingError, TypeError):  # Dying of it would pass for a crash, and reject the source.
+            parent.send(RuntimeError(traceback.format_exc()))
+
+
+def _end_with_parent() -> None:
+    os.read(0, 1)  # Nothing is ever written, so this returns when the parent's end closes.
+    os._exit(0)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""What the kinds share to find their sources: listing, labels, selection and splits."""

@@ -1,0 +1,148 @@
+"""Reads `--classes`: lines with or without ids, a table, a JSON map or list, or a dataset's manifest."""
+
+import re
+from collections.abc import Collection, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+from shardwright.formats.documents import parse_json
+from shardwright.formats.errors import UsageError
+from shardwright.formats.tables import Row, Table, is_json, parse_table, read_text, whole_number
+from shardwright.transforms.inputs.labels.classes import Classes, StatedId, agreed_ids, class_key
+
+_NAME_HEADINGS = ("name", "class_name", "label_name", "class", "label", "category", "text", "classes", "labels")
+_ID_HEADINGS = ("id", "class_id", "label_id", "index", "class_index", "idx", "number")
+_ID_FIRST = re.compile(r"(?P<id>[0-9]+)(\s*[:,;]\s*|\.?\s+)(?P<name>.+)")
+_ID_LAST = re.compile(r"(?P<name>.+?)(\s*[:,;]\s*|\s+)(?P<id>[0-9]+)")
+_TITLE_LINES = 3
+
+
+@dataclass(frozen=True)
+class ClassFile:
+    """The classes that a file fixes.
+
+    Attributes:
+        from_zero: Whether the file's ids start at 0, and so are one less than those of `classes`.
+    """
+
+    path: str
+    classes: Classes
+    from_zero: bool = False
+    is_manifest: bool = False
+    notices: Sequence[str] = ()
+
+
+def read_class_file(path: str, found: Collection[str] = ()) -> ClassFile:
+    """Reads the file. The class names `found` in the data decide whether `Formula 1` is a name, or a name and an id."""
+    text = read_text(path)
+    if is_json(path, text) and (published := _manifest_classes(path, text)):
+        return ClassFile(path, Classes(published), is_manifest=True)
+    table = parse_table(path, text, _NAME_HEADINGS + _ID_HEADINGS)
+    if not table.rows:
+        raise UsageError(f"{path} names no classes.")
+    keys = {class_key(name) for name in found}
+    stated = _from_columns(table) if table.header else _from_lines(table, keys)
+    ids = agreed_ids(stated, "Each class needs one id of its own.")
+    notices = []
+    if from_zero := min(ids.values()) == 0:
+        notices.append(f"The ids in {path} start at 0. Each label is one more, since 0 means no label.")
+    if keys and class_key(stated[0].name) not in keys and _is_plain_list(table, stated):
+        advice = "If it is a title, remove it or begin it with '# '."
+        if _first_stands_apart(table, text):
+            raise table.error(
+                table.rows[0],
+                f"{stated[0].name!r} may be a title or class 1, and every id depends on which. {advice} "
+                "If it is a class, remove the blank line below it.",
+            )
+        notices.append(f"{stated[0].where}: {stated[0].name!r} took id 1, though no source has that class. {advice}")
+    return ClassFile(path, Classes({name: n + from_zero for name, n in ids.items()}), from_zero, notices=notices)
+
+
+def _is_plain_list(table: Table, stated: Sequence[StatedId]) -> bool:
+    return not table.header and stated[0].name == table.rows[0].line
+
+
+def _first_stands_apart(table: Table, text: str) -> bool:
+    """Whether a blank line follows the first row, and not the second."""
+    lines = text.split("\n")
+    return len(table.rows) > 2 and [bool(lines[row.number].strip(" \t,;")) for row in table.rows[:2]] == [False, True]
+
+
+def _manifest_classes(path: str, text: str) -> dict[str, int] | None:
+    with suppress(ValueError):  # The table reader says what is wrong.
+        document = parse_json(text)
+        if isinstance(document, dict) and ("format_version" in document or isinstance(document.get("classes"), dict)):
+            ids = document.get("classes")
+            if not (isinstance(ids, dict) and ids and all(type(n) is int and n > 0 for n in ids.values())):
+                raise UsageError(f"{path} is a manifest without classes, or with ids that do not start at 1.")
+            "".join(ids).encode()  # refuses half of a surrogate pair
+            return ids
+    return None
+
+
+def _from_columns(table: Table) -> list[StatedId]:
+    id_column = table.column(_ID_HEADINGS)
+    numeric = [
+        column
+        for column in range(len(table.header))
+        if all(whole_number(row.cell(column)) is not None for row in table.rows)
+    ]
+    named = [column for heading in _NAME_HEADINGS if (column := table.column([heading])) is not None]
+    named += [0, 1] if len(table.header) == 2 else []
+    name_column = min((column for column in named if column != id_column), key=numeric.__contains__, default=None)
+    if name_column is None:
+        raise UsageError(f"{table.path} needs a column 'name', and perhaps 'id'. {table.describe_columns()}")
+    if id_column is None:
+        id_column = next((column for column in named if column in numeric and column != name_column), None)
+    return [
+        _stated(table, row, row.cell(name_column), str(place) if id_column is None else row.cell(id_column))
+        for place, row in enumerate(table.rows, 1)
+    ]
+
+
+def _from_lines(table: Table, found: set[str]) -> list[StatedId]:
+    readings = [reading for pattern in (_ID_FIRST, _ID_LAST) if (reading := _with_ids(table, pattern))]
+    if all(row.line or len(row.cells) == 1 for row in table.rows):
+        names = (row.cells[0] if len(row.cells) == 1 else row.line for row in table.rows)
+        readings.append([StatedId(name, n, table.where(table.rows[n - 1])) for n, name in enumerate(names, 1)])
+    elif not readings:
+        raise UsageError(f'{table.path} should map each class to a whole number, as in {{"Diving": 26}}.')
+
+    def merit(reading: list[StatedId]) -> tuple[int, bool]:
+        keys = {class_key(stated.name) for stated in reading}
+        sound = len(keys) == len({stated.id for stated in reading})
+        # Line numbers never conflict, so that says nothing in favour of reading whole lines as names.
+        return len(keys & found), sound and not _is_plain_list(table, reading)
+
+    best = max(readings, key=merit)
+    if len(readings) == 1 and not merit(best)[0] and best[0].name == table.rows[0].line:
+        for pattern in (_ID_FIRST, _ID_LAST):
+            odd = [row for row in table.rows if not _match(row, pattern)]
+            if 2 * len(odd) < len(table.rows):
+                raise table.error(odd[0], f"{odd[0].line!r} has no id, though most lines have one.")
+    return best
+
+
+def _with_ids(table: Table, pattern: re.Pattern[str]) -> list[StatedId]:
+    """Every row read by the pattern, below at most a short title. Empty if a row does not fit."""
+    matches = [_match(row, pattern) for row in table.rows]
+    first = next((place for place, match in enumerate(matches) if match), len(matches))
+    if first > min(_TITLE_LINES, len(matches) - first - 1) or not all(matches[first:]):
+        return []
+    return [_stated(table, row, *match) for row, match in zip(table.rows, matches, strict=True) if match]
+
+
+def _match(row: Row, pattern: re.Pattern[str]) -> tuple[str, str] | None:
+    if len(row.cells) == 2:
+        number, name = row.cells if pattern is _ID_FIRST else reversed(row.cells)
+        if whole_number(number) is not None:
+            return name, number
+    match = pattern.fullmatch(row.line)
+    return (match["name"].strip('"'), match["id"]) if match else None
+
+
+def _stated(table: Table, row: Row, name: str, number: str) -> StatedId:
+    whole = whole_number(number)
+    if not name or whole is None or whole < 0:
+        raise table.error(row, f"expected a class name and an id of 0 or more, found {name!r} and {number!r}.")
+    return StatedId(name, whole, table.where(row))

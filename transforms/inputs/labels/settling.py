@@ -1,0 +1,168 @@
+"""Settles each entry's class and id from what its row, its folder and `--classes` say."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from shardwright.formats.errors import UsageError
+from shardwright.transforms.inputs.labels.class_file import ClassFile, read_class_file
+from shardwright.transforms.inputs.labels.classes import (
+    Classes,
+    StatedId,
+    agreed_ids,
+    check_published,
+    class_key,
+    near_twins,
+    number_classes,
+    spellings,
+)
+from shardwright.transforms.inputs.labels.entries import Entry
+from shardwright.transforms.inputs.labels.folders import Layout
+from shardwright.transforms.inputs.matching import some
+
+_CONTAINERS = frozenset({"video", "videos", "clips", "data", "dataset", "frames", "rawframes"})
+_FROM_ZERO = "The ids in --labels start at 0. Each label is one more, since 0 means no label."
+
+
+@dataclass(frozen=True)
+class Labelling:
+    """The ids of the classes, and the class of each entry in turn."""
+
+    ids: Mapping[str, int]
+    names: Sequence[str | None]
+    notices: Sequence[str]
+
+
+def settle_classes(
+    entries: Sequence[Entry], layout: Layout, class_path: str | None, published: Mapping[str, int]
+) -> Labelling:
+    """Takes ids from `class_path` if given. Otherwise they must agree with those that are `published`."""
+    folders = _folder_classes(entries, layout)
+    stated = list(dict.fromkeys(entry.class_name for entry in entries if entry.class_name))
+    if class_path:
+        file = read_class_file(class_path, {*stated, *filter(None, folders)})
+        return _by_file(entries, folders, file, may_grow=file.is_manifest and file.classes.ids == published)
+    labelling = _by_entries(entries, folders, stated, layout)
+    check_published(labelling.ids, published)
+    return labelling
+
+
+def _folder_classes(entries: Sequence[Entry], layout: Layout) -> list[str | None]:
+    """For each entry that names no class, the folder that may: the one in its row, else the one that it lies in."""
+    listed = Layout(entry.name for entry in entries if not entry.class_name)
+    one_listed, several_on_disk = len(listed.class_names) == 1, len(layout.class_names) > 1
+
+    def folder_of(entry: Entry) -> str | None:
+        on_disk = layout.place(entry.source).class_name if entry.source else None
+        folder = listed.place(entry.name).class_name
+        if folder and one_listed and entry.name.count("/") > 1:  # The rows begin with a path that leads to INPUT.
+            folder = on_disk if entry.source and "/" in entry.source else entry.name.split("/")[-2]
+        if on_disk and several_on_disk and not (folder and class_key(folder) == class_key(on_disk)):
+            return on_disk
+        is_container = folder and folder.lower() in _CONTAINERS and one_listed and not several_on_disk
+        return None if is_container else folder
+
+    return [None if entry.class_name else folder_of(entry) for entry in entries]
+
+
+def _by_entries(
+    entries: Sequence[Entry], folders: Sequence[str | None], stated: Sequence[str], layout: Layout
+) -> Labelling:
+    numbered = [(entry, folder) for entry, folder in zip(entries, folders, strict=True) if entry.class_id is not None]
+    if stated:  # Where a table names the classes, a folder such as `part_1` is none.
+        known = Classes(number_classes(stated))
+        folders = [folder and known.find(folder) for folder in folders]
+    elif not _folders_fit_ids(numbered):
+        folders = [None] * len(entries)
+    names = [entry.class_name or folder for entry, folder in zip(entries, folders, strict=True)]
+    used = Classes(number_classes(dict.fromkeys(filter(None, names))))
+    notices = list(_spelling_notices(set(filter(None, names)), used))
+    names = _respelled(names, used)
+
+    name_of = {entry.class_id: name for entry, name in zip(entries, names, strict=True) if name}
+    for place, entry in enumerate(entries):
+        if entry.class_id is not None and not names[place]:
+            names[place] = name_of.get(entry.class_id, str(entry.class_id))
+    fixed = agreed_ids(
+        (
+            StatedId(name, entry.class_id, entry.where)
+            for entry, name in zip(entries, names, strict=True)
+            if name and entry.class_id is not None
+        ),
+        "Correct the list or, if its folders are not classes, pass --classes.",
+    )
+    if 0 in fixed.values():
+        fixed = {name: number + 1 for name, number in fixed.items()}
+        notices.append(_FROM_ZERO)
+
+    # Unlisted class folders count too, so that lists of different parts of one collection agree.
+    unlisted = layout.class_names if not stated and any(map(used.find, layout.class_names)) else []
+    ids = number_classes([*used.ids, *unlisted])
+    if not fixed.items() <= ids.items():
+        ids = number_classes(used.ids, fixed)
+        if added := ids.keys() - fixed.keys():
+            notices.append(f"No list gives an id to {some(added)}, so they follow the highest. --classes fixes ids.")
+    return Labelling(ids, names, notices)
+
+
+def _respelled(names: Sequence[str | None], classes: Classes) -> list[str | None]:
+    spelled = {name: classes.find(name) for name in set(names) if name}
+    return [spelled[name] if name else None for name in names]
+
+
+def _spelling_notices(names: Iterable[str], classes: Classes) -> Iterator[str]:
+    # A name that differs only in its Unicode form looks the same, and so needs no notice.
+    if merged := [name for name in names if classes.find(name) not in (name, *spellings([name]))]:
+        yield f"Read as other spellings of a class, differing in case or '_': {some(merged)}"
+    if twins := near_twins(classes.ids):
+        yield f"These are separate classes. If they should be one, correct the spelling: {some(twins)}"
+
+
+def _folders_fit_ids(numbered: Sequence[tuple[Entry, str | None]]) -> bool:
+    """In a plain list of paths they must, and a conflict is an error. Elsewhere folders may be mere batches."""
+    if any(entry.bare and "/" in entry.name for entry, _ in numbered):
+        return True
+    pairs = {(folder, entry.class_id) for entry, folder in numbered if folder}
+    return len(pairs) == len({folder for folder, _ in pairs}) == len({number for _, number in pairs})
+
+
+def _by_file(entries: Sequence[Entry], folders: Sequence[str | None], file: ClassFile, may_grow: bool) -> Labelling:
+    classes, notices = file.classes, list(file.notices)
+    named = any(entry.class_name for entry in entries)
+    names = [
+        entry.class_name or (folder if folder and (classes.find(folder) or _needs_folder(entry, named)) else None)
+        for entry, folder in zip(entries, folders, strict=True)
+    ]
+    if unknown := [name for name in dict.fromkeys(names) if name and not classes.find(name)]:
+        if not may_grow:
+            raise UsageError(
+                f"{entries[names.index(unknown[0])].where}: the class {unknown[0]!r} is not in {file.path}, which "
+                f"lacks {len(unknown):,} in all. Add them there, or correct the spelling."
+            )
+        classes = Classes(number_classes(unknown, classes.ids))
+        notices.append(f"{len(unknown):,} new class(es) got ids after the published ones: {some(unknown)}")
+    names = _respelled(names, classes)
+
+    numbers = {entry.class_id for entry in entries if entry.class_id is not None}
+    numbers_are_names = all(str(number) in classes.ids for number in numbers)
+    shift = int(file.from_zero or 0 in numbers)
+    if shift and not file.from_zero:
+        notices.append(_FROM_ZERO)
+    for place, entry in enumerate(entries):
+        if entry.class_id is None:
+            continue
+        meant = str(entry.class_id) if numbers_are_names else classes.by_id.get(entry.class_id + shift)
+        if name := names[place]:
+            if name != meant and classes.ids[name] != entry.class_id + shift:
+                raise UsageError(
+                    f"{entry.where}: conflicting class ids: {name!r} is {entry.class_id} here, "
+                    f"but {classes.ids[name] - shift} by {file.path}. Correct one of them."
+                )
+        elif meant is None:
+            raise UsageError(f"{entry.where}: {file.path} has no class with id {entry.class_id}.")
+        else:
+            names[place] = meant
+    return Labelling(classes.ids, names, notices)
+
+
+def _needs_folder(entry: Entry, others_are_named: bool) -> bool:
+    return entry.class_id is None and not others_are_named

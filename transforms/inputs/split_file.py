@@ -1,0 +1,106 @@
+"""The names of splits, and `--split-file`: a table that puts sources in them."""
+
+import re
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from shardwright.formats.errors import UsageError
+from shardwright.formats.tables import Row, Table, read_table
+from shardwright.transforms.inputs.matching import NAME_HEADINGS, Matcher, trimmed_suffix
+from shardwright.transforms.inputs.name_lists import divide_lines
+
+SPLIT_HEADINGS = ("split", "subset", "set", "partition")
+START_HEADINGS = ("start", "time_start", "start_time", "start_s", "start_sec", "start_seconds", "begin")
+END_HEADINGS = ("end", "time_end", "end_time", "end_s", "end_sec", "end_seconds", "stop", "stop_time")
+USUAL_SPLITS = {
+    **dict.fromkeys(("train", "training"), "train"),
+    **dict.fromkeys(("val", "valid", "validate", "validation"), "val"),
+    **dict.fromkeys(("test", "testing"), "test"),
+}
+_SPLIT_NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_-]*")
+
+
+@dataclass(frozen=True)
+class SplitFile:
+    """The split of each source that the file names, and the names in it that match no source."""
+
+    splits: dict[str, str]
+    unmatched: list[str]
+
+
+def check_split_name(name: str) -> str:
+    """Returns the name if it is safe as the start of a file's name, and raises `ValueError` if not."""
+    if not _SPLIT_NAME.fullmatch(name):
+        raise ValueError(f"{name!r} cannot name a split. Use letters, digits, '_' and, after the first of them, '-'.")
+    return name
+
+
+def split_in(table: Table, row: Row, column: int) -> str:
+    """A row's split, in lower case: `Train` and `train` would be one file on some disks."""
+    if not row.cell(column):
+        raise table.error(row, "the row has no split. Fill it in or remove the row.")
+    try:
+        return check_split_name(row.cell(column)).lower()
+    except ValueError as error:
+        raise table.error(row, str(error)) from None
+
+
+def read_split_file(path: str, names: Collection[str]) -> SplitFile:
+    """Reads rows of source and split. A row names one of `names` by its path, its stem or its id."""
+    matcher = Matcher(names)
+    table, _ = divide_lines(read_table(path, NAME_HEADINGS + SPLIT_HEADINGS), matcher, USUAL_SPLITS)
+    if not table.rows:
+        raise UsageError(f"{path} has no rows. Each should give a source and its split.")
+    name_column, split_column = _columns(table)
+    start, end = table.column(START_HEADINGS), table.column(END_HEADINGS)
+    splits: dict[str, str] = {}
+    rows: dict[str, Row] = {}
+    unmatched: dict[str, None] = {}
+    for row in table.rows:
+        name, split = row.cell(name_column), split_in(table, row, split_column)
+        source = None
+        if start is not None and end is not None and row.cell(start) and row.cell(end):
+            source = matcher.find_row(
+                table, row, name + trimmed_suffix(table.seconds(row, start), table.seconds(row, end))
+            )
+        if (source := source or matcher.find_row(table, row, name)) is None:
+            unmatched[name] = None
+            continue
+        earlier = rows.setdefault(source, row)
+        if splits.setdefault(source, split) != split:
+            raise table.error(
+                row,
+                f"{source} is in {split} here, and in {splits[source]} at {table.unit} {earlier.number}. "
+                "A source can be in one split only.",
+            )
+    return SplitFile(splits, list(unmatched))
+
+
+def read_row_splits(path: str) -> dict[str, str]:
+    """The same for sources that are not known yet, and so must be named exactly."""
+    table = read_table(path, NAME_HEADINGS + SPLIT_HEADINGS)
+    if not table.rows:
+        raise UsageError(f"{path} has no rows. Each should give a row's key and its split.")
+    name_column, split_column = _columns(table)
+    splits: dict[str, str] = {}
+    for row in table.rows:
+        name, split = row.cell(name_column), split_in(table, row, split_column)
+        if splits.setdefault(name, split) != split:
+            raise table.error(row, f"{name} is in {split} here, and in {splits[name]} above. It can be in one only.")
+    return splits
+
+
+def _columns(table: Table) -> tuple[int, int]:
+    if table.header:
+        name, split = table.column(NAME_HEADINGS), table.column(SPLIT_HEADINGS)
+        if name is not None and split is not None:
+            return name, split
+        if len(table.header) == 2 and name != split:  # One heading is known, which leaves the other no choice.
+            return (1, 0) if name == 1 or split == 0 else (0, 1)
+        raise UsageError(f"{table.path} needs the columns 'source' and 'split'. {table.describe_columns()}")
+    for row in table.rows:
+        if len(row.cells) != 2:
+            raise table.error(
+                row, f"expected a source and a split, found {list(row.cells)}. More columns need a header."
+            )
+    return (1, 0) if all(row.cells[0].lower() in USUAL_SPLITS for row in table.rows) else (0, 1)

@@ -1,0 +1,201 @@
+"""Reads one `--labels` file into entries, each matched to its source."""
+
+import posixpath
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from shardwright.formats import storage
+from shardwright.formats.errors import UsageError
+from shardwright.formats.media import is_image
+from shardwright.formats.tables import Row, Table, heading_key, read_table, whole_number
+from shardwright.transforms.inputs.labels.entries import Entry
+from shardwright.transforms.inputs.matching import NAME_HEADINGS, Matcher, is_trimmed_to, path_parts, trimmed_suffix
+from shardwright.transforms.inputs.name_lists import divide_lines, divide_words
+from shardwright.transforms.inputs.split_file import (
+    END_HEADINGS,
+    SPLIT_HEADINGS,
+    START_HEADINGS,
+    USUAL_SPLITS,
+    check_split_name,
+    split_in,
+)
+from shardwright.transforms.kinds.clips.inputs import ClipInputs
+
+_LABEL_HEADINGS = ("template", "label_name", "class_name", "label", "labels", "class", "category", "action", "activity")
+_ID_HEADINGS = ("label_id", "class_id", "label_index", "class_index", "category_id", "action_id", "target")
+_HEADINGS = NAME_HEADINGS + _LABEL_HEADINGS + _ID_HEADINGS + SPLIT_HEADINGS + START_HEADINGS + END_HEADINGS
+_NO_VALUE = frozenset({"", "-1", "-1.0", "N/A", "n/a", "#N/A", "NA", "NaN", "nan", "NULL", "null", "-"})
+_TIME_WORDS = re.compile(r"(^|[\W_])(start|end|stop|segment)", re.IGNORECASE)
+_HELD_OUT = re.compile(r"(?<![a-z])(test|val)(?!u)")
+
+
+@dataclass(frozen=True, slots=True)
+class _Columns:
+    name: int
+    class_name: int | None
+    class_id: int | None
+    split: int | None
+    start: int | None
+    end: int | None
+
+
+def read_labels(option: str, inputs: ClipInputs, matcher: Matcher) -> tuple[list[Entry], list[str]]:
+    """The entries of `[SPLIT=]FILE`, and notices about it."""
+    split, path = _split_and_path(option)
+    chosen = (inputs.name_column, inputs.label_column, inputs.split_column, inputs.start_column, inputs.end_column)
+    headings = (*_HEADINGS, *(name for name in chosen if name and not name.isdecimal() and name != "none"))
+    table = read_table(path, headings)
+    titles: list[Row] = []
+    if name_first := inputs.name_column in (None, "1"):
+        table, titles = divide_lines(table, matcher)
+    if not name_first or any(name and name.isdecimal() and int(name) > 2 for name in chosen):
+        table = divide_words(table, name_first)
+    if not table.rows:
+        raise UsageError(f"{path} names no videos.")
+    columns = _columns(table, inputs)
+    if split and columns.split is not None and len({row.cell(columns.split).lower() for row in table.rows}) > 1:
+        raise UsageError(
+            f"{path} has its own splits, which {split}= would merge. Leave that out, or pass --split-column none."
+        )
+    notices = [f"{table.where(row)}: read {row.line or row.cell(0)!r} as a title." for row in titles]
+    notices += _unread_columns(table, columns, inputs)
+    notices += _open_ends(table, columns)
+    if not split and columns.split is None and (word := _HELD_OUT.search(posixpath.basename(path).lower())):
+        notices.append(f"{path} was given no split. To hold it out, pass --labels {word[1]}={path}")
+    return [_entry(table, row, columns, split, matcher) for row in table.rows], notices
+
+
+def _split_and_path(option: str) -> tuple[str | None, str]:
+    split, equals, path = option.partition("=")
+    if not equals or "/" in split or storage.stat(storage.absolute(option)):
+        return None, option
+    try:
+        return check_split_name(split), path
+    except ValueError as error:
+        raise UsageError(f"--labels {option}: {error}") from None
+
+
+def _columns(table: Table, inputs: ClipInputs) -> _Columns:
+    name = table.column(NAME_HEADINGS, inputs.name_column)
+    label = table.column(_LABEL_HEADINGS, inputs.label_column)
+    split = table.column(SPLIT_HEADINGS, inputs.split_column)
+    start = table.column(START_HEADINGS, inputs.start_column)
+    end = table.column(END_HEADINGS, inputs.end_column)
+    if not table.header:
+        name = name or 0
+        if inputs.label_column is None:
+            label, split = _unheaded_columns(table, {name, split, start, end}, split)
+    if name is None:
+        raise UsageError(
+            f"{table.path}: no column names the videos. {table.describe_columns()} Choose one with --name-column."
+        )
+    class_name, class_id = _name_and_id_columns(table, label, is_chosen=inputs.label_column is not None)
+    return _Columns(name, class_name, class_id, split, start, end)
+
+
+def _name_and_id_columns(table: Table, label: int | None, is_chosen: bool) -> tuple[int | None, int | None]:
+    """Goes by what the cells hold, since `label` heads names in some tables and ids in others, and so does `target`."""
+    class_id = None if is_chosen else table.column(_ID_HEADINGS)
+    if class_id is not None:
+        if _holds_ids(table, class_id):
+            return label, class_id
+        label = class_id if label is None else label
+    if label is None or not _holds_ids(table, label):
+        return label, None
+    others = () if is_chosen else (table.column([heading]) for heading in _LABEL_HEADINGS)
+    return next((column for column in others if column is not None and not _holds_ids(table, column)), None), label
+
+
+def _unheaded_columns(table: Table, taken: set[int | None], split: int | None) -> tuple[int | None, int | None]:
+    """Beside the name, a list may have a label and a split. More than that needs a header or options."""
+    if is_image(table.rows[0].cell(0)):  # DAVIS 2016 pairs each frame with its mask.
+        return None, split
+    widest = max(table.rows, key=lambda row: len(row.cells))
+    free = [column for column in range(len(widest.cells)) if column not in taken]
+    if split is None:
+        split = next((c for c in free if all(row.cell(c).lower() in USUAL_SPLITS for row in table.rows)), None)
+    free = [column for column in free if column != split]
+    if len(free) > 1:
+        raise table.error(
+            widest,
+            f"{len(widest.cells)} values, and no known header says which is the label. Add a header such as "
+            "video,label,start,end, or choose columns by heading or number: --name-column 1 --label-column 3.",
+        )
+    return (free[0] if free else None), split
+
+
+def _holds_ids(table: Table, column: int) -> bool:
+    return all(row.cell(column) in _NO_VALUE or whole_number(row.cell(column)) is not None for row in table.rows)
+
+
+def _unread_columns(table: Table, columns: _Columns, inputs: ClipInputs) -> Iterator[str]:
+    read = (columns.name, columns.class_name, columns.class_id, columns.split, columns.start, columns.end)
+    unread = [heading for column, heading in enumerate(table.header) if heading and column not in read]
+    if unread and columns.class_name is None and columns.class_id is None and inputs.label_column is None:
+        yield f"{table.path} has no label column. If one of {', '.join(unread)} is it, pass --label-column."
+    times = [heading for heading in unread if _TIME_WORDS.search(heading)]
+    if times and None in (columns.start, columns.end) and not (inputs.start_column or inputs.end_column):
+        yield f"{table.path}: {', '.join(times)} did not trim the videos. See --start-column and --end-column."
+
+
+def _open_ends(table: Table, columns: _Columns) -> Iterator[str]:
+    if columns.start is None or columns.end is None:
+        return
+    rows = [row for row in table.rows if (row.cell(columns.start) in _NO_VALUE) != (row.cell(columns.end) in _NO_VALUE)]
+    if rows:
+        yield (
+            f"{table.where(rows[0])}: only one of start and end is given, in {len(rows):,} row(s). "
+            "The video's own start or end stands in for the other."
+        )
+
+
+def _entry(table: Table, row: Row, columns: _Columns, split: str | None, matcher: Matcher) -> Entry:
+    name = row.cell(columns.name)
+    start_s, end_s = _times(table, row, columns)
+    if name and start_s is not None and end_s is not None:
+        source = matcher.find_row(table, row, name + trimmed_suffix(start_s, end_s))
+        # A file that was cut to other times is not this row's.
+        source = source or matcher.find_row(table, row, name, by_id=name.isdecimal())
+        if source and is_trimmed_to(source, start_s, end_s):
+            start_s = end_s = None
+    else:
+        source = matcher.find_row(table, row, name)
+    if split is None and columns.split is not None:
+        split = split_in(table, row, columns.split)
+    steps = path_parts(name)
+    if is_image(name) and len(steps) > 1:
+        steps.pop()
+    number = row.cell(columns.class_id)
+    class_id = None if number in _NO_VALUE else whole_number(number)
+    if class_id is not None and class_id < 0:
+        raise table.error(row, f"the class id is {class_id}. Ids start at 0 or 1, and -1 means no label.")
+    class_name = _class_name(table, row, columns.class_name)
+    return Entry(
+        table.where(row), "/".join(steps), source, class_name, class_id, split, start_s, end_s, bare=not table.header
+    )
+
+
+def _class_name(table: Table, row: Row, column: int | None) -> str | None:
+    name = row.cell(column)
+    if column is None or name in _NO_VALUE:
+        return None
+    if name.startswith(('["', "['")):
+        raise table.error(row, f"the label is a list, {name}, and a clip has one class.")
+    if table.header and heading_key(table.header[column]) == "template":  # Something-Something
+        return name.replace("[", "").replace("]", "")
+    return name
+
+
+def _times(table: Table, row: Row, columns: _Columns) -> tuple[float | None, float | None]:
+    start_s, end_s = (
+        None if column is None or row.cell(column) in _NO_VALUE else table.seconds(row, column)
+        for column in (columns.start, columns.end)
+    )
+    if (start_s or 0) < 0 or (end_s is not None and end_s <= (start_s or 0)):
+        raise table.error(
+            row,
+            f"from {row.cell(columns.start) or 0} to {row.cell(columns.end) or 'the end'} is no stretch of time. "
+            "Start and end both count from the video's first frame.",
+        )
+    return start_s, end_s

@@ -1,0 +1,70 @@
+"""The options that shape a scene."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, model_validator
+
+from shardwright.formats.images.framing import Size
+from shardwright.transforms.option_types import SizeOption, numbers, shown_as
+
+Up = Literal["z", "y", "x", "-z", "-y", "-x"]
+
+_LARGEST_RECORD = 2**31 - 2**20
+_Pair = Annotated[tuple[FiniteFloat, ...], numbers(2)]
+
+
+class SceneSettings(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    views: int = Field(54, ge=1, description="Views of a scene.")
+    size: SizeOption = Field(Size(128, 128), description="Size of a view: one side, or WIDTHxHEIGHT.")
+    grid: int = Field(128, ge=8, le=512, description="Voxels along each axis.")
+    max_objects: int = Field(4, ge=1, description="The objects that a record has room for.")
+    map_scale: int = Field(4, ge=1, description="Voxels along a cell of the anchor map.")
+    anchor_size: FiniteFloat = Field(6, gt=0, description="An anchor's side, in cells.")
+    positive_overlap: float = Field(0.6, gt=0, le=1, description="A cell is positive above this overlap.")
+    negative_overlap: float = Field(0.4, ge=0, le=1, description="A cell is negative where all overlaps are below it.")
+    depth_range: _Pair = Field(
+        (0, 20), description="The distances that depths 0 and 1 stand for.", json_schema_extra=shown_as("NEAR,FAR")
+    )
+    up: Up = Field("z", description="The axis that points up in meshes, or in the world of a pose log.")
+    object_size: _Pair = Field(
+        (20, 28),
+        description="The longest side of a synthesised object, in voxels.",
+        json_schema_extra=shown_as("MIN,MAX"),
+    )
+    intrinsics: Annotated[tuple[FiniteFloat, ...], numbers(4)] | None = Field(
+        None,
+        description="The depth camera of RGB-D frames whose files have none, in pixels.",
+        json_schema_extra=shown_as("FX,FY,CX,CY"),
+    )
+    depth_scale: FiniteFloat | None = Field(
+        None, gt=0, description="Units of an RGB-D depth image in a metre. [default: 5000 for TUM, or else 1000]"
+    )
+    bounds: Annotated[tuple[FiniteFloat, ...], numbers(6)] | None = Field(
+        None,
+        description="The lowest and highest corner of what to fuse, in a pose log's world. [default: fitted]",
+        json_schema_extra=shown_as("X,Y,Z,X,Y,Z"),
+    )
+
+    @model_validator(mode="after")
+    def _fit_together(self) -> Self:
+        if self.grid % self.map_scale or self.grid // self.map_scale < self.anchor_size + 2:
+            raise ValueError("--grid must be a multiple of --map-scale, and leave a map that is wider than an anchor.")
+        if self.negative_overlap > self.positive_overlap:
+            raise ValueError("--negative-overlap must not exceed --positive-overlap.")
+        if not 0 <= self.depth_range[0] < self.depth_range[1]:
+            raise ValueError("--depth-range must be a distance and a larger one, as in 0,20.")
+        if not 0 < self.object_size[0] <= self.object_size[1]:
+            raise ValueError("--object-size must be a size and one that is no smaller, as in 20,28.")
+        if self.intrinsics and min(self.intrinsics[:2]) <= 0:
+            raise ValueError("--intrinsics must start with two positive focal lengths, as in 525,525,319.5,239.5.")
+        if self.bounds and any(self.bounds[axis] >= self.bounds[axis + 3] for axis in range(3)):
+            raise ValueError("--bounds must be the lowest x, y and z and then the highest, as in -2,-2,0,2,2,3.")
+        values = self.grid**3 * (1 + self.max_objects) + 4 * self.views * self.size.width * self.size.height
+        if 8 * values + 64 * (self.grid // self.map_scale) ** 2 > _LARGEST_RECORD:
+            raise ValueError(
+                f"a record would have {8 * values:,} bytes, and protobuf ends at 2 GiB. "
+                "Lower --grid, --max-objects, --views or --size."
+            )
+        return self
