@@ -19,7 +19,7 @@ from shardwright.formats.geometry.rgbd.matrices import read_redwood_log
 from shardwright.formats.images import codecs as image_codecs
 from shardwright.formats.images.files import stored_rgb
 from shardwright.formats.images.framing import Size
-from shardwright.formats.rows import open_rows
+from shardwright.formats.tables.files import open_rows
 from shardwright.formats.video.length import declared_length
 from shardwright.schemas import Float, Int, Jpeg, Png, Raw, Schema, SchemaError, Sequence, Text
 from shardwright.transforms.engine import parts

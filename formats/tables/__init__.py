@@ -6,8 +6,8 @@ from collections.abc import Iterable
 from shardwright.formats import storage
 from shardwright.formats.errors import UsageError
 from shardwright.formats.inputs import decode_text
-from shardwright.formats.tables.delimited import parse_delimited
 from shardwright.formats.tables.json_rows import parse_json
+from shardwright.formats.tables.lists import parse_delimited
 from shardwright.formats.tables.numbers import whole_number
 from shardwright.formats.tables.table import Row, Table, heading_key
 

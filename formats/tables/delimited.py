@@ -1,108 +1,154 @@
-"""Finds the header and the separator of a table that was saved as text."""
+"""CSV and its kin. Arrow parses a block in which every line is a sound row, and Python any other block."""
 
 import csv
 import re
-from collections.abc import Iterator, Sequence
-from itertools import islice
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Self
 
-from shardwright.formats.errors import UsageError
-from shardwright.formats.tables.table import Row, Table, heading_key
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+from numpy.typing import NDArray
 
-_LINES_SEARCHED = 50
-_COMMENT = re.compile(r"#+(\s|$)|sep=.$")
-_NUMBER_OR_FILE = re.compile(r"[-+0-9.,:]+|.+\.[A-Za-z0-9]{2,3}[0-9m]?")
+from shardwright.formats.errors import BadInput
+from shardwright.formats.inputs import name_of
+from shardwright.formats.tables.header import find_header, rows_in, tidy
+from shardwright.formats.tables.numbers import decimal_marks
+from shardwright.formats.tables.rows import Batch, RowFile, Span
+from shardwright.formats.tables.text import LONGEST_ROW_BYTES, TextFile
+from shardwright.formats.threads import map_ordered
+
+_LONGEST_CELL = 2**31 - 1
+_WHOLE_FILE_THREADS = 2  # A whole file is read before any worker has started, to infer its types.
 
 
-def parse_delimited(path: str, text: str, headings: frozenset[str]) -> Table:
-    lines = text.split("\n")
-    filled = ((place, line) for place, line in enumerate(lines) if line.strip(" \t,;"))
-    top = list(islice(filled, _LINES_SEARCHED))
-    if not (found := _find_header(top, headings)):
-        separator = _common_separator([line for _, line in top if not _COMMENT.match(line)])
-        return Table(path, (), list(_rows(path, lines, 0, separator, keep_lines=True)), separator)
-    place, separator = found
-    header = _cells(lines[place].lstrip("# ") if separator == " " else lines[place], separator)
-    table = Table(
-        path, header, [row for row in _rows(path, lines, place + 1, separator) if row.cells != header], separator
-    )
-    for row in table.rows:
-        if len(row.cells) > len(header):
-            raise table.error(
-                row,
-                f"{len(row.cells)} cells where the header has {len(header)}. "
-                f"Put quotes around a name or number that holds {separator!r}.",
+@dataclass(frozen=True)
+class DelimitedFile(RowFile):
+    text: TextFile
+    separator: str
+    header: tuple[str, ...]
+    header_line: int
+
+    typed = False
+
+    @classmethod
+    def open(cls, text: TextFile, head: str, headings: Collection[str], decimal: str | None) -> Self:
+        name = name_of(text.path)
+        header = find_header(name, head, headings)
+        columns = tuple(cell or f"column_{number}" for number, cell in enumerate(header.cells, 1))
+        if len(set(columns)) < len(columns):
+            twice = max(columns, key=columns.count)
+            raise BadInput("invalid", f"{name} has more than one column called {twice!r}. Rename the others.")
+        rows = (cells for line, cells in rows_in(head, header.separator) if line > header.last_line)
+        shown = decimal_marks(cell.strip() for cells in rows if len(cells) >= len(columns) for cell in cells)
+        if header.separator == "," and "." in shown:
+            shown = {"."}
+        # Spreadsheets write semicolons where the comma is the decimal mark, but so do people who like semicolons.
+        mark = shown.pop() if len(shown) == 1 else None if shown or header.separator == ";" else ""
+        return cls(columns, decimal or mark, text, header.separator, tuple(header.cells), header.last_line)
+
+    def spans(self, most_rows: int) -> Iterator[Span]:
+        return (span for span, _ in self.text.blocks(most_rows, self._multi_line))
+
+    def batches(self, span: Span | None = None) -> Iterator[Batch]:
+        blocks = [(span, self.text.read(span))] if span else self.text.blocks(multi_line=self._multi_line)
+        parsed = map_ordered(lambda block: self._parse(*block), blocks, 1 if span else _WHOLE_FILE_THREADS)
+        yield from (batch for batch in parsed if batch is not None)
+
+    def _parse(self, where: Span, block: bytes) -> Batch | None:
+        above = max(0, self.header_line + 1 - where.first)
+        lines = self.text.decode(where, block).split("\n", above)
+        if len(lines) <= above or not lines[above]:
+            return None
+        body, first = lines[above].encode(), where.first + above
+        body = body if body.endswith(b"\n") else body + b"\n"
+        return self._regular(body, first) or self._irregular(body, first)
+
+    def _row_pattern(self, within_quotes: str) -> str:
+        """Matches a row such as `a, "b, c",d`: a cell is in quotes that end it, or does not start with one."""
+        mark = re.escape(self.separator)
+        cell = rf'(?: *+"(?:{within_quotes}++|"")*+" *+|(?! *")[^{mark}\n]*+)'
+        return rf"{cell}(?:{mark}{cell})*+\r?(?:\n|\Z)"
+
+    def _odd_rows(self, data: bytes, start: int, stop: int) -> Iterator[tuple[int, int | None]]:
+        """The start of each row whose line ends inside quotes, with its end if they are ever closed."""
+        if data.find(b'"', start, stop) < 0:
+            return
+        one_line = self._row_pattern(r'[^"\n]')
+        plain, whole = (
+            re.compile(rf'(?:[^"\n]*+\n|{one_line})*+'.encode()),
+            re.compile(self._row_pattern('[^"]').encode()),
+        )
+        while start < stop and (run := plain.match(data, start, stop)) and (start := run.end()) < stop:
+            row = whole.match(data, start, start + LONGEST_ROW_BYTES)
+            end = row.end() if row and row.end() < start + LONGEST_ROW_BYTES else None
+            yield start, end
+            start = end or data.find(b"\n", start) + 1 or stop
+
+    def _multi_line(self, data: bytes, start: int, stop: int) -> Iterator[tuple[int, int]]:
+        return ((first, end) for first, end in self._odd_rows(data, start, stop) if end)
+
+    def _regular(self, body: bytes, first: int) -> Batch | None:
+        # Arrow would not see the quotes around a cell that starts with a space.
+        padded_starts = (f"{before} {then}".encode() for before in (self.separator, "\n") for then in ('"', " "))
+        spaced_quote = b'"' in body and any(start in body for start in padded_starts)
+        if spaced_quote or body[:1] == b" " or b"\r" in body or any(self._odd_rows(body, 0, len(body))):
+            return None
+        try:
+            table = pyarrow.csv.read_csv(
+                pa.BufferReader(body),
+                pyarrow.csv.ReadOptions(column_names=self.columns, use_threads=False, block_size=len(body) + 1),
+                pyarrow.csv.ParseOptions(delimiter=self.separator, ignore_empty_lines=False),
+                pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(self.columns, pa.string()), check_utf8=False),
             )
-    return table
+        except pa.ArrowInvalid:
+            return None
+        columns = [pc.ascii_trim(column.combine_chunks(), " \t") for column in table.columns]
+        return self._batch(np.arange(first, first + len(table)), columns, [])
+
+    def _irregular(self, body: bytes, first: int) -> Batch:
+        csv.field_size_limit(_LONGEST_CELL)
+        odd, width = dict(self._odd_rows(body, 0, len(body))), len(self.columns)
+        numbers, rows, faults, at, line = [], [], [], 0, first
+        while at < len(body):
+            end = odd.get(at) or body.index(b"\n", at) + 1
+            text = body[at:end].decode().replace("\r", "\n") if b'"' in body[at:end] else body[at:end].decode()
+            try:
+                cells = tidy(self._cells(text), width)
+            except csv.Error:
+                faults.append((line, "a carriage return stands in a cell that has no quotes around it"))
+            else:
+                if odd.get(at, end) is None:
+                    faults.append((line, 'a quote opens a cell and does not end it. Inside quotes, write " twice'))
+                elif len(cells) == width:
+                    numbers.append(line)
+                    rows.append(cells)
+                elif any(cells):
+                    advice = f". Put quotes around a cell that holds {self.separator!r}" * (len(cells) > width)
+                    faults.append((line, f"{len(cells)} cell(s) where the header has {width}{advice}"))
+            at, line = end, line + body.count(b"\n", at, end)
+        columns = [pa.array([row[n] for row in rows], pa.string()) for n in range(width)]
+        return self._batch(np.array(numbers, np.int64), columns, faults)
+
+    def _cells(self, row: str) -> list[str]:
+        if '"' not in row:
+            return row.split(self.separator)
+        return next(csv.reader([row], delimiter=self.separator, skipinitialspace=True))
+
+    def _batch(self, lines: NDArray[np.int64], columns: list[pa.Array], faults: list[tuple[int, str]]) -> Batch:
+        """Leaves out blank rows, and the header where it is repeated."""
+        for idle in ([""] * len(columns), self.header):
+            if len(rows := _rows_that_are(idle, columns)):
+                kept = np.delete(np.arange(len(lines)), rows)
+                lines, columns = lines[kept], [column.take(kept) for column in columns]
+        return Batch(lines, dict(zip(self.columns, columns, strict=True)), faults=faults)
 
 
-def _find_header(top: Sequence[tuple[int, str]], headings: frozenset[str]) -> tuple[int, str] | None:
-    """The place and separator of the line that looks most like a header."""
-    candidates = []
-    for separator in ("\t", ";", ",", "|", "", " "):
-        widest_above = 0
-        for place, line in top:
-            cells = _cells(line.lstrip("# "), separator)
-            known = sum(heading_key(cell) in headings for cell in cells)
-            divided = len(cells) > 1
-            if separator == " ":  # Or any title with a heading among its words would do.
-                plausible = divided and known == len(cells)
-            else:  # One known word may be a class or a video of that name, unless only a title precedes it.
-                plausible = divided == bool(separator) and (known > 1 or (known == 1 and widest_above < len(cells)))
-            if plausible and not any(map(_NUMBER_OR_FILE.fullmatch, cells[:1] if known > 1 else cells)):
-                # A visible separator or a tab beats a lone heading, and that beats spaces.
-                rank = (bool(separator.strip(" ")), separator != " ", known, -place)
-                candidates.append((rank, place, separator))
-            if not _COMMENT.match(line):
-                widest_above = max(widest_above, len(cells))
-    return max(candidates)[1:] if candidates else None
-
-
-def _common_separator(lines: Sequence[str]) -> str:
-    """Neither a space nor `|` counts, because names hold them. Only the caller can divide such a line."""
-    for separator in "\t;,":
-        divided = [len(_cells(line, separator)) > 1 for line in lines]
-        if 2 * sum(divided) >= len(lines) > 0:
-            return separator
-    return ""
-
-
-def _cells(line: str, separator: str) -> tuple[str, ...]:
-    if not separator:
-        line = line.strip().rstrip(",;\t ")
-        if len(line) > 1 and line[0] == line[-1] == '"' and '"' not in line[1:-1].replace('""', ""):
-            line = line[1:-1].replace('""', '"').strip()
-        return (line,) if line else ()
-    if separator == " ":
-        line = line.replace("\t", " ").strip()
-    try:
-        return _tidy(next(csv.reader([line], delimiter=separator, skipinitialspace=True)))
-    except csv.Error:
-        return (line,)
-
-
-def _tidy(cells: list[str]) -> tuple[str, ...]:
-    cells = [cell.strip() for cell in cells]
-    while cells and not cells[-1]:
-        cells.pop()
-    return tuple(cells)
-
-
-def _rows(path: str, lines: list[str], start: int, separator: str, keep_lines: bool = False) -> Iterator[Row]:
-    if separator in ("", " "):
-        for number, line in enumerate(islice(lines, start, None), start + 1):
-            if not _COMMENT.match(line) and (cells := _cells(line, separator)):
-                yield Row(number, cells, cells[0] if keep_lines else "")
-        return
-    body = ("\n" if _COMMENT.match(line) else line + "\n" for line in islice(lines, start, None))
-    reader = csv.reader(body, delimiter=separator, skipinitialspace=True)
-    first = start
-    try:
-        for raw in reader:
-            after = start + reader.line_num
-            if after > first + 1:  # A cell of several lines, or a stray quote that has swallowed the rows below.
-                list(csv.reader((line.rstrip() for line in lines[first:after]), delimiter=separator, strict=True))
-            if cells := _tidy(raw):
-                yield Row(first + 1, cells, lines[first].strip() if keep_lines else "")
-            first = after
-    except csv.Error:
-        raise UsageError(f"{path}, line {first + 1}: a quote opens here and is not closed.") from None
+def _rows_that_are(cells: Sequence[str], columns: Sequence[pa.Array]) -> NDArray[np.intp]:
+    same = np.ones(len(columns[0]), bool)
+    for cell, column in zip(cells, columns, strict=True):
+        if same.any():
+            same &= pc.equal(column, cell).to_numpy(zero_copy_only=False)
+    return np.flatnonzero(same)

@@ -8,8 +8,8 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from shardwright.formats.rows import RowFile
 from shardwright.formats.tables.numbers import parse_number, whole_number
+from shardwright.formats.tables.rows import RowFile
 from shardwright.schemas import Bytes, Float, Int, Raw, Sequence, Text
 from shardwright.schemas.fields import Field, per_step
 

@@ -11,9 +11,9 @@ from shardwright.formats.errors import BadInput, DataError, UsageError
 from shardwright.formats.inputs import name_of
 from shardwright.formats.media import is_image
 from shardwright.formats.names import as_text
-from shardwright.formats.rows import EXTENSIONS, Batch, RowFile, find_column, open_rows
-from shardwright.formats.rows.batch import cells_of
-from shardwright.formats.rows.parquet import ParquetFile
+from shardwright.formats.tables.files import EXTENSIONS, open_rows
+from shardwright.formats.tables.parquet import ParquetFile
+from shardwright.formats.tables.rows import Batch, RowFile, cells_of, find_column
 from shardwright.transforms.inputs.listing import list_input
 from shardwright.transforms.inputs.matching import some
 from shardwright.transforms.inputs.selection import select

@@ -10,9 +10,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import yaml
 
-from shardwright.formats.rows import Batch, RowFile, find_column
-from shardwright.formats.rows.batch import Column, cells_of
 from shardwright.formats.tables.numbers import parse_number
+from shardwright.formats.tables.rows import Batch, Column, RowFile, cells_of, find_column
 from shardwright.transforms.kinds.table.cells import BOOLEANS, INFINITE, NO_NUMBER, WHOLE, decimal_pattern, json_list
 
 _CODE = r"^[-+]?0[0-9]"

@@ -14,8 +14,7 @@ import pyarrow.compute as pc
 from shardwright.formats import storage
 from shardwright.formats.errors import BadInput
 from shardwright.formats.inputs import rejecting_unavailable
-from shardwright.formats.rows import Batch, RowFile, Span, find_column
-from shardwright.formats.rows.batch import Column, cells_of
+from shardwright.formats.tables.rows import Batch, Column, RowFile, Span, cells_of, find_column
 from shardwright.schemas import Jpeg, Png, Schema, SchemaError, fields
 from shardwright.schemas.columns import BINARY, entries_of, entry_of, records_of
 from shardwright.schemas.errors import Mismatch

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from shardwright.formats.errors import BadInput, DataError, UsageError
-from shardwright.formats.rows import open_rows
+from shardwright.formats.tables.files import open_rows
 from shardwright.pipelines.demo.files import encode_mp4
 from shardwright.pipelines.job import Search
 from shardwright.pipelines.table import JOB

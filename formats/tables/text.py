@@ -10,7 +10,7 @@ from typing import Self
 from shardwright.formats import heartbeat, storage
 from shardwright.formats.errors import BadInput
 from shardwright.formats.inputs import name_of
-from shardwright.formats.rows.batch import Span
+from shardwright.formats.tables.rows import Span
 
 HEAD_BYTES = 256 << 10
 LONGEST_ROW_BYTES = 1 << 20

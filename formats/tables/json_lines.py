@@ -12,8 +12,8 @@ import pyarrow as pa
 
 from shardwright.formats.errors import BadInput
 from shardwright.formats.inputs import name_of
-from shardwright.formats.rows.batch import Batch, Column, RowFile, Span
-from shardwright.formats.rows.text import TextFile
+from shardwright.formats.tables.rows import Batch, Column, RowFile, Span
+from shardwright.formats.tables.text import TextFile
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 from shardwright.formats import heartbeat, storage
 from shardwright.formats.errors import BadInput
 from shardwright.formats.inputs import name_of
-from shardwright.formats.rows.batch import Batch, RowFile, Span
+from shardwright.formats.tables.rows import Batch, RowFile, Span
 
 _SPAN_BYTES = 8 << 20
 _BATCH_ROWS = 50_000

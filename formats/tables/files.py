@@ -4,14 +4,12 @@ from collections.abc import Collection
 
 from shardwright.formats.errors import BadInput
 from shardwright.formats.inputs import input_bytes, name_of
-from shardwright.formats.rows.batch import Batch, RowFile, Span, find_column
-from shardwright.formats.rows.delimited import DelimitedFile
-from shardwright.formats.rows.json_lines import JsonLinesFile
-from shardwright.formats.rows.parquet import ParquetFile
-from shardwright.formats.rows.text import HEAD_BYTES, TextFile
 from shardwright.formats.tables import is_json
-
-__all__ = ["EXTENSIONS", "Batch", "RowFile", "Span", "find_column", "open_rows"]
+from shardwright.formats.tables.delimited import DelimitedFile
+from shardwright.formats.tables.json_lines import JsonLinesFile
+from shardwright.formats.tables.parquet import ParquetFile
+from shardwright.formats.tables.rows import RowFile
+from shardwright.formats.tables.text import HEAD_BYTES, TextFile
 
 EXTENSIONS = (".csv", ".tsv", ".jsonl", ".ndjson", ".parquet", ".pq")
 _PACKED_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"\x1f\x8b")
