@@ -6,7 +6,7 @@ from benchmarks.measure import OUTPUT, Bench, baseline
 from benchmarks.results import FLOOR, OURS, PLAIN
 from shardwright.formats import storage
 from shardwright.formats.images.codecs import encode_png
-from shardwright.schemas.magnification import FACTOR, FRAMES
+from shardwright.schemas.kinds.magnification import FACTOR, FRAMES
 from shardwright.transforms.kinds.magnification.discovery import draw_samples
 from shardwright.transforms.kinds.magnification.recipe import SynthesisRecipe
 from shardwright.transforms.kinds.magnification.settings import FrameSettings, SynthesisSettings

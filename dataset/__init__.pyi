@@ -2,11 +2,12 @@ from .check import Fault as Fault
 from .check import Report as Report
 from .check import check_paths as check_paths
 from .foreign import inspect_files as inspect_files
+from .kind import Kind as Kind
+from .loaders.tf_data import tf_dataset as tf_dataset
+from .loaders.tf_data import tf_spec as tf_spec
+from .loaders.training_view import TrainingView as TrainingView
+from .loaders.training_view import open_view as open_view
 from .manifest import Manifest as Manifest
 from .manifest import read_manifest as read_manifest
 from .reader import Dataset as Dataset
 from .reader import open_dataset as open_dataset
-from .tf_data import tf_dataset as tf_dataset
-from .tf_data import tf_spec as tf_spec
-from .training import TrainingView as TrainingView
-from .training import open_view as open_view

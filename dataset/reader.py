@@ -13,15 +13,15 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from shardwright.dataset.collating import for_torch
 from shardwright.dataset.index import ROW_GROUP
 from shardwright.dataset.index_rows import SortedColumn, each_row, read_rows
+from shardwright.dataset.loaders.collating import for_torch
 from shardwright.dataset.manifest import MANIFEST, Manifest, read_manifest
 from shardwright.formats import storage, tfrecord
 from shardwright.formats.deflate import inflate
 from shardwright.formats.errors import DataError, UsageError
+from shardwright.schemas.encoding.plain import decode_plain
 from shardwright.schemas.errors import SchemaError
-from shardwright.schemas.plain import decode_plain
 from shardwright.schemas.schema import Schema
 
 _PLACE = ("offset", "length", "skip")

@@ -12,8 +12,8 @@ from shardwright.dataset.manifest import read_manifest
 from shardwright.dataset.reader import Dataset
 from shardwright.dataset.summarising import summarise
 from shardwright.formats.errors import DataError, UsageError
+from shardwright.schemas.encoding.plain import plain_values
 from shardwright.schemas.kinds import Decoder
-from shardwright.schemas.plain import plain_values
 
 
 def show_records(

@@ -1,4 +1,4 @@
-"""The jobs: their options, the choice of runner and the command line."""
+"""The kinds and their jobs, the choice of runner and the command line."""
 
 import lazy_loader
 

@@ -1,5 +1,5 @@
-from .job import Job as Job
-from .job import Search as Search
+from .jobs import Job as Job
+from .jobs import Search as Search
 from .launch import BuildFailed as BuildFailed
 from .launch import build as build
 from .options import BuildOptions as BuildOptions

@@ -1,21 +1,9 @@
-"""`shardwright build clips`."""
+"""Declares the kind `clips`."""
 
-from shardwright.pipelines.job import Job, Prepared, Search
-from shardwright.pipelines.options import BuildOptions
-from shardwright.transforms.kinds.clips.inputs import ClipInputs
-from shardwright.transforms.kinds.clips.settings import ClipSettings
+from shardwright.dataset.kind import Kind
 
-
-class ClipOptions(BuildOptions, ClipInputs, ClipSettings):
-    read_by_workers = ("cache", "masks")
-
-
-def _prepare(search: Search, options: ClipOptions) -> Prepared:
-    from shardwright.transforms.kinds.clips.discovery import find_footage
-    from shardwright.transforms.kinds.clips.recipe import ClipRecipe
-
-    footage = find_footage(search.root, options, search.published_classes, search.skip)
-    return ClipRecipe(options.only(ClipSettings)), footage
-
-
-JOB = Job(ClipOptions, _prepare)
+KIND = Kind(
+    description="Video clips with labels and masks, from videos or folders of frames.",
+    job="shardwright.pipelines.jobs.clips:JOB",
+    demo="shardwright.pipelines.demo.clips:make_inputs",
+)

@@ -1,20 +1,9 @@
-"""`shardwright build egomotion`."""
+"""Declares the kind `egomotion`."""
 
-from shardwright.pipelines.job import Job, Prepared, Search
-from shardwright.pipelines.options import BuildOptions
-from shardwright.transforms.kinds.egomotion.settings import EgomotionSettings
+from shardwright.dataset.kind import Kind
 
-
-class EgomotionOptions(BuildOptions, EgomotionSettings):
-    pass
-
-
-def _prepare(search: Search, options: EgomotionOptions) -> Prepared:
-    from shardwright.transforms.kinds.egomotion.discovery import find_recordings
-    from shardwright.transforms.kinds.egomotion.recipe import EgomotionRecipe
-
-    recordings = find_recordings(search.root, options.conventions(), search.skip, only_describe=options.dry_run)
-    return EgomotionRecipe(options.only(EgomotionSettings)), recordings
-
-
-JOB = Job(EgomotionOptions, _prepare)
+KIND = Kind(
+    description="Four frames with the camera's motion between them, from recordings with pose logs.",
+    job="shardwright.pipelines.jobs.egomotion:JOB",
+    demo="shardwright.pipelines.demo.egomotion:make_inputs",
+)

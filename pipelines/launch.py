@@ -11,7 +11,6 @@ from shardwright.dataset.manifest import MANIFEST, REJECTS
 from shardwright.formats import storage
 from shardwright.formats.errors import ShardwrightError, StorageError, UsageError
 from shardwright.pipelines import runners
-from shardwright.pipelines.job import Job, Search, built_in
 from shardwright.pipelines.options import BuildOptions, read_job_file
 from shardwright.pipelines.runners.runner import Runner
 from shardwright.pipelines.upkeep import taken_over
@@ -25,6 +24,7 @@ from shardwright.transforms.engine.status import Progress, Started
 from shardwright.transforms.engine.summary import Summary, describe, stopped_by
 from shardwright.transforms.engine.units import Unit
 from shardwright.transforms.inputs.listing import existing_input
+from shardwright.transforms.job import Job, Search, job_of
 from shardwright.transforms.option_types import flag, parse_options
 from shardwright.transforms.recipe import Inventory
 
@@ -88,7 +88,7 @@ def build(
     Raises:
         ShardwrightError: For any expected failure; `BuildFailed` where there is a summary of the work.
     """
-    job = built_in(job) if isinstance(job, str) else job
+    job = job_of(job) if isinstance(job, str) else job
     settings = parse_options(job.options, (read_job_file(os.fspath(config)) if config else {}) | options)
     root, folder = storage.absolute(input), BuildFolder(storage.absolute(output))
     with _storage_errors(), ExitStack() as held:

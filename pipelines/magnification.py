@@ -1,45 +1,9 @@
-"""`shardwright build magnification`."""
+"""Declares the kind `magnification`."""
 
-from typing import Self
+from shardwright.dataset.kind import Kind
 
-from pydantic import Field, model_validator
-
-from shardwright.pipelines.job import Job, Prepared, Search
-from shardwright.pipelines.options import BuildOptions
-from shardwright.transforms.kinds.magnification.settings import FrameSettings, SynthesisSettings
-from shardwright.transforms.option_types import flag, shown_as
-from shardwright.transforms.options import Compression, Location, compressed_by_default
-
-
-class MagnificationOptions(BuildOptions, SynthesisSettings, FrameSettings):
-    read_by_workers = ("cache", "objects")
-
-    synthesize: int | None = Field(None, ge=1, description="Make this many samples from the photos in INPUT.")
-    objects: Location | None = Field(
-        None,
-        description="Images with alpha, or with masks beside them. [default: random shapes cut from the photos]",
-        json_schema_extra=shown_as("DIR"),
-    )
-    compression: Compression = compressed_by_default("zlib")
-
-    @model_validator(mode="after")
-    def _only_for_synthesis(self) -> Self:
-        idle = sorted(self.model_fields_set & {"objects", *SynthesisSettings.model_fields})
-        if idle and not self.synthesize:
-            raise ValueError(f"{flag(idle[0])} applies only with --synthesize N.")
-        return self
-
-
-def _prepare(search: Search, options: MagnificationOptions) -> Prepared:
-    from shardwright.transforms.kinds.magnification.discovery import draw_samples, find_samples
-    from shardwright.transforms.kinds.magnification.recipe import PackingRecipe, SynthesisRecipe
-
-    frames, settings = options.only(FrameSettings), options.only(SynthesisSettings)
-    if not options.synthesize:
-        shape, prepared = find_samples(search.root, search.skip, frames)
-        return PackingRecipe(frames, shape), prepared
-    samples = draw_samples(search.root, options.objects, search.skip, options.synthesize, settings, options)
-    return SynthesisRecipe(frames, settings), samples
-
-
-JOB = Job(MagnificationOptions, _prepare)
+KIND = Kind(
+    description="Motion-magnification samples, from prepared frames or made from photos.",
+    job="shardwright.pipelines.jobs.magnification:JOB",
+    demo="shardwright.pipelines.demo.magnification:make_inputs",
+)

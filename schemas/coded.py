@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 
 from shardwright.formats.deflate import Chunk, zeros
 from shardwright.formats.tfrecord import Part, Streamed
+from shardwright.schemas.encoding.serializing import byte_view
 from shardwright.schemas.errors import Mismatch
-from shardwright.schemas.serializing import byte_view
 
 _BLOCK = 4096  # Values. A shorter run of zeros is not worth a segment of its own.
 _SLICE = 8 * _BLOCK  # Small enough to stay in the processor's cache until it is compressed.

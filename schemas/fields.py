@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 from numpy.typing import DTypeLike
 
+from shardwright.schemas.encoding.features import Feature, ListType
 from shardwright.schemas.errors import Mismatch, describe
-from shardwright.schemas.features import Feature, ListType
 from shardwright.schemas.shapes import Shape, declare_shape, declare_size, require_shape, resolve
 
 

@@ -9,8 +9,8 @@ from numpy.typing import DTypeLike, NDArray
 
 from shardwright.formats.images import codecs as image_codecs
 from shardwright.formats.images.codecs import ImageHeader
+from shardwright.schemas.encoding.features import Feature
 from shardwright.schemas.errors import Mismatch, describe
-from shardwright.schemas.features import Feature
 from shardwright.schemas.fields import Field
 from shardwright.schemas.numeric import Domain, declare_bound, declare_dtype
 from shardwright.schemas.shapes import Shape, declare_size, fits, resolve, spell

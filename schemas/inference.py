@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from shardwright.formats.images import codecs as image_codecs
 from shardwright.schemas.contents import image_header, readable_text
-from shardwright.schemas.features import Feature, Features
+from shardwright.schemas.encoding.features import Feature, Features
 from shardwright.schemas.fields import Bytes, Field, Sequence, Text
 from shardwright.schemas.images import Jpeg, Png
 from shardwright.schemas.numeric import Float, Int

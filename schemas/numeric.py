@@ -10,10 +10,10 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from shardwright.schemas.coded import Coded
+from shardwright.schemas.encoding.features import Feature
+from shardwright.schemas.encoding.serializing import byte_view
 from shardwright.schemas.errors import Mismatch, describe
-from shardwright.schemas.features import Feature
 from shardwright.schemas.fields import Field
-from shardwright.schemas.serializing import byte_view
 from shardwright.schemas.shapes import Shape, declare_shape, require_shape, resolve
 
 _INTEGERS = ("bool", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64")

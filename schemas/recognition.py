@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from shardwright.formats.images.codecs import jpeg_header
-from shardwright.schemas import egomotion, magnification
-from shardwright.schemas.clips import clip_schema
-from shardwright.schemas.features import Features
+from shardwright.schemas.encoding.features import Features
 from shardwright.schemas.fields import Field, Sequence
+from shardwright.schemas.kinds import egomotion, magnification
+from shardwright.schemas.kinds.clips import clip_schema
+from shardwright.schemas.kinds.scenes import scene_schema
 from shardwright.schemas.numeric import Float, Raw
-from shardwright.schemas.scenes import scene_schema
 
 SCENE_ARRAYS = (
     *("images", "depths", "bboxes", "num_obj", "voxel", "voxel_obj"),

@@ -8,11 +8,11 @@ from typing import Any
 from shardwright.formats.errors import UsageError
 from shardwright.formats.tfrecord import Part
 from shardwright.schemas.declarations import field_from_json, field_to_json
+from shardwright.schemas.encoding.features import Features
+from shardwright.schemas.encoding.parsing import parse
+from shardwright.schemas.encoding.serializing import Chunk, serialize, serialize_lazily
 from shardwright.schemas.errors import Mismatch, SchemaError, describe
-from shardwright.schemas.features import Features
 from shardwright.schemas.fields import Field, Sequence
-from shardwright.schemas.parsing import parse
-from shardwright.schemas.serializing import Chunk, serialize, serialize_lazily
 
 
 class Schema:

@@ -8,14 +8,16 @@ import click
 import pytest
 from apache_beam.options.pipeline_options import PipelineOptions
 
+from shardwright.dataset.kind import kind_names
 from shardwright.pipelines.cli import cli
-from shardwright.pipelines.job import KINDS, built_in
 from shardwright.transforms import Summary
+from shardwright.transforms.job import job_of
 from shardwright.transforms.option_types import parse_options
 from tests.support.manual import PAGES, PROJECT, commands, is_local
 
 every_page = pytest.mark.parametrize("page", PAGES.values(), ids=PAGES)
 
+KINDS = kind_names()
 KIND_OF_PAGE = {f"docs/{kind}.md": kind for kind in KINDS} | {
     "docs/labels.md": "clips",
     "docs/scenes-rgbd.md": "scenes",
@@ -112,7 +114,7 @@ def test_every_flag_of_a_build_is_described(kind):
 
 @pytest.mark.parametrize("kind", ["clips", "egomotion", "scenes", "magnification"])
 def test_giving_a_stated_default_changes_nothing(kind):
-    model = built_in(kind).options
+    model = job_of(kind).options
     stated = {
         found[1].replace("-", "_"): row["Default"].strip("`")
         for row in PAGES[f"docs/{kind}.md"].table_rows()
@@ -139,7 +141,7 @@ def test_a_command_for_a_cloud_or_a_cluster_parses(arguments, beam_flags):
     names = arguments[: 2 if arguments[0] == "build" else 1]
     given = command_of(*names).make_context("shardwright", arguments[len(names) : end]).params
     if names[0] == "build":
-        model = built_in(names[1]).options
+        model = job_of(names[1]).options
         parse_options(model, {name: given[name] for name in model.model_fields if given.get(name) not in (None, ())})
     assert set(re.findall(FLAG, " ".join(arguments[end:]))) <= beam_flags
     PipelineOptions(arguments[end + 1 :]).get_all_options()

@@ -41,7 +41,7 @@ def test_no_job_imports_another(job):
 
 def test_only_the_tf_data_loader_imports_tensorflow():
     importers = {path.parent for layer in LAYERS for path, name in imports_of(layer) if name.startswith("tensorflow")}
-    assert importers == {PROJECT / "dataset" / "tf_data"}
+    assert importers == {PROJECT / "dataset" / "loaders" / "tf_data"}
 
 
 @pytest.mark.parametrize(

@@ -15,9 +15,9 @@ from shardwright.dataset.manifest import FileInfo, ShardInfo
 from shardwright.formats import storage, tfrecord
 from shardwright.formats.deflate import Compression, inflate
 from shardwright.formats.errors import DataError
+from shardwright.schemas.encoding.parsing import parse
 from shardwright.schemas.errors import SchemaError
 from shardwright.schemas.kinds import KINDS
-from shardwright.schemas.parsing import parse
 
 _READ_BYTES = 1 << 20
 

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shardwright.dataset.check.report import LISTED_PER_FILE, Fault, Report
-from shardwright.schemas.features import Feature, Features
+from shardwright.schemas.encoding.features import Feature, Features
 
 ROWS_IN_MEMORY = 250_000
 DISTINCTIVE_BYTES = 256

@@ -9,14 +9,14 @@ import numpy as np
 
 from shardwright.dataset.foreign.sampling import Foreign
 from shardwright.schemas.contents import image_header
+from shardwright.schemas.encoding.features import Feature, Features
 from shardwright.schemas.errors import SchemaError
-from shardwright.schemas.features import Feature, Features
 from shardwright.schemas.fields import Sequence, per_step
 from shardwright.schemas.images import Jpeg, Png
 from shardwright.schemas.kinds import KINDS, Decoder
+from shardwright.schemas.kinds.scenes import scene_schema
 from shardwright.schemas.numeric import Raw
 from shardwright.schemas.recognition import SCENE_ARRAYS
-from shardwright.schemas.scenes import scene_schema
 from shardwright.schemas.schema import Schema
 
 _LABEL = re.compile(r"(^|[/_.])labels?$", re.IGNORECASE)

@@ -8,9 +8,9 @@ from typing import BinaryIO
 from shardwright.formats import storage, tfrecord
 from shardwright.formats.deflate import Compression
 from shardwright.formats.errors import DataError
+from shardwright.schemas.encoding.features import Features
+from shardwright.schemas.encoding.parsing import parse
 from shardwright.schemas.errors import SchemaError
-from shardwright.schemas.features import Features
-from shardwright.schemas.parsing import parse
 
 
 class DamagedFile(DataError):

@@ -13,12 +13,12 @@ from shardwright.dataset.foreign.records import DamagedFile, Found, read_file
 from shardwright.dataset.foreign.split_names import files_of, guess_splits
 from shardwright.formats import storage
 from shardwright.formats.errors import DataError
+from shardwright.schemas.encoding.features import Features
+from shardwright.schemas.encoding.parsing import parse
+from shardwright.schemas.encoding.plain import plain_values
 from shardwright.schemas.errors import Mismatch, SchemaError
-from shardwright.schemas.features import Features
 from shardwright.schemas.fields import Field
 from shardwright.schemas.inference import Survey
-from shardwright.schemas.parsing import parse
-from shardwright.schemas.plain import plain_values
 from shardwright.schemas.recognition import Sizes, recognise, sizes_of
 from shardwright.schemas.schema import Schema
 

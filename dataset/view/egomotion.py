@@ -15,7 +15,7 @@ from shardwright.dataset.view.cards import Card
 from shardwright.dataset.view.figures import COLOURS, Figure
 from shardwright.dataset.view.pictures import picture
 from shardwright.dataset.view.subject import Pick
-from shardwright.schemas.egomotion import FRAMES, ORIENTATIONS, POSITIONS
+from shardwright.schemas.kinds.egomotion import FRAMES, ORIENTATIONS, POSITIONS
 
 NEEDS = (*FRAMES, *POSITIONS, *ORIENTATIONS, "speed")
 _SIDE = 416

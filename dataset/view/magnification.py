@@ -8,7 +8,7 @@ import numpy as np
 from shardwright.dataset.view.cards import Card, Pane, Player
 from shardwright.dataset.view.pictures import as_text, picture
 from shardwright.dataset.view.subject import Pick
-from shardwright.schemas.magnification import FACTOR
+from shardwright.schemas.kinds.magnification import FACTOR
 
 _FRAMES = ("frameA", "frameB", "amplified")
 NEEDS = (*_FRAMES, FACTOR)

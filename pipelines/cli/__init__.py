@@ -16,7 +16,6 @@ from shardwright.pipelines.cli.check import check
 from shardwright.pipelines.cli.show import show
 from shardwright.pipelines.cli.terminal import say
 from shardwright.pipelines.cli.view import view
-from shardwright.pipelines.job import KINDS
 
 
 class _Stopped(BaseException):
@@ -28,7 +27,9 @@ class _Stopped(BaseException):
 
 class _Kinds(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(KINDS)
+        from shardwright.dataset.kind import kind_names
+
+        return kind_names()
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         with importing():
@@ -37,8 +38,16 @@ class _Kinds(click.Group):
             return command_for(cmd_name)
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        from shardwright.dataset.kind import BrokenKind, find_kind
+
+        rows = []
+        for name in self.list_commands(ctx):
+            try:
+                rows.append((name, find_kind(name).description))
+            except BrokenKind as error:
+                rows.append((name, str(error)))
         with formatter.section("Kinds"):
-            formatter.write_dl(list(KINDS.items()))
+            formatter.write_dl(rows)
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120})

@@ -4,16 +4,17 @@ from typing import Any
 
 import click
 
+from shardwright.dataset.kind import find_kind
 from shardwright.formats.tuning import importing
 from shardwright.pipelines.cli.flags import flags_for
 from shardwright.pipelines.cli.terminal import say, set_up_logging
-from shardwright.pipelines.job import KINDS, built_in
 from shardwright.pipelines.options import BuildOptions
+from shardwright.transforms.job import job_of
 
 
 class _Build(click.Command):
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        own = built_in(str(self.name)).options.model_fields.keys() - BuildOptions.model_fields.keys()
+        own = job_of(str(self.name)).options.model_fields.keys() - BuildOptions.model_fields.keys()
         for title, is_own in ((f"Options of {self.name}", True), ("Options of every build", False)):
             records = (each.get_help_record(ctx) for each in self.get_params(ctx) if (each.name in own) == is_own)
             with formatter.section(title):
@@ -36,9 +37,9 @@ def command_for(kind: str) -> click.Command:
     parameters = [
         click.Argument(["input"]),
         click.Argument(["output"]),
-        *flags_for(built_in(kind).options),
+        *flags_for(job_of(kind).options),
         click.Option(["--config"], metavar="FILE", help="A YAML job file of these options. Flags override it."),
         click.Option(["--json"], is_flag=True, help="Print only a summary object on standard output."),
         click.Option(["--verbose"], is_flag=True, help="Show Beam's log and the codecs' warnings."),
     ]
-    return _Build(kind, params=parameters, callback=run, help=KINDS[kind])
+    return _Build(kind, params=parameters, callback=run, help=find_kind(kind).description)

@@ -32,10 +32,12 @@ def build_wheel(folder: Path) -> Path:
         *("Metadata-Version: 2.1", "Name: shardwright", f"Version: {version}"),
         *(f"Requires-Dist: {pin}" for pin in worker_requirements()),
     ]
+    entry_points = metadata.distribution("shardwright").read_text("entry_points.txt")
     with WheelFile(path, "w") as wheel:
         for name, file in source_files((*WORKER_FOLDERS, "pipelines")):
             wheel.writestr(name, file.read_bytes())
         wheel.writestr(f"{wheel.dist_info_path}/METADATA", "\n".join(described) + "\n")
+        wheel.writestr(f"{wheel.dist_info_path}/entry_points.txt", entry_points)
         wheel.writestr(
             f"{wheel.dist_info_path}/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
         )

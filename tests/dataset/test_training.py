@@ -9,10 +9,10 @@ import numpy as np
 import pytest
 
 from shardwright.dataset import open_dataset, open_view, tf_dataset
-from shardwright.dataset.training.egomotion import Jitter
+from shardwright.dataset.kinds.egomotion import Jitter
 from shardwright.formats.errors import UsageError
 from shardwright.schemas import clip_schema, egomotion_schema, magnification_schema, scene_schema
-from shardwright.schemas.egomotion import FRAMES, ORIENTATIONS, POSITIONS
+from shardwright.schemas.kinds.egomotion import FRAMES, ORIENTATIONS, POSITIONS
 from tests.dataset.given import demo_drives, pixels, write_given
 from tests.support.lines import manifest_of
 from tests.transforms.kinds.scenes.plain_scene import anchor_maps

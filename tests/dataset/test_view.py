@@ -14,7 +14,7 @@ from shardwright.dataset.view.statistics import FieldStatistics
 from shardwright.dataset.view.subject import Pick, spread
 from shardwright.formats import DataError, UsageError, tfrecord
 from shardwright.schemas.anchors import Anchors
-from shardwright.schemas.plain import encode_plain
+from shardwright.schemas.encoding.plain import encode_plain
 from tests.support.pages import NAMES, Page, build_demo, photo, run, write, write_named
 
 

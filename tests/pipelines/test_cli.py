@@ -8,7 +8,7 @@ import pytest
 
 from shardwright.formats import UsageError
 from shardwright.pipelines.cli.report import progress_line
-from shardwright.pipelines.clips import ClipOptions
+from shardwright.pipelines.jobs.clips import ClipOptions
 from shardwright.transforms import Progress
 from shardwright.transforms.option_types import parse_options
 from tests.support.lines import manifest_of, rejects_of

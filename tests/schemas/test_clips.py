@@ -4,8 +4,8 @@ import pytest
 from shardwright.dataset import tf_spec
 from shardwright.formats.errors import UsageError
 from shardwright.schemas import SchemaError, clip_schema
+from shardwright.schemas.encoding.parsing import parse
 from shardwright.schemas.kinds import decoder_of
-from shardwright.schemas.parsing import parse
 
 
 def foreign_clip(tf, channels=3, mask=1, masks=2, **changes):

@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from shardwright.schemas import Bytes, Float, Int, Schema, SchemaError, Sequence, Text
-from shardwright.schemas.columns import BINARY, entries_of, entry_of, records_of
+from shardwright.schemas.encoding.columns import BINARY, entries_of, entry_of, records_of
 
 INTEGERS = st.integers(-(2**63), 2**63 - 1) | st.integers(-3, 300)
 TEXTS = st.text(max_size=5) | st.integers(100, 17000).map(lambda size: "x" * size)

@@ -12,7 +12,7 @@ import yaml
 from google.cloud.dataflow_v1beta3 import TemplateMetadata
 
 from deploy.dataflow.launcher import build_command
-from shardwright.pipelines.job import KINDS
+from shardwright.dataset.kind import kind_names
 from tests.services.processes import TOOLS
 
 ROOT = Path(__file__).parents[2]
@@ -70,7 +70,7 @@ def test_the_kubernetes_manifest_fits_the_schema():
 def test_the_templates_parameters_are_googles_format_and_the_launchers():
     parameters = TemplateMetadata.from_json((DEPLOY / "dataflow" / "metadata.json").read_text()).parameters
     patterns = {parameter.name: parameter.regexes for parameter in parameters}
-    for kind in KINDS:
+    for kind in kind_names():
         values = {"kind": kind, "input": "gs://a/i", "output": "gs://a/o", "config": "gs://a/c", "options": "--seed 1"}
         assert values.keys() == patterns.keys()
         assert all(re.fullmatch(pattern, values[name]) for name in values for pattern in patterns[name])

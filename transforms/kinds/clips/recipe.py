@@ -8,7 +8,7 @@ from typing import Any
 from shardwright.formats.errors import BadInput
 from shardwright.formats.video.reel import SPAN_S, Picture
 from shardwright.schemas import Schema
-from shardwright.schemas.clips import clip_schema
+from shardwright.schemas.kinds.clips import clip_schema
 from shardwright.transforms.inputs.gathering import Gathering, Group
 from shardwright.transforms.kinds.clips import spans
 from shardwright.transforms.kinds.clips.masks import Masks

@@ -12,7 +12,7 @@ from shardwright.formats.poses.recording import Clock, Recording
 from shardwright.formats.video.reel import SPAN_S, Picture, Reel
 from shardwright.formats.video.timeline import Timeline
 from shardwright.schemas import Schema
-from shardwright.schemas.egomotion import FRAMES, egomotion_schema
+from shardwright.schemas.kinds.egomotion import FRAMES, egomotion_schema
 from shardwright.transforms.inputs.gathering import Gathering
 from shardwright.transforms.kinds.egomotion import spans
 from shardwright.transforms.kinds.egomotion.layouts import Found, read_recording

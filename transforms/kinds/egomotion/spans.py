@@ -15,7 +15,7 @@ from shardwright.formats.poses.pairing import Posed
 from shardwright.formats.poses.recording import Frames, Recording
 from shardwright.formats.poses.trajectory import Trajectory
 from shardwright.formats.video.timeline import Timeline
-from shardwright.schemas.egomotion import FRAMES
+from shardwright.schemas.kinds.egomotion import FRAMES
 from shardwright.transforms.inputs.gathering import Group
 from shardwright.transforms.kinds.egomotion.settings import EgomotionSettings
 from shardwright.transforms.kinds.egomotion.targets import odd_direction, window_targets

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from shardwright.formats.poses.pairing import Posed
 from shardwright.formats.poses.trajectory import Floats, Trajectory
-from shardwright.schemas.egomotion import ORIENTATIONS, POSITIONS
+from shardwright.schemas.kinds.egomotion import ORIENTATIONS, POSITIONS
 
 _VEHICLE_SPEED = 1.5  # Metres a second. Hand-held cameras and indoor drones are slower, and go any way.
 _VEHICLE_STRAIGHTNESS = 0.95

@@ -8,7 +8,7 @@ from itertools import islice
 from shardwright.formats import storage
 from shardwright.formats.errors import BadInput
 from shardwright.formats.images.framing import Size
-from shardwright.schemas.magnification import frame_names
+from shardwright.schemas.kinds.magnification import frame_names
 from shardwright.transforms.inputs.drawn import random_for
 from shardwright.transforms.inputs.listing import folders_in
 from shardwright.transforms.inputs.pools import divide_pool

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from shardwright.formats.documents import parse_json
 from shardwright.formats.errors import BadInput, DataError
 from shardwright.formats.inputs import input_text, name_of
-from shardwright.schemas.magnification import FACTOR
+from shardwright.schemas.kinds.magnification import FACTOR
 from shardwright.transforms.kinds.magnification.spec import Prepared
 
 _LARGEST_META_BYTES = 1 << 20

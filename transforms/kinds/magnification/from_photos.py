@@ -11,7 +11,7 @@ from numpy.random import Generator as Random
 from numpy.typing import NDArray
 
 from shardwright.formats.images.framing import Size, size_of
-from shardwright.schemas.magnification import FACTOR
+from shardwright.schemas.kinds.magnification import FACTOR
 from shardwright.transforms.inputs.drawn import random_for
 from shardwright.transforms.kinds.magnification import cutouts
 from shardwright.transforms.kinds.magnification.cutouts import Photo

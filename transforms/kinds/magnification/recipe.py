@@ -5,7 +5,7 @@ from typing import Any
 
 from shardwright.formats.images.framing import Size
 from shardwright.schemas import Schema
-from shardwright.schemas.magnification import FACTOR, magnification_schema
+from shardwright.schemas.kinds.magnification import FACTOR, magnification_schema
 from shardwright.transforms.kinds.magnification.factors import factor_of
 from shardwright.transforms.kinds.magnification.settings import FrameSettings, SynthesisSettings
 from shardwright.transforms.kinds.magnification.spec import Prepared, SampleShape, Synthetic

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from shardwright.formats import storage
 from shardwright.formats.media import is_image
 from shardwright.formats.names import as_text, natural_key
-from shardwright.schemas.magnification import FRAMES
+from shardwright.schemas.kinds.magnification import FRAMES
 from shardwright.transforms.inputs.listing import split_of, stamp_of
 from shardwright.transforms.kinds.magnification.factors import read_factor_list
 from shardwright.transforms.kinds.magnification.spec import Prepared

@@ -16,7 +16,7 @@ from shardwright.formats.errors import BadInput
 from shardwright.formats.inputs import rejecting_unavailable
 from shardwright.formats.tables.rows import Batch, Column, RowFile, Span, cells_of, find_column
 from shardwright.schemas import Jpeg, Png, Schema, SchemaError, fields
-from shardwright.schemas.columns import BINARY, entries_of, entry_of, records_of
+from shardwright.schemas.encoding.columns import BINARY, entries_of, entry_of, records_of
 from shardwright.schemas.errors import Mismatch
 from shardwright.transforms.kinds.table.bindings import Binding
 from shardwright.transforms.kinds.table.cells import as_text, json_list, typed_column, value_of

@@ -7,8 +7,8 @@ import pytest
 
 from shardwright.dataset import open_dataset
 from shardwright.pipelines import build
-from shardwright.pipelines.job import Job
 from shardwright.pipelines.options import BuildOptions
+from shardwright.transforms.job import Job
 from shardwright.transforms.kinds.clips.recipe import ClipRecipe
 from shardwright.transforms.kinds.clips.settings import ClipSettings
 from shardwright.transforms.kinds.clips.spec import Segment

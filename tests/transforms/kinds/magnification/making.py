@@ -4,7 +4,7 @@ import numpy as np
 from PIL import Image
 
 from shardwright.formats.errors import BadInput
-from shardwright.pipelines.magnification import MagnificationOptions
+from shardwright.pipelines.jobs.magnification import MagnificationOptions
 from shardwright.transforms.kinds.magnification.discovery import draw_samples, find_samples
 from shardwright.transforms.kinds.magnification.recipe import PackingRecipe, SynthesisRecipe
 from shardwright.transforms.kinds.magnification.settings import FrameSettings, SynthesisSettings

@@ -5,7 +5,7 @@ import pytest
 from PIL import Image
 
 from shardwright.formats.errors import UsageError
-from shardwright.pipelines.magnification import MagnificationOptions
+from shardwright.pipelines.jobs.magnification import MagnificationOptions
 from shardwright.transforms.kinds.magnification.layers import REACH, shifted
 from tests.transforms.kinds.magnification.making import FRAMES, noise, plan, run, save, synthesise
 

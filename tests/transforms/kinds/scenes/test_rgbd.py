@@ -7,7 +7,7 @@ from scipy.ndimage import binary_dilation
 from scipy.spatial.transform import Rotation
 
 from shardwright.formats.errors import BadInput, UsageError
-from shardwright.pipelines.scenes import SceneOptions
+from shardwright.pipelines.jobs.scenes import SceneOptions
 from shardwright.transforms.kinds.scenes.discovery import find_scenes
 from shardwright.transforms.kinds.scenes.recipe import SceneRecipe
 from shardwright.transforms.kinds.scenes.settings import SceneSettings

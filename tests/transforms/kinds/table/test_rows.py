@@ -16,8 +16,8 @@ from PIL import Image
 from shardwright.formats.errors import BadInput, DataError, UsageError
 from shardwright.formats.tables.files import open_rows
 from shardwright.pipelines.demo.files import encode_mp4
-from shardwright.pipelines.job import Search
-from shardwright.pipelines.table import JOB
+from shardwright.pipelines.jobs.table import JOB
+from shardwright.transforms.job import Search
 from shardwright.transforms.kinds.table.paths import locate
 from shardwright.transforms.recipe import Reject, Rows
 

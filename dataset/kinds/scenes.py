@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from shardwright.dataset.loaders.steps import Output, Steps, shapes_of
 from shardwright.dataset.manifest import Manifest
-from shardwright.dataset.training.steps import Output, Steps, shapes_of
 from shardwright.schemas.anchors import Anchors
 
 _DTYPES = {

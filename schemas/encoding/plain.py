@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from shardwright.schemas.encoding.features import Feature, Features
+from shardwright.schemas.encoding.parsing import parse
+from shardwright.schemas.encoding.serializing import Chunk, serialize
 from shardwright.schemas.errors import Mismatch, SchemaError, describe
-from shardwright.schemas.features import Feature, Features
 from shardwright.schemas.fields import Bytes, Field, Text
 from shardwright.schemas.numeric import Float, Int
-from shardwright.schemas.parsing import parse
-from shardwright.schemas.serializing import Chunk, serialize
 
 _INTS, _FLOATS, _TEXTS, _BYTES = Int((None,)), Float((None,), finite=False), Text((None,)), Bytes((None,))
 _BY_TYPE = (

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from pydantic import NonNegativeFloat
 
+from shardwright.dataset.loaders.steps import Output, Steps, shapes_of, signed
 from shardwright.dataset.manifest import Manifest
-from shardwright.dataset.training.steps import Output, Steps, shapes_of, signed
-from shardwright.schemas.magnification import FACTOR, FRAMES
+from shardwright.schemas.kinds.magnification import FACTOR, FRAMES
 
 
 class MagnificationSteps(Steps):

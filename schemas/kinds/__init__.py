@@ -4,11 +4,11 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from shardwright.formats.errors import UsageError
-from shardwright.schemas.clips import decode_clip
-from shardwright.schemas.egomotion import decode_window
-from shardwright.schemas.features import Features
-from shardwright.schemas.magnification import decode_sample
-from shardwright.schemas.scenes import decode_scene
+from shardwright.schemas.encoding.features import Features
+from shardwright.schemas.kinds.clips import decode_clip
+from shardwright.schemas.kinds.egomotion import decode_window
+from shardwright.schemas.kinds.magnification import decode_sample
+from shardwright.schemas.kinds.scenes import decode_scene
 from shardwright.schemas.schema import Schema
 
 Decoder = Callable[[Features], dict[str, Any]]

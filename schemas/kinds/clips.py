@@ -3,7 +3,7 @@
 import functools
 from typing import Any
 
-from shardwright.schemas.features import Features
+from shardwright.schemas.encoding.features import Features
 from shardwright.schemas.fields import Sequence, Text
 from shardwright.schemas.images import Jpeg, Png
 from shardwright.schemas.numeric import Int

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
+from shardwright.dataset.loaders.training_view import TrainingView
 from shardwright.dataset.reader import Dataset
-from shardwright.dataset.training import TrainingView
 from shardwright.formats import storage
 from shardwright.formats.errors import UsageError
 

@@ -12,11 +12,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from shardwright.schemas.features import Features
+from shardwright.schemas.encoding.features import Features
+from shardwright.schemas.encoding.serializing import serialize, varint
 from shardwright.schemas.fields import Bytes, Field, Sequence, Text
 from shardwright.schemas.numeric import Domain, Float, Int
 from shardwright.schemas.schema import Schema
-from shardwright.schemas.serializing import serialize, varint
 
 BINARY = pa.large_binary()
 _FIELD_1, _FIELD_2, _FIELD_3 = b"\x0a", b"\x12", b"\x1a"

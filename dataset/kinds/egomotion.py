@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field, model_validator
 
+from shardwright.dataset.loaders.steps import Output, Steps, shapes_of
 from shardwright.dataset.manifest import Manifest
-from shardwright.dataset.training.steps import Output, Steps, shapes_of
-from shardwright.schemas.egomotion import FRAMES, ORIENTATIONS, POSITIONS
+from shardwright.schemas.kinds.egomotion import FRAMES, ORIENTATIONS, POSITIONS
 
 _Chance = Annotated[float, Field(ge=0, le=1)]
 _Floats = NDArray[np.float32]

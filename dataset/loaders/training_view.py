@@ -7,14 +7,14 @@ from typing import Any, SupportsIndex
 import numpy as np
 from pydantic import ValidationError
 
-from shardwright.dataset.collating import for_torch
+from shardwright.dataset.kinds.clips import ClipSteps
+from shardwright.dataset.kinds.egomotion import EgomotionSteps
+from shardwright.dataset.kinds.magnification import MagnificationSteps
+from shardwright.dataset.kinds.scenes import SceneSteps
+from shardwright.dataset.loaders.collating import for_torch
+from shardwright.dataset.loaders.steps import Steps
 from shardwright.dataset.manifest import read_manifest
 from shardwright.dataset.reader import Dataset
-from shardwright.dataset.training.clips import ClipSteps
-from shardwright.dataset.training.egomotion import EgomotionSteps
-from shardwright.dataset.training.magnification import MagnificationSteps
-from shardwright.dataset.training.scenes import SceneSteps
-from shardwright.dataset.training.steps import Steps
 from shardwright.formats.errors import UsageError
 
 _STEPS: Mapping[str, type[Steps]] = {

@@ -6,10 +6,10 @@ from typing import Any
 
 import tensorflow as tf
 
-from shardwright.dataset.tf_data.decoding import decode_batch, decode_record, decodes_in_batches, plain_schema
-from shardwright.dataset.tf_data.plan import Plan
-from shardwright.dataset.tf_data.reading import as_written, serialized
-from shardwright.dataset.training import TrainingView
+from shardwright.dataset.loaders.tf_data.decoding import decode_batch, decode_record, decodes_in_batches, plain_schema
+from shardwright.dataset.loaders.tf_data.plan import Plan
+from shardwright.dataset.loaders.tf_data.reading import as_written, serialized
+from shardwright.dataset.loaders.training_view import TrainingView
 from shardwright.schemas.schema import Schema
 
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from shardwright.schemas.features import Features
+from shardwright.schemas.encoding.features import Features
 from shardwright.schemas.fields import Field, Text
 from shardwright.schemas.images import Jpeg
 from shardwright.schemas.numeric import Float, Int

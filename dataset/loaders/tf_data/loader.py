@@ -2,9 +2,9 @@
 
 from typing import Any
 
+from shardwright.dataset.loaders.tf_data.plan import Plan, host_share
+from shardwright.dataset.loaders.training_view import TrainingView
 from shardwright.dataset.reader import Dataset
-from shardwright.dataset.tf_data.plan import Plan, host_share
-from shardwright.dataset.training import TrainingView
 from shardwright.formats.errors import UsageError
 from shardwright.formats.extras import needs_extra
 from shardwright.schemas.schema import Schema
@@ -74,7 +74,7 @@ def tf_dataset(
         pad=pad,
     )
     with needs_extra("tensorflow", "The tf.data loader"):
-        from shardwright.dataset.tf_data.epoch import epoch
+        from shardwright.dataset.loaders.tf_data.epoch import epoch
     return epoch(plan)
 
 
@@ -88,5 +88,5 @@ def tf_spec(schema: Schema) -> dict[str, Any]:
     {'features': {'position': FixedLenFeature(shape=(3,), dtype=tf.float32, default_value=None)}}
     """
     with needs_extra("tensorflow", "A parsing spec"):
-        from shardwright.dataset.tf_data.decoding import parsing_spec
+        from shardwright.dataset.loaders.tf_data.decoding import parsing_spec
     return parsing_spec(schema)

@@ -2,8 +2,8 @@
 
 from typing import Any
 
+from shardwright.schemas.encoding.features import Features
 from shardwright.schemas.errors import SchemaError
-from shardwright.schemas.features import Features
 from shardwright.schemas.fields import Field, Text
 from shardwright.schemas.numeric import Float, Raw
 from shardwright.schemas.schema import Schema

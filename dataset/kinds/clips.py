@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from pydantic import PositiveInt
 
+from shardwright.dataset.loaders.steps import Output, Steps, shapes_of, signed
 from shardwright.dataset.manifest import Manifest
-from shardwright.dataset.training.steps import Output, Steps, shapes_of, signed
 from shardwright.formats.errors import UsageError
 
 _USUAL_FRAMES = 16

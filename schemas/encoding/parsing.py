@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from shardwright.schemas.encoding.features import Feature, Features
 from shardwright.schemas.errors import SchemaError
-from shardwright.schemas.features import Feature, Features
 
 _EXPECTED = "an Example or SequenceExample"
 

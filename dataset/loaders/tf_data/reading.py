@@ -8,8 +8,8 @@ from typing import Any
 import tensorflow as tf
 
 from shardwright.dataset.index_rows import read_rows
+from shardwright.dataset.loaders.tf_data.plan import Plan
 from shardwright.dataset.reader import Dataset
-from shardwright.dataset.tf_data.plan import Plan
 from shardwright.formats import storage, tfrecord
 from shardwright.formats.deflate import Compression
 

@@ -11,8 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shardwright.formats.tfrecord import Part, expand
+from shardwright.schemas.encoding.features import Feature, Features
 from shardwright.schemas.errors import SchemaError
-from shardwright.schemas.features import Feature, Features
 
 Chunk = bytes | memoryview
 

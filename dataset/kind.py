@@ -1,0 +1,89 @@
+"""Declares a kind of record, and finds the installed kinds through their entry points.
+
+Every layer asks here for the part of a kind that it needs, so none of them lists the kinds or imports them by name.
+"""
+
+import pkgutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cache
+from importlib import metadata
+from typing import Any, Literal
+
+from shardwright.formats.errors import ShardwrightError, UsageError
+
+ENTRY_POINT_GROUP = "shardwright.kinds"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Kind:
+    """A kind of record. The entry point that leads to it gives it its name.
+
+    Each part is the object itself, or `"module:name"` for one that is imported only when it is used.
+
+    Attributes:
+        description: One sentence for `shardwright build --help`.
+        job: The `Job`: the options, with the default compression, and the discovery and the recipe with its schema.
+        layout: A `RecordLayout`, which recognises and checks such records in files that have no manifest.
+        training: A subclass of `Steps`, which `open_view` applies to each record.
+        picture: A `Picture`, which draws a record for `shardwright view`.
+        demo: A function that writes sample inputs into a folder, and returns INPUT followed by any flags.
+    """
+
+    description: str
+    job: object
+    layout: object = None
+    training: object = None
+    picture: object = None
+    demo: object = None
+
+
+class BrokenKind(ShardwrightError):
+    """A kind is installed, but its code cannot be loaded."""
+
+
+def kind_names() -> list[str]:
+    """Lists the installed kinds without importing any of them."""
+    return sorted(_entry_points())
+
+
+def find_kind(name: str) -> Kind:
+    """Returns the declaration of an installed kind."""
+    if name not in _entry_points():
+        raise UsageError(f"There is no kind {name!r}. Choose from {', '.join(kind_names())}.")
+    with _loading(name):
+        kind = _entry_points()[name].load()
+        if not isinstance(kind, Kind):
+            raise TypeError(f"its entry point leads to a {type(kind).__name__}, not to a Kind")
+    return kind
+
+
+def load_part(name: str, part: Literal["job", "layout", "training", "picture", "demo"]) -> Any:
+    """Returns one part of a kind, or None if the kind has no such part or is not installed."""
+    if name not in _entry_points():
+        return None
+    declared = getattr(find_kind(name), part)
+    with _loading(name):
+        return pkgutil.resolve_name(declared) if isinstance(declared, str) else declared
+
+
+@cache
+def _entry_points() -> dict[str, metadata.EntryPoint]:
+    found = metadata.entry_points(group=ENTRY_POINT_GROUP)
+    # Shardwright's own come last, so that no other package can take their names.
+    in_order = sorted(found, key=lambda entry: entry.value.startswith("shardwright."))
+    return {entry.name: entry for entry in in_order}
+
+
+@contextmanager
+def _loading(name: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # Importing another package can raise anything.
+        entry = _entry_points()[name]
+        package = entry.dist.name if entry.dist else entry.module
+        raise BrokenKind(
+            f"The kind {name!r} cannot be loaded ({type(error).__name__}: {error}). "
+            f"Repair or uninstall the package {package}."
+        ) from error

@@ -1,0 +1,1 @@
+"""What reading needs of each built-in kind: its training view and its picture."""

@@ -1,0 +1,21 @@
+"""`shardwright build clips`."""
+
+from shardwright.pipelines.options import BuildOptions
+from shardwright.transforms.job import Job, Prepared, Search
+from shardwright.transforms.kinds.clips.inputs import ClipInputs
+from shardwright.transforms.kinds.clips.settings import ClipSettings
+
+
+class ClipOptions(BuildOptions, ClipInputs, ClipSettings):
+    read_by_workers = ("cache", "masks")
+
+
+def _prepare(search: Search, options: ClipOptions) -> Prepared:
+    from shardwright.transforms.kinds.clips.discovery import find_footage
+    from shardwright.transforms.kinds.clips.recipe import ClipRecipe
+
+    footage = find_footage(search.root, options, search.published_classes, search.skip)
+    return ClipRecipe(options.only(ClipSettings)), footage
+
+
+JOB = Job(ClipOptions, _prepare)

@@ -1,0 +1,1 @@
+"""Turns features into the bytes of an Example or a SequenceExample, and back."""
