@@ -24,6 +24,7 @@ __all__ = [
     "File",
     "Folder",
     "absolute",
+    "copy",
     "create",
     "delete",
     "delete_tree",
@@ -121,6 +122,12 @@ def create(path: str, *, durable: bool = False) -> AbstractContextManager[Binary
 def write(path: str, data: bytes, *, durable: bool = False) -> None:
     with create(path, durable=durable) as file:
         file.write(data)
+
+
+def copy(source: str, target: str) -> None:
+    if _store(source) is not _store(target):
+        raise ValueError(f"{source} and {target} are in different stores")
+    _store(source).copy(source, target)
 
 
 def move(source: str, target: str) -> None:

@@ -89,7 +89,7 @@ class BucketClient(ABC):
 
     @abstractmethod
     def get_head(self, at: Address, length: int) -> tuple[File, bytes]:
-        """Describes an object, and gives the first bytes of that same version."""
+        """Describes an object, and gives its first bytes. The file's version is the one to give to `get`."""
 
     @abstractmethod
     def put(self, at: Address, data: bytes) -> None: ...

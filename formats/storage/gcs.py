@@ -71,7 +71,7 @@ class GcsClient(BucketClient):
         return _file(blob)
 
     def listing(self, prefix: Address, *, deep: bool, page_size: int = 1000) -> Iterator[File]:
-        fields = "items(name,size,generation),nextPageToken"
+        fields = "items(name,size,generation,md5Hash,crc32c,kmsKeyName),nextPageToken"
         query = {"prefix": prefix.key, "delimiter": None if deep else "/", "page_size": page_size, "fields": fields}
 
         def page(token: str | None) -> tuple[list[File], str | None]:
@@ -105,7 +105,9 @@ class GcsClient(BucketClient):
             return b""
 
     def get_head(self, at: Address, length: int) -> tuple[File, bytes]:
-        file = self.describe(at)
+        blob = self._blob(at)
+        self.send(at, lambda: blob.reload(**_ONCE))
+        file = File(at.key, blob.size or 0, str(blob.generation))
         return file, self.get(at, 0, length, file.version) if file.size else b""
 
     def put(self, at: Address, data: bytes) -> None:
@@ -142,7 +144,9 @@ class GcsClient(BucketClient):
 
 
 def _file(blob: Any) -> File:
-    return File(blob.name, blob.size or 0, str(blob.generation))
+    # A composed object has no MD5, and a listing gives no digest of one that is encrypted with the customer's key.
+    digest = None if blob.kms_key_name else blob.md5_hash or blob.crc32c
+    return File(blob.name, blob.size or 0, digest or str(blob.generation))
 
 
 def _refusal(at: Address, status: int, message: str) -> Exception:

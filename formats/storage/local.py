@@ -24,9 +24,16 @@ class LocalStore(Store):
         return os.path.isdir(expanduser(path))
 
     def files(self, folder: str) -> list[File]:
-        return _scan(expanduser(folder))[0]
+        try:
+            return _scan(expanduser(folder))[0]
+        except (FileNotFoundError, NotADirectoryError):
+            return []
 
     def walk(self, top: str, skip: Callable[[str], bool]) -> Iterator[Folder]:
+        try:
+            os.scandir(expanduser(top)).close()
+        except (FileNotFoundError, NotADirectoryError):
+            return
         pending: list[tuple[str, tuple[str, ...]]] = [("", ())]
         while pending:
             name, above = pending.pop()
@@ -50,7 +57,7 @@ class LocalStore(Store):
     @contextmanager
     def create(self, path: str, durable: bool) -> Iterator[BinaryIO]:
         path = expanduser(path)
-        temporary = os.path.join(_make_parent(path), f".{uuid.uuid4().hex}.tmp")
+        temporary = _temporary_beside(path)
         try:
             with open(temporary, "wb") as file:
                 yield file
@@ -63,6 +70,21 @@ class LocalStore(Store):
             if isinstance(error, OSError) and error.errno and error.filename in (None, temporary):
                 error.filename = path
             raise
+
+    def copy(self, source: str, target: str) -> None:
+        """Makes a hard link, which is safe because files are only ever replaced. Linking changes `source`'s version."""
+        target = expanduser(target)
+        temporary = _temporary_beside(target)
+        try:
+            os.link(os.path.realpath(expanduser(source)), temporary)
+        except OSError:  # The file system has no hard links, or the two paths are on different ones.
+            with self.open(source) as original, self.create(target, durable=True) as file:
+                shutil.copyfileobj(original, file)
+            return
+        try:
+            os.replace(temporary, target)
+        finally:
+            self.delete(temporary)  # Renaming does nothing when both names are already links to one file.
 
     def move(self, source: str, target: str) -> None:
         target = expanduser(target)
@@ -84,6 +106,10 @@ def _make_parent(path: str) -> str:
     return folder
 
 
+def _temporary_beside(path: str) -> str:
+    return os.path.join(_make_parent(path), f".{uuid.uuid4().hex}.tmp")
+
+
 def _describe(name: str, found: os.stat_result) -> File:
     # `cp -p` can put back the time of modification, but nothing can put back the time at which the inode changed.
     return File(name, found.st_size, f"{found.st_mtime_ns}:{found.st_ctime_ns}")
@@ -92,7 +118,7 @@ def _describe(name: str, found: os.stat_result) -> File:
 def _scan(folder: str) -> tuple[list[File], list[str]]:
     """The files in a folder, and the names of the folders."""
     files, folders = [], []
-    with suppress(FileNotFoundError, NotADirectoryError), os.scandir(folder) as entries:
+    with os.scandir(folder) as entries:
         for entry in entries:
             try:
                 found = entry.stat()

@@ -101,6 +101,13 @@ class ObjectStore(Store):
                     file.abort()
                 raise
 
+    def copy(self, source: str, target: str) -> None:
+        with self._object(source) as at:
+            if source == target:  # S3 refuses to copy an object onto itself.
+                self._client.describe(at)
+            else:
+                self._client.copy(at, Address.of(target))
+
     def move(self, source: str, target: str) -> None:
         with self._object(source) as at:
             if source != target:

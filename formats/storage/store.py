@@ -15,7 +15,10 @@ FOLDER_STAMP = "folder:"
 
 @dataclass(frozen=True, slots=True)
 class File:
-    """A file's own name, its size, and a value that changes whenever the file does."""
+    """A file's own name, its size, and a value that changes whenever the file does.
+
+    In a bucket that value follows from the contents where the store gives a digest, so a copy has the same one.
+    """
 
     name: str
     size: int
@@ -59,7 +62,10 @@ class Store(ABC):
 
     @abstractmethod
     def walk(self, top: str, skip: Callable[[str], bool]) -> Iterator[Folder]:
-        """Yields each folder that holds files, in no order, leaving out the trees whose relative name `skip` takes."""
+        """Yields each folder that holds files, in no order, leaving out the trees whose relative name `skip` takes.
+
+        A missing `top` has none. A folder that vanishes from a disk during the walk raises `FileNotFoundError`.
+        """
 
     @abstractmethod
     def open(self, path: str) -> BinaryIO:
@@ -72,6 +78,10 @@ class Store(ABC):
     @abstractmethod
     def create(self, path: str, durable: bool) -> AbstractContextManager[BinaryIO]:
         """Writes a file that appears whole when the block ends, and not at all if the block raises."""
+
+    @abstractmethod
+    def copy(self, source: str, target: str) -> None:
+        """Replaces `target` with a copy of `source` in one step, without reading it where the store allows."""
 
     @abstractmethod
     def move(self, source: str, target: str) -> None:

@@ -1,5 +1,6 @@
 import os
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -39,6 +40,28 @@ def test_walk_follows_links_without_going_round_and_lists_broken_ones(tmp_path):
     (tmp_path / "elsewhere/back").symlink_to(tmp_path / "top")
     (tmp_path / "top/broken").symlink_to(tmp_path / "gone")
     assert walked(f"{tmp_path}/top", skip=lambda name: name == "skipped") == ["a", "broken", "linked/c"]
+
+
+def test_a_walk_stops_when_its_folder_is_renamed(tmp_path):
+    for name in ("top/a", "top/inner/b"):
+        storage.write(f"{tmp_path}/{name}", b"")
+    folders = storage.walk(f"{tmp_path}/top")
+    next(folders)
+    (tmp_path / "top").rename(tmp_path / "renamed")
+    with pytest.raises(FileNotFoundError, match="top/inner"):
+        next(folders)
+
+
+def test_a_copy_on_one_disk_takes_no_room(tmp_path):
+    storage.write(f"{tmp_path}/a", b"data")
+    storage.copy(f"{tmp_path}/a", f"{tmp_path}/b")
+    assert (tmp_path / "a").samefile(tmp_path / "b")
+
+
+@pytest.mark.skipif(not os.path.exists("/proc/version"), reason="needs a file on another file system")
+def test_a_file_that_cannot_be_linked_is_copied(tmp_path):
+    storage.copy("/proc/version", f"{tmp_path}/copy")
+    assert (os.listdir(tmp_path), (tmp_path / "copy").read_bytes()) == (["copy"], Path("/proc/version").read_bytes())
 
 
 def test_natural_order():

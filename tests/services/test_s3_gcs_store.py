@@ -48,6 +48,15 @@ def test_listings_page_and_deleting_goes_in_batches(remote, request):
         assert (len(proxy.requests), walked(remote)) == (4, [])
 
 
+def test_equal_contents_have_one_version_wherever_they_lie(remote):
+    for name, data in [("first", b"same"), ("second", b"same"), ("other", b"else")]:
+        storage.write(f"{remote}/{name}", data)
+    storage.copy(f"{remote}/first", f"{remote}/copied")
+    versions = {file.name: file.version for file in storage.files(remote)}
+    assert versions == {name: storage.stat(f"{remote}/{name}").version for name in versions}
+    assert versions["first"] == versions["second"] == versions["copied"] != versions["other"]
+
+
 def test_folder_markers_are_no_files(remote):
     for name in ("a/", "a/file", "empty/", "b_$folder$"):
         storage.write(f"{remote}/{name}", b"")

@@ -30,6 +30,15 @@ class StoreContract:
         storage.delete_tree(top)
         assert walked(top) == []
 
+    def test_a_copy_replaces_its_target_and_can_be_repeated(self, top):
+        storage.write(f"{top}/source", b"new")
+        storage.write(f"{top}/old", b"old")
+        for target in ("old", "old", "in/a/folder", "source"):
+            storage.copy(f"{top}/source", f"{top}/{target}")
+        storage.write(f"{top}/source", b"newer")
+        contents = {name: storage.read(f"{top}/{name}") for name in walked(top)}
+        assert contents == {"in/a/folder": b"new", "old": b"new", "source": b"newer"}
+
     def test_a_name_is_no_pattern_and_no_prefix(self, top):
         for name in ("out[1]/a", "out1/a", "out/a", "out/b/c", "outer"):
             storage.write(f"{top}/{name}", b"")
@@ -62,7 +71,7 @@ class StoreContract:
 
     def test_what_is_missing(self, top):
         path = f"{top}/gone"
-        for use in (storage.read, storage.open, lambda path: storage.move(path, f"{top}/other")):
+        for use in (storage.read, storage.open, lambda path: storage.copy(path, f"{top}/other")):
             with pytest.raises(FileNotFoundError) as caught:
                 use(path)
             assert pickle.loads(pickle.dumps(caught.value)).filename == path
