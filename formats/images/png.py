@@ -2,6 +2,9 @@
 
 Pillow and FFmpeg both take a PNG that has too few rows for a whole one, so its data is inflated and measured here.
 ISA-L inflates faster than either, which leaves FFmpeg only the rows' filters to undo.
+
+On photos and depth maps of 128 to 1,242 pixels across, OpenCV 5.1 takes 1.1 to 2.1 times as much processor time.
+imagecodecs 2026.3 takes 0.8 to 1.4 times as much, and would add 80 MB to an installation.
 """
 
 import struct

@@ -1,4 +1,7 @@
-"""All of Shardwright's reading and writing, by path or URL. `Store` documents what each function promises.
+"""All of Shardwright's reading and writing, by path or URL.
+
+A path is never a pattern, and nothing is compressed because of its name. Reading a file that is not there raises
+`FileNotFoundError`, and reading one that is forbidden raises `PermissionError`.
 
 >>> write("notes/today.txt", b"any bytes")
 >>> read("notes/today.txt", offset=4)
@@ -18,7 +21,7 @@ from shardwright.formats.errors import UsageError
 from shardwright.formats.storage.bucket import BucketClient
 from shardwright.formats.storage.local import LocalStore
 from shardwright.formats.storage.objects import ObjectStore
-from shardwright.formats.storage.store import File, Folder, Store
+from shardwright.formats.storage.store import File, Folder
 
 __all__ = [
     "File",
@@ -60,7 +63,7 @@ def _gcs() -> BucketClient:
 _REMOTE = {"s3": ObjectStore(_s3), "gs": ObjectStore(_gcs)}
 
 
-def _store(path: str) -> Store:
+def _store(path: str) -> LocalStore | ObjectStore:
     if not (url := _URL.match(path)):
         return _LOCAL
     if url[1] not in _REMOTE:
@@ -91,6 +94,7 @@ def join(folder: str, *names: str) -> str:
 
 
 def stat(path: str) -> File | None:
+    """Describes a file, or gives None where there is no file."""
     return _store(path).stat(path)
 
 
@@ -99,23 +103,33 @@ def is_folder(path: str) -> bool:
 
 
 def files(folder: str) -> list[File]:
+    """Lists the files directly in a folder, in no order. A missing folder has none."""
     return _store(folder).files(folder)
 
 
 def walk(top: str, skip: Callable[[str], bool] = lambda name: False) -> Iterator[Folder]:
+    """Yields each folder that holds files, in no order, leaving out the trees whose relative name `skip` takes.
+
+    A missing `top` has none. A folder that vanishes from a disk during the walk raises `FileNotFoundError`.
+    """
     return _store(top).walk(top, skip)
 
 
 def open(path: str) -> BinaryIO:
+    """Opens a file for reading and seeking. It never mixes two versions of a file that is replaced meanwhile."""
     return _store(path).open(path)
 
 
 def read(path: str, offset: int = 0, length: int | None = None) -> bytes:
+    """Reads up to `length` bytes in one request. A negative offset counts from the end."""
     return _store(path).read(path, offset, length)
 
 
 def create(path: str, *, durable: bool = False) -> AbstractContextManager[BinaryIO]:
-    """With `durable`, the bytes are on the disk before the name is, so a power cut cannot leave half a file."""
+    """Writes a file that appears whole when the block ends, and not at all if the block raises.
+
+    With `durable`, the bytes are on the disk before the name is, so a power cut cannot leave half a file.
+    """
     return _store(path).create(path, durable)
 
 
@@ -125,6 +139,7 @@ def write(path: str, data: bytes, *, durable: bool = False) -> None:
 
 
 def copy(source: str, target: str) -> None:
+    """Replaces `target` with a copy of `source` in one step, without reading it where the store allows."""
     if _store(source) is not _store(target):
         raise ValueError(f"{source} and {target} are in different stores")
     _store(source).copy(source, target)
@@ -137,8 +152,10 @@ def move(source: str, target: str) -> None:
 
 
 def delete(path: str) -> None:
+    """Removes a file, if it is there."""
     _store(path).delete(path)
 
 
 def delete_tree(folder: str) -> None:
+    """Removes a folder with all that it holds, if it is there."""
     _store(folder).delete_tree(folder)

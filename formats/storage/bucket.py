@@ -81,7 +81,7 @@ class BucketClient(ABC):
 
     @abstractmethod
     def listing(self, prefix: Address, *, deep: bool, page_size: int = 1000) -> Iterator[File]:
-        """Yields in order of key, a page at a time."""
+        """Yields a page at a time, in order of key except in a directory bucket."""
 
     @abstractmethod
     def get(self, at: Address, offset: int, length: int | None, version: str | None = None) -> bytes:

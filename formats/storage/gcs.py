@@ -65,10 +65,13 @@ class GcsClient(BucketClient):
     def _blob(self, at: Address) -> Any:
         return self._bucket(at).blob(at.key)
 
-    def describe(self, at: Address) -> File:
+    def _blob_with_metadata(self, at: Address) -> Any:
         blob = self._blob(at)
         self.send(at, lambda: blob.reload(**_ONCE))
-        return _file(blob)
+        return blob
+
+    def describe(self, at: Address) -> File:
+        return _file(self._blob_with_metadata(at))
 
     def listing(self, prefix: Address, *, deep: bool, page_size: int = 1000) -> Iterator[File]:
         fields = "items(name,size,generation,md5Hash,crc32c,kmsKeyName),nextPageToken"
@@ -105,8 +108,7 @@ class GcsClient(BucketClient):
             return b""
 
     def get_head(self, at: Address, length: int) -> tuple[File, bytes]:
-        blob = self._blob(at)
-        self.send(at, lambda: blob.reload(**_ONCE))
+        blob = self._blob_with_metadata(at)
         file = File(at.key, blob.size or 0, str(blob.generation))
         return file, self.get(at, 0, length, file.version) if file.size else b""
 

@@ -9,10 +9,10 @@ from contextlib import contextmanager, suppress
 from os.path import expanduser
 from typing import BinaryIO
 
-from shardwright.formats.storage.store import File, Folder, Store
+from shardwright.formats.storage.store import File, Folder
 
 
-class LocalStore(Store):
+class LocalStore:
     def stat(self, path: str) -> File | None:
         try:
             found = os.stat(expanduser(path))

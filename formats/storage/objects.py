@@ -5,7 +5,7 @@ import itertools
 import os
 import posixpath
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
@@ -13,13 +13,14 @@ from typing import BinaryIO, cast
 
 from shardwright.formats.errors import ShardwrightError, UsageError
 from shardwright.formats.storage.bucket import DELETE_BATCH, Address, BucketClient
-from shardwright.formats.storage.store import File, Folder, Store
+from shardwright.formats.storage.store import File, Folder
 from shardwright.formats.storage.streams import LEAST_READ_BYTES, PartWriter, RangeReader
 
 _FOLDER_MARKERS = ("/", "_$folder$")  # as consoles and Hadoop leave them
+_UNORDERED_BUCKETS = ("--x-s3", "--xa-s3")  # The names of S3's directory buckets and their access points end so.
 
 
-class ObjectStore(Store):
+class ObjectStore:
     def __init__(self, connect: Callable[[], BucketClient]) -> None:
         self._connect = connect
         self.disconnect()
@@ -52,9 +53,12 @@ class ObjectStore(Store):
 
     def walk(self, top: str, skip: Callable[[str], bool]) -> Iterator[Folder]:
         """Takes one listing for the whole tree, and holds only the folders that the listing is inside."""
+        listing: Iterable[File] = self._files(top, deep=True)
+        if Address.of(top).bucket.endswith(_UNORDERED_BUCKETS):
+            listing = sorted(listing, key=lambda file: file.name)
         trail = [Folder("", [])]
         skipped: str | None = None
-        for file in self._files(top, deep=True):
+        for file in listing:
             if skipped and file.name.startswith(skipped):
                 continue
             while len(trail) > 1 and not file.name.startswith(f"{trail[-1].name}/"):
@@ -141,6 +145,6 @@ class ObjectStore(Store):
         except FileNotFoundError:
             if at.bucket not in self._buckets_seen:
                 with suppress(PermissionError):
-                    next(self._client.listing(at, deep=True, page_size=1), None)
+                    self.is_folder(path)
                 self._buckets_seen.add(at.bucket)
             raise

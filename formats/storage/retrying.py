@@ -1,4 +1,7 @@
-"""Repeats the requests that fail for the moment, and keeps waiting for a store from looking like a stalled codec."""
+"""Repeats the requests that fail for the moment, and keeps waiting for a store from looking like a stalled codec.
+
+The libraries' own retries are off, since boto3's do not cover a body that is cut short.
+"""
 
 import random
 import threading

@@ -14,11 +14,13 @@ from shardwright.formats.storage.streams import Upload
 with needs_extra("aws", "An s3:// path"):
     import boto3
     import urllib3
+    from boto3.s3.transfer import TransferConfig
     from botocore import exceptions
     from botocore.config import Config
+    from botocore.retries.standard import RetryContext, ThrottledRetryableChecker
 
 COPY_BYTES = 1 << 30  # One request copies 5 GB at most.
-_TRANSIENT_CODES = {"BadDigest", "IncompleteBody", "InternalError", "OperationAborted", "RequestTimeout", "SlowDown"}
+_TRANSIENT_CODES = {"BadDigest", "IncompleteBody", "InternalError", "OperationAborted", "RequestTimeout"}
 _NETWORK_ERRORS = (
     exceptions.ConnectionError,
     exceptions.HTTPClientError,
@@ -33,7 +35,6 @@ _SIGN_IN = "Check the AWS credentials (AWS_PROFILE, or AWS_ACCESS_KEY_ID and AWS
 class S3Client(BucketClient):
     def __init__(self) -> None:
         super().__init__()
-        # The library's own retries would not cover a body that is cut short.
         config = Config(retries={"total_max_attempts": 1}, read_timeout=TIMEOUT_S, max_pool_connections=64)
         try:
             self._s3 = boto3.Session().client("s3", config=config)
@@ -109,20 +110,12 @@ class S3Client(BucketClient):
         return _Multipart(self, at, {"ChecksumAlgorithm": "CRC32"} if self._sends_checksums else {})
 
     def copy(self, source: Address, target: Address) -> None:
-        file = self.describe(source)
-        origin = {"CopySource": {"Bucket": source.bucket, "Key": source.key}}
-        if file.size <= COPY_BYTES:
-            self.call("copy_object", target, **origin)
-            return
-        upload = _Multipart(self, target, {})
-        try:
-            for start in range(0, file.size, COPY_BYTES):
-                span = f"bytes={start}-{min(start + COPY_BYTES, file.size) - 1}"
-                upload.copy(**origin, CopySourceRange=span, CopySourceIfMatch=file.version)
-            upload.complete()
-        except BaseException:
-            upload.abort()
-            raise
+        origin = {"Bucket": source.bucket, "Key": source.key}
+        if self.describe(source).size <= COPY_BYTES:
+            self.call("copy_object", target, CopySource=origin)
+        else:
+            in_parts = TransferConfig(multipart_threshold=COPY_BYTES, multipart_chunksize=COPY_BYTES)
+            self.call("copy", target, CopySource=origin, Config=in_parts)
 
     def delete(self, at: Address) -> None:
         self.call("delete_object", at)
@@ -142,8 +135,13 @@ class _Unexplained(StorageError):
     """A refusal without a reason, as all of HEAD's are. It may be about the object or about the credentials."""
 
 
+def _is_throttling(code: str) -> bool:
+    failure = RetryContext(attempt_number=1, parsed_response={"Error": {"Code": code}})
+    return bool(ThrottledRetryableChecker().is_retryable(failure))
+
+
 def _refusal(at: Address, code: str, message: str, status: int) -> Exception:
-    if code in _TRANSIENT_CODES or is_transient(status):
+    if code in _TRANSIENT_CODES or is_transient(status) or _is_throttling(code):
         return Transient(f"{code} ({message})")
     match code:
         case "NoSuchKey" | "404":
@@ -172,24 +170,17 @@ class _Multipart(Upload):
         self._parts: list[dict[str, Any]] = []
 
     def add(self, part: bytes) -> None:
-        self._note(self._call("upload_part", PartNumber=len(self._parts) + 1, Body=part, **self._checksum))
-
-    def copy(self, **origin: Any) -> None:
-        self._note(self._call("upload_part_copy", PartNumber=len(self._parts) + 1, **origin)["CopyPartResult"])
+        number = len(self._parts) + 1
+        answer = self._call("upload_part", PartNumber=number, Body=part, **self._checksum)
+        proof = {name: answer[name] for name in ("ETag", "ChecksumCRC32") if name in answer}
+        self._parts.append({"PartNumber": number, **proof})
 
     def finish(self, part: bytes) -> None:
         self.add(part)
-        self.complete()
-
-    def complete(self) -> None:
         self._call("complete_multipart_upload", MultipartUpload={"Parts": self._parts})
 
     def abort(self) -> None:
         self._call("abort_multipart_upload")
-
-    def _note(self, answer: dict[str, Any]) -> None:
-        proof: dict[str, Any] = {name: answer[name] for name in ("ETag", "ChecksumCRC32") if name in answer}
-        self._parts.append({"PartNumber": len(self._parts) + 1, **proof})
 
     def _call(self, operation: str, **arguments: Any) -> Any:
         return self._client.call(operation, self._at, UploadId=self._id, **arguments)

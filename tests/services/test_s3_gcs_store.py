@@ -107,14 +107,14 @@ def test_writing_streams_and_an_abandoned_upload_is_removed(remote, proxy):
 
 
 @only_s3
-def test_a_file_too_large_for_one_copy_is_moved_in_parts_on_the_server(remote, proxy, monkeypatch):
+def test_a_file_too_large_for_one_copy_is_copied_in_parts_on_the_server(remote, proxy, monkeypatch):
     monkeypatch.setattr("shardwright.formats.storage.s3.COPY_BYTES", 6 << 20)
     storage.write(f"{remote}/a", LARGE)
     proxy.reset()
-    storage.move(f"{remote}/a", f"{remote}/b")
+    storage.copy(f"{remote}/a", f"{remote}/b")
     assert len(proxy.seen("PUT", "partNumber")) == 3
     assert sum(request.sent + request.received for request in proxy.requests) < 10_000
-    assert (walked(remote), storage.read(f"{remote}/b") == LARGE) == (["b"], True)
+    assert (walked(remote), storage.read(f"{remote}/b") == LARGE) == (["a", "b"], True)
 
 
 @pytest.mark.parametrize("fault", [refusal(503, "SlowDown"), refusal(429, "TooMany"), "reset", "cut"], ids=str)
@@ -123,13 +123,35 @@ def test_every_request_may_fail_once(remote, proxy, fault):
     proxy.fault = lambda request: next(turns) if fault != "cut" or request.method == "GET" else None
     storage.write(f"{remote}/small", b"small")
     storage.write(f"{remote}/a", LARGE[: 9 << 20])
-    storage.move(f"{remote}/a", f"{remote}/b")
+    storage.copy(f"{remote}/a", f"{remote}/b")
+    storage.delete(f"{remote}/a")
     with storage.open(f"{remote}/b") as file:
         assert file.read() == LARGE[: 9 << 20]
     assert (walked(remote), storage.read(f"{remote}/small")) == (["b", "small"], b"small")
     storage.delete_tree(remote)
     assert walked(remote) == []
     assert sum(request.fault is not None for request in proxy.requests) > 8
+
+
+@only_s3
+@pytest.mark.parametrize("code", ["SlowDown", "ThrottlingException", "RequestLimitExceeded", "BandwidthLimitExceeded"])
+def test_throttling_is_retried_whatever_its_status(remote, proxy, code):
+    storage.write(f"{remote}/a", b"data")
+    faults = iter([refusal(400, code)] * 2)
+    proxy.reset()
+    proxy.fault = lambda request: next(faults, None)
+    assert (storage.read(f"{remote}/a"), len(proxy.requests)) == (b"data", 3)
+
+
+@only_s3
+def test_a_directory_bucket_lists_in_no_order_and_gives_each_folder_once(remote, proxy):
+    keys = ["a/1", "b/1", "top", "a/c/1", "a/2", "b/2"]
+    contents = "".join(f"<Contents><Key>{key}</Key><Size>1</Size><ETag>e</ETag></Contents>" for key in keys)
+    page = f"<ListBucketResult><IsTruncated>false</IsTruncated>{contents}</ListBucketResult>"
+    proxy.fault = lambda request: (200, page)
+    with environment(AWS_S3_DISABLE_EXPRESS_SESSION_AUTH="true"):
+        folders = list(storage.walk("s3://frames--use1-az4--x-s3"))
+    assert sorted((folder.name, len(folder.files)) for folder in folders) == [("", 1), ("a", 2), ("a/c", 1), ("b", 2)]
 
 
 def test_a_store_that_keeps_failing(remote, proxy):

@@ -23,7 +23,8 @@ class StoreContract:
     def test_names_are_taken_as_they_are(self, top):
         for name in AWKWARD:
             storage.write(f"{top}/{name}.old", name.encode())
-            storage.move(f"{top}/{name}.old", f"{top}/{name}")
+            storage.copy(f"{top}/{name}.old", f"{top}/{name}")
+            storage.delete(f"{top}/{name}.old")
         assert walked(top) == sorted(AWKWARD)
         assert len(list(storage.walk(top))) == len({os.path.dirname(name) for name in AWKWARD})
         assert [storage.read(f"{top}/{name}").decode() for name in AWKWARD] == AWKWARD
@@ -98,14 +99,14 @@ class StoreContract:
         assert (storage.read(f"{top}/file"), walked(top)) == (b"old", ["file"])
 
     @pytest.mark.parametrize("size", [16 << 20, len(LARGE)])
-    def test_a_large_file_is_written_moved_and_read_anywhere(self, top, size):
+    def test_a_large_file_is_written_copied_and_read_anywhere(self, top, size):
         data, choose = LARGE[:size], random.Random(1)
         storage.write(f"{top}/file", b"old")
         with storage.create(f"{top}/new") as file:
             file.writelines([data[:5], b"", memoryview(data)[5:]])
             assert file.tell() == size
-        storage.move(f"{top}/new", f"{top}/file")
-        assert walked(top) == ["file"]
+        storage.copy(f"{top}/new", f"{top}/file")
+        assert walked(top) == ["file", "new"]
         with storage.open(f"{top}/file") as file:
             assert hashlib.file_digest(file, "md5").digest() == hashlib.md5(data).digest()
             assert file.tell() == file.seek(0, os.SEEK_END) == size
