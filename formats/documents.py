@@ -7,7 +7,8 @@ from typing import Any
 import yaml
 
 from shardwright.formats import storage
-from shardwright.formats.errors import UsageError
+from shardwright.formats.errors import BadInput, UsageError
+from shardwright.formats.text import decode
 
 MOST_YAML_BYTES = 1 << 20
 MOST_JSON_BYTES = 32 << 20  # A manifest, which lists every shard, may serve as a schema file.
@@ -35,8 +36,8 @@ class _Extent:
 class _Loader(yaml.SafeLoader):
     """Counts an alias as all that it stands for, without expanding it."""
 
-    def __init__(self, data: bytes | str) -> None:
-        super().__init__(data)
+    def __init__(self, text: str) -> None:
+        super().__init__(text)
         self._level = self._deepest = self._values = self._characters = 0
         self._extents: dict[yaml.Node, _Extent] = {}
 
@@ -76,7 +77,7 @@ def yaml_tree(data: bytes | str) -> yaml.Node | None:
     if len(data) > MOST_YAML_BYTES:
         raise PastLimit("is over 1 MiB")
     try:
-        return _Loader(data).get_single_node()
+        return _Loader(_as_text(data)).get_single_node()
     except (yaml.YAMLError, OverflowError) as error:
         raise ValueError(str(error)) from None
 
@@ -100,7 +101,7 @@ def parse_json(data: bytes | str) -> Any:
     if len(data) > MOST_JSON_BYTES:
         raise PastLimit("is over 32 MiB")
     try:
-        document = json.loads(data)
+        document = json.loads(_as_text(data))
     except RecursionError:
         raise PastLimit(_TOO_DEEP) from None
     level = [document]
@@ -112,6 +113,13 @@ def parse_json(data: bytes | str) -> Any:
     return document
 
 
+def _as_text(data: bytes | str) -> str:
+    try:
+        return data if isinstance(data, str) else decode("the file", data)
+    except BadInput as error:
+        raise ValueError(error.detail) from None
+
+
 def read_declaration(path: str) -> Any:
     """What a schema file in JSON or YAML declares, or the schema in a dataset's manifest."""
     if storage.stat(path) is None:
@@ -120,7 +128,7 @@ def read_declaration(path: str) -> Any:
     try:
         try:
             declared = parse_json(stored)  # First, as YAML takes JSON's 1e-3 for text.
-        except (json.JSONDecodeError, UnicodeDecodeError):
+        except json.JSONDecodeError:
             declared = parse_yaml(stored)
     except PastLimit as error:
         raise UsageError(f"{path} {error}, which is too much for a schema file.") from None

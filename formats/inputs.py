@@ -1,7 +1,6 @@
 """Opens the files that records are made of, telling a bad input from a failing disk."""
 
 import errno
-import json
 import os
 import posixpath
 from collections.abc import Iterator
@@ -10,6 +9,7 @@ from contextlib import contextmanager
 from shardwright.formats import storage
 from shardwright.formats.errors import BadInput
 from shardwright.formats.names import as_text
+from shardwright.formats.text import decode, plain_lines
 
 MOST_FILE_BYTES = 2**31 - 1
 
@@ -57,12 +57,5 @@ def input_bytes(path: str, length: int | None = None) -> bytes:
 
 
 def input_text(path: str, length: int | None = None) -> str:
-    """For files of numbers, where a byte that is no text can only be in a comment or fail as a number."""
-    return decode_text(input_bytes(path, length), errors="replace")
-
-
-def decode_text(data: bytes, errors: str = "strict") -> str:
-    r"""Decodes UTF-8, UTF-16 or UTF-32, and ends every line with `\n`."""
-    text = data.decode(json.detect_encoding(data), errors)
-    # Files that were joined have byte-order marks in the middle.
-    return text.replace("\ufeff", "").replace("\r\n", "\n").replace("\r", "\n")
+    r"""Reads a text file, or its first `length` bytes, with `\n` at the end of every line."""
+    return plain_lines(decode(name_of(path), input_bytes(path, length), whole=length is None))

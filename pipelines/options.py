@@ -43,7 +43,7 @@ def read_job_file(path: str) -> dict[str, Any]:
     except PastLimit as error:
         raise UsageError(f"{path} {error}, which is too large for a job file.") from None
     except ValueError as error:
-        raise UsageError(f"{path} is not valid YAML: {error}".replace('"<byte string>", ', "")) from None
+        raise UsageError(f"{path} is not valid YAML: {error}".replace('"<unicode string>", ', "")) from None
     options: dict[str, Any] = {}
     for key, node, value in stated:
         where = f"{path}, line {key.start_mark.line + 1}"

@@ -1,16 +1,21 @@
 """Which files are meshes, and which other files they name. No mesh is loaded for this."""
 
+import os
 import posixpath
 import re
 
 from shardwright.formats.errors import BadInput
-from shardwright.formats.inputs import input_text
+from shardwright.formats.inputs import input_bytes
+from shardwright.formats.names import as_text
 
 MESH_EXTENSIONS = (".obj", ".stl", ".ply", ".off", ".glb")
 HEAD_BYTES = 1 << 16
 """How far into a mesh its header is looked for."""
 
-_NAMES_A_FILE = re.compile(r"^[ \t]*(?:mtllib|map_Kd|comment TextureFile)[ \t]+(.*\S)", re.MULTILINE | re.IGNORECASE)
+# A mesh is searched as bytes, since it may be binary below its header. A byte-order mark may precede a line.
+_NAMES_A_FILE = re.compile(
+    rb"^[ \t\xef\xbb\xbf\xfe\xff]*(?:mtllib|map_Kd|comment TextureFile)[ \t]+(.*\S)", re.MULTILINE | re.IGNORECASE
+)
 _BUCKET = re.compile(r"\w+://[^/]*")
 
 
@@ -33,7 +38,8 @@ def beside(path: str, name: str) -> str:
 
 def _named_in(path: str, mesh: str, length: int | None = None) -> list[str]:
     try:
-        text = input_text(path, length)
+        data = input_bytes(path, length)
     except BadInput:  # Loading the mesh meets the same fault, and that is where it is reported.
         return []
-    return [beside(mesh, name) for name in _NAMES_A_FILE.findall(text) if "\0" not in name]
+    lines = data.replace(b"\r", b"\n").replace(b"\0", b"")  # UTF-16 has a zero beside each letter.
+    return [beside(mesh, as_text(os.fsdecode(name))) for name in _NAMES_A_FILE.findall(lines)]

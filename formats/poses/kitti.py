@@ -23,6 +23,7 @@ from shardwright.formats.poses.trajectory import (
     rotation_of,
     speeds_of,
 )
+from shardwright.formats.tables.delimited import LINES, split_rows
 from shardwright.formats.video.folder import frame_names
 
 CALIBRATION_FILES = ("calib_imu_to_velo.txt", "calib_velo_to_cam.txt", "calib_cam_to_cam.txt")
@@ -114,7 +115,7 @@ def _dates(folder: str, count: int) -> Stamps:
     paths = (storage.join(folder, sensor, "timestamps.txt") for sensor in ("oxts", "image_02"))
     if (path := next(filter(storage.stat, paths), None)) is None:
         return np.arange(count) * _PERIOD_NS
-    lines = [line.strip() for line in input_text(path).split("\n") if line.strip()]
+    lines = [row.line for row in split_rows(input_text(path), LINES)]
     _require_equal(len(lines), "timestamps", count, "OXTS files")
     try:
         return np.array(lines, "datetime64[ns]").astype(np.int64)

@@ -1,20 +1,21 @@
-"""People's lists and tables, however they were saved: text with any separator, JSON or JSON Lines."""
+"""Tables, however they were saved. `read_table` holds a list whole, and `files.open_rows` reads any size in batches."""
 
 import re
 from collections.abc import Iterable
 
 from shardwright.formats import storage
-from shardwright.formats.errors import UsageError
-from shardwright.formats.inputs import decode_text
+from shardwright.formats.errors import BadInput, UsageError
+from shardwright.formats.inputs import rejecting_unavailable
+from shardwright.formats.tables.delimited import Row, split_rows, width_fault
 from shardwright.formats.tables.json_rows import parse_json
-from shardwright.formats.tables.lists import parse_delimited
+from shardwright.formats.tables.layout import COMMENT, HEAD_BYTES, find_layout, heading_key, line_after
 from shardwright.formats.tables.numbers import whole_number
-from shardwright.formats.tables.table import Row, Table, heading_key
+from shardwright.formats.tables.table import Table
+from shardwright.formats.text import decode, plain_lines
 
 __all__ = ["Row", "Table", "heading_key", "is_json", "parse_table", "read_table", "read_text", "whole_number"]
 
 _JSON_START = re.compile(r'\s*(\{\s*["}]|\[\s*[\[\]{"])')
-_WORKBOOK_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 
 def read_table(path: str, headings: Iterable[str] = ()) -> Table:
@@ -30,7 +31,14 @@ def read_table(path: str, headings: Iterable[str] = ()) -> Table:
 def parse_table(path: str, text: str, headings: Iterable[str] = ()) -> Table:
     if is_json(path, text):
         return parse_json(path, text)
-    return parse_delimited(path, text, frozenset(map(heading_key, headings)))
+    separator, header = find_layout(text[:HEAD_BYTES], headings)
+    first, names = (line_after(header), header.cells) if header else (1, ())
+    body = COMMENT.sub("", "".join(text.split("\n", first - 1)[first - 1 :]))
+    table = Table(path, names, [row for row in split_rows(body, separator, first) if row.cells != names], separator)
+    for row in table.rows:
+        if row.fault or (header and len(row.cells) > len(names)):
+            raise table.error(row, f"{row.fault or width_fault(row, len(names), separator)}.")
+    return table
 
 
 def is_json(path: str, text: str) -> bool:
@@ -38,22 +46,9 @@ def is_json(path: str, text: str) -> bool:
 
 
 def read_text(path: str) -> str:
-    r"""Reads UTF-8, UTF-16 or UTF-32, and ends every line with `\n`."""
+    r"""Reads a file that an option names, with `\n` at the end of every line."""
     try:
-        data = storage.read(storage.absolute(path))
-    except (FileNotFoundError, NotADirectoryError):
-        raise UsageError(f"{path}: no such file.") from None
-    except IsADirectoryError:
-        raise UsageError(f"{path} is a folder. Name the file in it.") from None
-    except PermissionError:
-        raise UsageError(f"{path}: no permission to read it.") from None
-    if data.startswith(_WORKBOOK_STARTS):
-        raise UsageError(f'{path} is a workbook or an archive, not text. Save the table as "CSV UTF-8".')
-    try:
-        return decode_text(data)
-    except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        raise UsageError(
-            f"{path}, line {line}: not {error.encoding.upper()} text, and a wrong guess at its encoding would garble "
-            'names. Save it as UTF-8 (in Excel, "CSV UTF-8").'
-        ) from None
+        with rejecting_unavailable(path):
+            return plain_lines(decode(path, storage.read(storage.absolute(path))))
+    except BadInput as error:
+        raise UsageError(error.detail) from None

@@ -12,8 +12,9 @@ import pyarrow as pa
 
 from shardwright.formats.errors import BadInput
 from shardwright.formats.inputs import name_of
+from shardwright.formats.tables.json_rows import flatten
 from shardwright.formats.tables.rows import Batch, Column, RowFile, Span
-from shardwright.formats.tables.text import TextFile
+from shardwright.formats.tables.text_file import TextFile
 
 
 @dataclass(frozen=True)
@@ -29,10 +30,10 @@ class JsonLinesFile(RowFile):
         return cls(tuple(first.columns), "", text)
 
     def spans(self, most_rows: int) -> Iterator[Span]:
-        return (span for span, _ in self.text.blocks(most_rows))
+        return self.text.spans(most_rows)
 
     def batches(self, span: Span | None = None) -> Iterator[Batch]:
-        for where, block in [(span, self.text.read(span))] if span else self.text.blocks():
+        for where, block in self.text.blocks(span):
             yield _parse(self.text.decode(where, block), where.first)
 
 
@@ -48,7 +49,7 @@ def _parse(text: str, first: int) -> Batch:
                 raise ValueError("a line must be one object, in { }")
             if "\\ud" in line or "\\uD" in line:
                 json.dumps(row, ensure_ascii=False).encode()  # refuses half of a surrogate pair
-            rows.append(dict(_flat(row)) if line.find("{", 1) > 0 else row)
+            rows.append(dict(flatten(row)) if line.find("{", 1) > 0 else row)
         except (ValueError, RecursionError) as error:
             fault = f"{error.msg} at character {error.colno}" if isinstance(error, json.JSONDecodeError) else error
             faults.append((number, f"not valid JSON Lines: {fault}"))
@@ -57,14 +58,6 @@ def _parse(text: str, first: int) -> Batch:
             contents.append(line)
     columns = {name: _column([row.get(name) for row in rows]) for name in dict.fromkeys(chain.from_iterable(rows))}
     return Batch(np.array(numbers, np.int64), columns, pa.array(contents, pa.string()), faults)
-
-
-def _flat(members: dict[str, Any]) -> Iterator[tuple[str, Any]]:
-    for name, value in members.items():
-        if isinstance(value, dict):
-            yield from ((f"{name}.{inner}", leaf) for inner, leaf in _flat(value))
-        else:
-            yield name, value
 
 
 def _column(values: list[Any]) -> Column:

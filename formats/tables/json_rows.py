@@ -5,7 +5,8 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from shardwright.formats.errors import UsageError
-from shardwright.formats.tables.table import Row, Table
+from shardwright.formats.tables.delimited import Row
+from shardwright.formats.tables.table import Table
 
 KEY_HEADING = "key"
 
@@ -70,7 +71,7 @@ def _table(path: str, items: Iterable[tuple[int, Any]], unit: str) -> Table:
     for number, item in items:
         json.dumps(item, ensure_ascii=False).encode()  # refuses half of a surrogate pair
         if isinstance(item, dict):
-            members = dict(_flatten(item))
+            members = dict(flatten(item))
             header.update(dict.fromkeys(members))
             cells = tuple(_text(members.get(heading)) for heading in header)
         else:
@@ -80,10 +81,11 @@ def _table(path: str, items: Iterable[tuple[int, Any]], unit: str) -> Table:
     return Table(path, tuple(header), rows, unit=unit)
 
 
-def _flatten(members: dict[str, Any]) -> Iterator[tuple[str, Any]]:
+def flatten(members: dict[str, Any]) -> Iterator[tuple[str, Any]]:
+    """Gives the members of nested objects names such as `image.width`."""
     for key, value in members.items():
         if isinstance(value, dict):
-            yield from ((f"{key}.{inner}", leaf) for inner, leaf in _flatten(value))
+            yield from ((f"{key}.{inner}", leaf) for inner, leaf in flatten(value))
         else:
             yield key, value
 

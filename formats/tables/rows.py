@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from shardwright.formats.tables import heading_key
+from shardwright.formats.tables.layout import heading_key
 
 Column = Any
 """An Arrow array, or a list of Python values where they have no one type. Null or None stands for no value."""
@@ -66,7 +66,7 @@ class RowFile(ABC):
     """How a file is read. It holds nothing open, and its rows are the same however it is cut.
 
     Attributes:
-        decimal_mark: As `parse_number` takes it.
+        decimal_mark: As `find_decimal_mark` gives it.
         unit: What a row's number counts.
         typed: Whether cells have types of their own. Otherwise all are text.
         lists_columns: Whether no row can have other columns than `columns`.

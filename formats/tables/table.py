@@ -1,37 +1,13 @@
-"""A table's rows and columns, and errors that point into it."""
+"""A table that is held whole, with errors that point into it."""
 
-import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 from shardwright.formats.errors import UsageError
 from shardwright.formats.tables import numbers
-
-_NOT_PART_OF_HEADING = re.compile(r"[(\[](s|secs?|seconds|px|pixels)[)\]]|[\W_]")
-
-
-def heading_key(heading: str) -> str:
-    """What `Start Time (s)`, `startTime` and `start_time` have in common."""
-    return _NOT_PART_OF_HEADING.sub("", heading.casefold())
-
-
-@dataclass(frozen=True, slots=True)
-class Row:
-    """A row that is not blank. Its cells are text, so `007` stays `007`, and have no space around them.
-
-    Attributes:
-        number: Its line in the file, or its place in a JSON document, from 1.
-        line: The whole line, where no header says that a comma or a space in it divides cells.
-    """
-
-    number: int
-    cells: tuple[str, ...]
-    line: str = ""
-
-    def cell(self, column: int | None) -> str:
-        """The cell's text, which is empty where the row or the table has no such column."""
-        return self.cells[column] if column is not None and column < len(self.cells) else ""
+from shardwright.formats.tables.delimited import Row
+from shardwright.formats.tables.layout import heading_key
 
 
 @dataclass(frozen=True)
@@ -81,13 +57,13 @@ class Table:
 
     def number(self, row: Row, column: int) -> float:
         try:
-            return numbers.parse_number(row.cell(column), lambda: self._decimal_mark)
+            return numbers.parse_number(row.cell(column), self._decimal_mark)
         except ValueError as error:
             raise self._cell_error(row, column, error) from None
 
     def seconds(self, row: Row, column: int) -> float:
         try:
-            return numbers.parse_seconds(row.cell(column), lambda: self._decimal_mark)
+            return numbers.parse_seconds(row.cell(column), self._decimal_mark)
         except ValueError as error:
             raise self._cell_error(row, column, error) from None
 
@@ -97,8 +73,4 @@ class Table:
 
     @cached_property
     def _decimal_mark(self) -> str | None:
-        shown = numbers.decimal_marks(cell for row in self.rows for cell in row.cells)
-        if shown:
-            return shown.pop() if len(shown) == 1 else None
-        # Spreadsheets write semicolons where the comma is the decimal mark, but so do people who like semicolons.
-        return None if self.separator == ";" else ""
+        return numbers.find_decimal_mark((cell for row in self.rows for cell in row.cells), self.separator)

@@ -108,5 +108,5 @@ def test_a_column_is_chosen_by_heading_or_number(table_of):
 
 
 def test_a_file_that_is_not_there(tmp_path):
-    with pytest.raises(UsageError, match="no such file"):
+    with pytest.raises(UsageError, match=r"absent\.csv does not exist"):
         read_table(str(tmp_path / "absent.csv"))

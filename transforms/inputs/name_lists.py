@@ -6,11 +6,11 @@ from dataclasses import replace
 
 from shardwright.formats.media import is_image, is_video
 from shardwright.formats.tables import Row, Table, whole_number
+from shardwright.formats.tables.delimited import split_words
 from shardwright.transforms.inputs.matching import Matcher
 
 _SPACE = re.compile(r"\s+")
 _QUOTED = re.compile(r'"([^"]+)"\s+(.+)')
-_WORD = re.compile(r'"([^"]*)"|(\S+)')
 _TITLE_LINES = 5
 
 
@@ -41,7 +41,7 @@ def divide_words(table: Table, name_first: bool) -> Table:
     def divided(row: Row) -> Row:
         kept = row.cells[:1] if name_first else ()
         rest = " ".join(row.cells[len(kept) :])
-        return replace(row, cells=(*kept, *(quoted or word for quoted, word in _WORD.findall(rest))))
+        return replace(row, cells=(*kept, *split_words(rest)))
 
     return replace(table, rows=[divided(row) if row.line else row for row in table.rows])
 
@@ -96,4 +96,4 @@ def _with_name(row: Row, name: str, rest: str) -> Row:
     words = rest.split()
     if all(whole_number(word) is not None for word in words):
         return replace(row, cells=(name, *words))
-    return replace(row, cells=(name, rest.strip('"') if _WORD.fullmatch(rest) else rest))
+    return replace(row, cells=(name, rest.strip('"') if len(split_words(rest)) == 1 else rest))

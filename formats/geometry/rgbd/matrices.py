@@ -10,7 +10,6 @@ from shardwright.formats.images.framing import Intrinsics, Size
 from shardwright.formats.inputs import input_text, name_of
 from shardwright.formats.poses.text import read_log
 from shardwright.formats.poses.trajectory import Floats, from_matrices
-from shardwright.formats.tables.numbers import decimal_marks, parse_number
 
 _LOG_ENTRY = (3, 4, 4, 4, 4)  # Values on each line: the frame's numbers, then a matrix.
 _LARGEST_CAMERA_FILE = 1 << 16
@@ -20,17 +19,12 @@ def read_redwood_log(path: str) -> Floats:
     log = read_log(path, _LOG_ENTRY[0])
     # Redwood has tabs between frame numbers and spaces in the matrices.
     rows = [(number, " ".join(cells).split()) for number, cells in log.rows()]
-    marks = decimal_marks(cell for _, cells in rows for cell in cells)
-    mark = marks.pop() if len(marks) == 1 else ""
     values = []
     for place, (number, cells) in enumerate(rows):
         if len(cells) != (width := _LOG_ENTRY[place % len(_LOG_ENTRY)]):
             raise log.fault(number, f"{len(cells)} values where a Redwood log has {width}. Is a line lacking?")
-        for cell in cells if width == 4 else ():
-            try:
-                values.append(parse_number(cell, lambda: mark))
-            except ValueError as error:
-                raise log.fault(number, f"it has {cell!r}, which {error}.") from None
+        if width == 4:
+            values += log.numbers(number, cells)
     if lines := len(rows) % len(_LOG_ENTRY):
         raise log.fault(rows[-1][0], f"the last pose has {lines} of its {len(_LOG_ENTRY)} lines. Is it cut short?")
     return _rigid(np.reshape(values, (-1, 4, 4)), log.name)

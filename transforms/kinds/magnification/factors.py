@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from shardwright.formats.documents import parse_json
 from shardwright.formats.errors import BadInput, DataError
 from shardwright.formats.inputs import input_text, name_of
+from shardwright.formats.tables.delimited import LINES, split_rows
 from shardwright.schemas.kinds.magnification import FACTOR
 from shardwright.transforms.kinds.magnification.spec import Prepared
 
@@ -20,8 +21,7 @@ def read_factor_list(path: str, stems: Sequence[str]) -> list[str]:
         text = input_text(path)
     except BadInput as error:
         raise DataError(f"The samples in {posixpath.dirname(path)} have no factors: no meta/, and {error}") from None
-    lines = [line.strip(' \t,;"') for line in text.split("\n")]  # A spreadsheet adds quotes and empty cells.
-    lines = [line for line in lines if line and not line.startswith("#")]
+    lines = [row.line for row in split_rows(text, LINES) if not row.line.startswith("#")]
     if lines and _is_heading(lines[0]):
         del lines[0]
     if len(lines) != len(stems):

@@ -74,7 +74,7 @@ def read_scene_file(path: str) -> Arrangement | None:
     except PastLimit as error:
         raise BadInput("bad_scene_file", f"{name_of(path)} {error}.") from None
     except ValueError as error:
-        said = " ".join(str(error).replace('in "<byte string>",', "at").split())[:300]
+        said = " ".join(str(error).replace('in "<unicode string>",', "at").split())[:300]
         raise BadInput(
             "bad_scene_file", f"{name_of(path)} is not valid {'JSON' if is_json else 'YAML'}: {said}"
         ) from None

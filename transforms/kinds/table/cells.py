@@ -91,7 +91,7 @@ def _single(field: Field, cell: Any, mark: str | None) -> Any:
         if is_whole and (whole := whole_number(cell)) is not None:
             return whole
         try:
-            cell = float(word) if word in INFINITE or word == "nan" else parse_number(cell, lambda: mark)
+            cell = float(word) if word in INFINITE or word == "nan" else parse_number(cell, mark)
         except ValueError as error:
             raise ValueError(f"{error}{', or give --decimal' * ('could mean' in str(error))}") from None
     if isinstance(cell, float) and is_whole and cell.is_integer() and abs(cell) < 2**53:

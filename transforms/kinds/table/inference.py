@@ -17,7 +17,7 @@ from shardwright.transforms.kinds.table.cells import BOOLEANS, INFINITE, NO_NUMB
 _CODE = r"^[-+]?0[0-9]"
 _NO_CODE = "(0|[1-9][0-9]{0,17})"
 _THOUSANDS = re.compile(r"[-+]?[0-9]{1,3}([.,'\s])[0-9]{3}(\1[0-9]{3}){0,4}")
-_DIGITS = re.compile(r"[-+]?[0-9]+")
+_DIGITS = re.compile(r"[-+−]?[0-9]+")
 _KINDS = {bool: "bool", int: "int", float: "float", bytes: "bytes"}
 
 
@@ -125,9 +125,9 @@ def _meaning(text: str, mark: str | None) -> Any:
     if (listed := json_list(text)) is not None:
         return listed
     if _DIGITS.fullmatch(text):
-        return int(text) if len(text) < 21 else text
+        return int(text.replace("−", "-")) if len(text) < 21 else text
     try:
-        number = parse_number(text, lambda: mark or ".")
+        number = parse_number(text, mark or ".")
     except ValueError:
         return text
     grouped = _THOUSANDS.fullmatch(text)

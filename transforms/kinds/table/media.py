@@ -15,6 +15,7 @@ from shardwright.formats.images.files import ImageFile
 from shardwright.formats.images.framing import Fit, Framing, Size
 from shardwright.formats.images.resize import on_canvas, place, resize_nearest
 from shardwright.formats.inputs import input_bytes, name_of
+from shardwright.formats.text import decode
 from shardwright.formats.video.reel import Reel, WrongTimeline
 from shardwright.formats.video.timeline import Timeline
 from shardwright.schemas import Bytes, Jpeg, Png, Sequence, Text
@@ -31,12 +32,12 @@ def load(path: str, field: Field | Sequence, fit: Fit) -> Any:
     data = input_bytes(path)
     if isinstance(field, Bytes):
         return data
+    if isinstance(field, Text):
+        return decode(name_of(path), data)
     try:
-        if isinstance(field, Text):
-            return data.decode("utf-8-sig")
         return parse_npy(data)
     except ValueError:
-        kind = "UTF-8 text" if isinstance(field, Text) else "a whole .npy array of numbers (pickles are never loaded)"
+        kind = "a whole .npy array of numbers (pickles are never loaded)"
         raise BadInput("undecodable", f"{name_of(path)} is not {kind}.") from None
 
 

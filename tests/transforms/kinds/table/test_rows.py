@@ -190,3 +190,7 @@ def test_a_last_row_that_looks_like_a_total_is_pointed_out(tmp_path, last, noted
     (tmp_path / "t.csv").write_text(f"name,n\nTotal,2\nb,3\n{last}\n")
     notices = prepare(tmp_path / "t.csv")[1].notices
     assert any("looks like a total" in each and "t.csv, line 4" in each for each in notices) == noted
+
+
+def test_a_typographic_minus_keeps_a_column_whole(tmp_path):
+    assert repr(made(tmp_path / "t.csv", "n\n−4\n")[0]) == "{'2': {'n': -4}}"
