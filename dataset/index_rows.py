@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from shardwright.dataset.index import ROW_GROUP
+from shardwright.dataset.index import COLUMNS, OPTIONAL_COLUMNS, ROW_GROUP
 from shardwright.formats import storage
 from shardwright.formats.errors import DataError
 
@@ -17,15 +17,19 @@ _ROWS_AT_ONCE = 256  # A shard of large records needs only a few rows of its gro
 
 
 def read_rows(path: str, columns: Sequence[str], start: int = 0) -> Generator[pa.Table, None, None]:
-    """Yields the rows from `start` on, each table ending where a row group does."""
+    """Yields the rows from `start` on, each table ending where a row group does. What an older index lacks is null."""
     first, skipped = divmod(start, ROW_GROUP)
     try:
         with storage.open(path) as file:
             index = pq.ParquetFile(file, page_checksum_verification=True, pre_buffer=False)
-            if absent := set(columns).difference(index.schema_arrow.names):
-                raise DataError(f"{path} is not a Shardwright index: it has no column {min(absent)!r}.")
+            absent = [name for name in columns if name not in index.schema_arrow.names]
+            if required := set(absent) - OPTIONAL_COLUMNS:
+                raise DataError(f"{path} is not a Shardwright index: it has no column {min(required)!r}.")
             for group in range(first, index.num_row_groups):
-                yield index.read_row_group(group, list(columns), use_threads=False)[skipped if group == first else 0 :]
+                rows = index.read_row_group(group, list(columns), use_threads=False)
+                for name in absent:
+                    rows = rows.append_column(name, pa.nulls(len(rows), COLUMNS[name]))
+                yield rows.select(list(columns))[skipped if group == first else 0 :]
     except FileNotFoundError:
         raise DataError(f"{path} is missing. Copy the whole dataset, or build it again.") from None
     except (pa.ArrowInvalid, OSError) as error:

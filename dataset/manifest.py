@@ -1,4 +1,4 @@
-"""`manifest.json`, which says what a dataset holds. It is written last, so a folder that has one is complete."""
+"""`manifest.json`, which says what a dataset holds. The files that it lists are written before it is."""
 
 import json
 import os
@@ -24,18 +24,29 @@ class _Listed(BaseModel):
 
 
 class FileInfo(_Listed):
-    """A file of the dataset, by its path within it."""
+    """A file of the dataset.
+
+    Attributes:
+        path: Where to read it, within the dataset. While publishing is unfinished, that may be a staged file.
+        final_path: The path that a staged file will get.
+    """
 
     path: str
+    final_path: str | None = Field(None, exclude_if=lambda path: path is None)
     bytes: int
     sha256: str
 
-    @field_validator("path")
+    @field_validator("path", "final_path")
     @classmethod
-    def _stays_inside(cls, path: str) -> str:
-        if storage.is_remote(path) or not {"", ".", ".."}.isdisjoint(path.split("/")):
+    def _stays_inside(cls, path: str | None) -> str | None:
+        if path is not None and (storage.is_remote(path) or not {"", ".", ".."}.isdisjoint(path.split("/"))):
             raise ValueError("must be a path inside the dataset")
         return path
+
+    @property
+    def published_path(self) -> str:
+        """Its path once publishing is finished, by which the index names a shard."""
+        return self.final_path or self.path
 
 
 class ShardInfo(FileInfo):
@@ -73,10 +84,20 @@ class Manifest(_Listed):
     rejects: dict[str, int] = Field(default_factory=dict)
 
     @property
+    def files(self) -> list[FileInfo]:
+        """The shards and the index of every split."""
+        return [file for split in self.splits.values() for file in (*split.shards, split.index)]
+
+    @property
     def paths(self) -> list[str]:
-        """Every file of the dataset, this one too."""
-        listed = (file.path for split in self.splits.values() for file in (*split.shards, split.index))
+        """Every file of the dataset, this one too. A staged file is there under both its paths."""
+        listed = (path for file in self.files for path in (file.path, file.final_path) if path)
         return [*listed, REJECTS, MANIFEST]
+
+    @property
+    def is_interim(self) -> bool:
+        """Whether publishing is unfinished. Unlisted files and `rejects.jsonl` may then be the previous dataset's."""
+        return any(file.final_path for file in self.files)
 
     def to_bytes(self) -> bytes:
         return self.model_dump_json(indent=2, exclude=None if self.classes else {"classes"}).encode() + b"\n"

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from shardwright.dataset.index import ROW_GROUP
 from shardwright.dataset.index_rows import SortedColumn, each_row, read_rows
 from shardwright.dataset.loaders.collating import for_torch
-from shardwright.dataset.manifest import MANIFEST, Manifest, read_manifest
+from shardwright.dataset.manifest import MANIFEST, Manifest, ShardInfo, read_manifest
 from shardwright.formats import storage, tfrecord
 from shardwright.formats.deflate import inflate
 from shardwright.formats.errors import DataError, UsageError
@@ -110,7 +110,7 @@ class Dataset:
         group, row = divmod(number, ROW_GROUP)
         offset, length, skip = self._places_of(group)[row].tolist()
         shard, within = self._locate(number)
-        with _reading(path := storage.join(self.path, shard)), _decoding(path, within):
+        with _reading(path := storage.join(self.path, shard.path)), _decoding(path, within):
             segment = self._inflate(storage.read(path, offset, length))
             return self._decode(tfrecord.unframe(segment[skip:]))
 
@@ -149,7 +149,8 @@ class Dataset:
         number = self.number_of(which)
         group, row = divmod(number, ROW_GROUP)
         names = self._group(group, ("key", "source"))
-        return Origin(names["key"][row].as_py(), names["source"][row].as_py(), self._locate(number)[0])
+        shard, _ = self._locate(number)
+        return Origin(names["key"][row].as_py(), names["source"][row].as_py(), shard.published_path)
 
     def keys(self) -> Iterator[str]:
         """The records' keys, in their order."""
@@ -161,7 +162,7 @@ class Dataset:
         shard, first = self._locate(numbers.start)
         held, segment = -1, memoryview(b"")
         with (
-            _reading(path := storage.join(self.path, shard)),
+            _reading(path := storage.join(self.path, shard.path)),
             storage.open(path) as file,
             closing(each_row(self.index, ("source", *_PLACE), numbers.start)) as rows,
         ):
@@ -196,10 +197,10 @@ class Dataset:
                 return number
         return None
 
-    def _locate(self, number: int) -> tuple[str, int]:
+    def _locate(self, number: int) -> tuple[ShardInfo, int]:
         """A record's shard, and its number there."""
         shard = bisect.bisect_right(self._starts, number) - 1
-        return self.shards[shard].path, number - self._starts[shard]
+        return self.shards[shard], number - self._starts[shard]
 
     def _places_of(self, group: int) -> NDArray[np.int64]:
         places = self._places.get(group)

@@ -4,6 +4,7 @@ import hashlib
 import json
 import posixpath
 from collections import Counter
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 
 from shardwright.dataset.check.names import check_names
@@ -56,14 +57,26 @@ def check_listing(path: str, rules: Rules, report: Report) -> list[Task]:
         if rows != split.records:
             counts = f"split {name!r} has {split.records:,} records, but its shards add up to {rows:,}"
             report.add([Fault(storage.join(path, MANIFEST), counts)])
-    unlisted = (storage.join(path, name) for name in sorted(sizes.keys() - set(manifest.paths)))
-    intruder = "the manifest does not list it, but a reader that takes every shard in the folder would read it"
-    report.add(Fault(file, intruder) for file in unlisted if holds_records(file))
-    rejects = storage.join(path, REJECTS)
-    if fault := _rejects_fault(rejects, manifest) if REJECTS in sizes else _MISSING:
-        report.add([Fault(rejects, fault)])
+    if manifest.is_interim:
+        report.notes.append(
+            f"The publishing of {path} is unfinished, and the next build or `shardwright clean` finishes it. "
+            "Until then, read only the files that its manifest lists."
+        )
+    else:
+        report.add(_unlisted_faults(path, manifest, sizes))
     check_names(indexes, sum(manifest.splits[name].records for name in indexes), report)
     return tasks
+
+
+def _unlisted_faults(path: str, manifest: Manifest, present: Collection[str]) -> Iterator[Fault]:
+    """Yields the faults of the files that the manifest has no entry for: other shards, and the list of rejects."""
+    intruder = "the manifest does not list it, but a reader that takes every shard in the folder would read it"
+    for name in sorted(set(present).difference(manifest.paths)):
+        if holds_records(file := storage.join(path, name)):
+            yield Fault(file, intruder)
+    rejects = storage.join(path, REJECTS)
+    if fault := _rejects_fault(rejects, manifest) if REJECTS in present else _MISSING:
+        yield Fault(rejects, fault)
 
 
 def _index_fault(path: str, split: SplitInfo) -> str | None:

@@ -162,7 +162,7 @@ class _IndexRows:
         if row is None:
             return "the index has no row for it"
         size = len(stored.payload)
-        truth = {"split": self._listing.split, "shard": self._listing.info.path, "size": size}
+        truth = {"split": self._listing.split, "shard": self._listing.info.published_path, "size": size}
         if self._listing.compression == "none":
             truth |= {"offset": stored.offset, "length": size + tfrecord.FRAMING_BYTES, "skip": 0}
         for column, true in truth.items():

@@ -12,7 +12,7 @@ import numpy as np
 
 from shardwright.dataset.foreign import inspect_files
 from shardwright.dataset.foreign.finding import is_dataset
-from shardwright.dataset.manifest import REJECTS, read_manifest
+from shardwright.dataset.manifest import REJECTS, Manifest, read_manifest
 from shardwright.dataset.reader import Dataset
 from shardwright.formats import storage
 from shardwright.formats.errors import DataError, UsageError
@@ -114,7 +114,7 @@ def _dataset(path: str, records: int | None, shown: int | None, seed: int) -> Su
             for at, (dataset, n) in enumerate(places)
         ),
         classes=manifest.classes,
-        rejects=_reasons(storage.join(path, REJECTS), manifest.rejects),
+        rejects=_reasons(storage.join(path, REJECTS), manifest),
     )
 
 
@@ -153,9 +153,10 @@ def _weight(value: Any) -> int:
     return len(value) if isinstance(value, str | bytes) else int(np.asarray(value).nbytes)
 
 
-def _reasons(path: str, counts: Mapping[str, int]) -> list[Reason]:
+def _reasons(path: str, manifest: Manifest) -> list[Reason]:
+    counts = manifest.rejects
     examples: dict[str, list[dict[str, Any]]] = {reason: [] for reason in counts}
-    if counts:
+    if counts and not manifest.is_interim:
         try:
             with storage.open(path) as file:
                 for reject in map(json.loads, itertools.islice(file, _REJECT_LINES)):

@@ -8,8 +8,8 @@ import numpy as np
 import pyarrow as pa
 
 from shardwright.formats import storage
-from shardwright.formats.deflate import Chunk, Compression, Envelope, Segment, deflate
-from shardwright.formats.tfrecord import FRAMING_BYTES
+from shardwright.formats.deflate import Chunk, Compression, Envelope, Segment, deflate, inflate
+from shardwright.formats.tfrecord import FRAMING_BYTES, HEADER_BYTES, crc32c_of_each
 from shardwright.formats.threads import map_ordered
 from shardwright.transforms.engine import sandbox, status
 from shardwright.transforms.engine.fetching import fetch
@@ -70,7 +70,9 @@ def _index_rows(window: Window, segments: Sequence[Segment], start: int, compres
         offsets, lengths = starts_of(stored)[:-1].repeat(counts), stored.repeat(counts)
         skips = before - before[window.edges[:-1]].repeat(counts)
     columns = [start + offsets, lengths, skips, framed - FRAMING_BYTES, rows["key"], rows["source"]]
-    return pa.table(columns, schema=INDEX_ROWS)
+    plain = memoryview(b"".join(s.data if compression == "none" else inflate(s.data) for s in segments))
+    crcs = crc32c_of_each(plain[at + HEADER_BYTES : at + size - 4] for at, size in zip(before, framed, strict=True))
+    return pa.table([*columns, crcs, pa.nulls(len(crcs), pa.uint64())], schema=INDEX_ROWS)
 
 
 def _write(file: HashingFile, envelope: Envelope, segments: Sequence[Segment], *, are_runs: bool) -> None:

@@ -105,7 +105,7 @@ def _stage_split(run: Run, name: str, split: SplitLayout) -> SplitInfo | None:
 
     staged = run.folder.staged(f"{split.fingerprint}.index")
     with storage.create(staged, durable=True) as file:
-        write_index(file, rows())
+        write_index(file, rows(), shards)
         size = file.tell()
     index = FileInfo(path=index_path(name), bytes=size, sha256=sha256_of(staged))
     records = sum(shard.records for shard in shards)
