@@ -9,6 +9,8 @@ from typing import Any, BinaryIO
 
 from shardwright.dataset.manifest import ShardInfo
 
+INDEX_FOLDER = "index"
+
 ROW_GROUP = 16384
 """Rows in every row group but the last, so record n of a split is in group `n // ROW_GROUP`."""
 
@@ -33,7 +35,7 @@ SHARDS_DIGEST = b"shardwright.shards_sha256"
 
 
 def index_path(split: str) -> str:
-    return f"index/{split}.parquet"
+    return f"{INDEX_FOLDER}/{split}.parquet"
 
 
 def shards_digest(shards: Iterable[ShardInfo]) -> bytes:

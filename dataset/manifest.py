@@ -32,7 +32,7 @@ class FileInfo(_Listed):
     """
 
     path: str
-    final_path: str | None = Field(None, exclude_if=lambda path: path is None)
+    final_path: str | None = Field(default=None, exclude_if=lambda path: path is None)
     bytes: int
     sha256: str
 

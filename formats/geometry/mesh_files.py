@@ -4,6 +4,7 @@ import os
 import posixpath
 import re
 
+from shardwright.formats.documents import parse_json
 from shardwright.formats.errors import BadInput
 from shardwright.formats.inputs import input_bytes
 from shardwright.formats.names import as_text
@@ -11,6 +12,9 @@ from shardwright.formats.names import as_text
 MESH_EXTENSIONS = (".obj", ".stl", ".ply", ".off", ".glb")
 HEAD_BYTES = 1 << 16
 """How far into a mesh its header is looked for."""
+
+GLB_HEADER = 20
+"""The bytes before a GLB file's JSON."""
 
 # A mesh is searched as bytes, since it may be binary below its header. A byte-order mark may precede a line.
 _NAMES_A_FILE = re.compile(
@@ -20,7 +24,9 @@ _BUCKET = re.compile(r"\w+://[^/]*")
 
 
 def companions(path: str) -> list[str]:
-    """The materials and textures that a mesh names."""
+    """The materials and textures that a mesh names, and a GLB file's outside buffers."""
+    if path.lower().endswith(".glb"):
+        return _named_in_glb(path)
     if path.lower().endswith(".ply"):
         return _named_in(path, path, HEAD_BYTES)
     if not path.lower().endswith(".obj"):
@@ -34,6 +40,16 @@ def beside(path: str, name: str) -> str:
     bucket = found[0] if (found := _BUCKET.match(path)) else ""
     folder, name = posixpath.dirname(path).removeprefix(bucket), name.replace("\\", "/")
     return bucket + posixpath.normpath(f"{folder}/{name}".replace("//", "/"))
+
+
+def _named_in_glb(path: str) -> list[str]:
+    try:
+        end = GLB_HEADER + int.from_bytes(input_bytes(path, GLB_HEADER)[12:16], "little")
+        stated = parse_json(input_bytes(path, end)[GLB_HEADER:])
+        uris = [each.get("uri", "") for section in ("buffers", "images") for each in stated.get(section, ())]
+        return [beside(path, uri.strip()) for uri in uris if uri and "base64," not in uri and "\0" not in uri]
+    except (BadInput, ValueError, TypeError, AttributeError):  # Loading the mesh reports the damage.
+        return []
 
 
 def _named_in(path: str, mesh: str, length: int | None = None) -> list[str]:

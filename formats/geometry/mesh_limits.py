@@ -10,7 +10,7 @@ from PIL import Image
 
 from shardwright.formats.documents import parse_json
 from shardwright.formats.errors import BadInput
-from shardwright.formats.geometry.mesh_files import HEAD_BYTES
+from shardwright.formats.geometry.mesh_files import GLB_HEADER, HEAD_BYTES
 from shardwright.formats.images.codecs import limit_pixels
 from shardwright.formats.images.files import FORMATS
 from shardwright.formats.images.framing import MOST_PIXELS
@@ -22,7 +22,7 @@ _STATED_FACES = {
     "off": re.compile(rb"OFF\s+(?:#[^\n]*\n\s*)*\d+[ \t]+(\d{1,12})"),
     "ply": re.compile(rb"\nelement face (\d{1,12})"),
 }
-_STL_HEADER, _STL_FACE, _GLB_HEADER, _GLB_CHUNK_HEADER = 84, 50, 20, 8
+_STL_HEADER, _STL_FACE, _GLB_CHUNK_HEADER = 84, 50, 8
 _GLB_TRIANGLES = 4
 
 
@@ -67,8 +67,8 @@ def check_texture(mesh: str, data: bytes, *, must_be_image: bool = False) -> Non
 
 
 def _check_glb(name: str, data: bytes) -> None:
-    end = _GLB_HEADER + int.from_bytes(data[12:16], "little")
-    stated = parse_json(data[_GLB_HEADER:end])
+    end = GLB_HEADER + int.from_bytes(data[12:16], "little")
+    stated = parse_json(data[GLB_HEADER:end])
     counts = [accessor["count"] for accessor in stated.get("accessors", ())]
     primitives = [each for mesh in stated.get("meshes", ()) for each in mesh["primitives"]]
     triangles = [each for each in primitives if each.get("mode", _GLB_TRIANGLES) == _GLB_TRIANGLES]

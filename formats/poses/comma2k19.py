@@ -11,6 +11,9 @@ from shardwright.formats.poses.conventions import Conventions
 from shardwright.formats.poses.recording import Clock, Recording, UsualCrop, VideoFile
 from shardwright.formats.poses.trajectory import Floats, Trajectory, from_quaternions, require_finite, speeds_of
 
+FILES = ("video.hevc", *(f"global_pose/frame_{name}" for name in ("times", "positions", "orientations", "velocities")))
+"""All that is read of a segment."""
+
 _WITHOUT_SKY_AND_BONNET = UsualCrop(Size(1164, 874), Margins(top=219, bottom=218))
 
 

@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from os.path import expanduser
 from typing import BinaryIO
 
-from shardwright.formats.storage.store import File, Folder
+from shardwright.formats.storage.store import BROKEN_LINK, File, Folder
 
 
 class LocalStore:
@@ -124,7 +124,7 @@ def _scan(folder: str) -> tuple[list[File], list[str]]:
                 found = entry.stat()
             except OSError:
                 if entry.is_symlink():  # Listed, so that it is reported as missing and not passed over.
-                    files.append(File(entry.name, 0, "broken link"))
+                    files.append(File(entry.name, 0, BROKEN_LINK))
                 elif os.path.lexists(entry.path) or not os.access(folder, os.X_OK):
                     raise
                 continue

@@ -8,6 +8,9 @@ from shardwright.formats.names import is_stray
 FOLDER_STAMP = "folder:"
 """What the stamp of a folder starts with."""
 
+BROKEN_LINK = "broken link"
+"""The version with which a link to nothing is listed. `stat` finds no file there."""
+
 
 @dataclass(frozen=True, slots=True)
 class File:

@@ -1,15 +1,26 @@
-"""What every job's search for sources shares."""
+"""Lists INPUT for every kind, and stamps the files that a source reads."""
 
-import hashlib
 import os
 import posixpath
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
+from shardwright.dataset.index import INDEX_FOLDER
+from shardwright.dataset.manifest import BUILD_FOLDER, MANIFEST, REJECTS, NewerFormat, read_manifest
 from shardwright.formats import storage
-from shardwright.formats.errors import UsageError
+from shardwright.formats.errors import DataError, UsageError
+from shardwright.formats.media import is_image, is_video
 from shardwright.formats.names import as_text, is_stray
+from shardwright.formats.storage.store import BROKEN_LINK
 from shardwright.transforms.inputs.split_file import USUAL_SPLITS
 from shardwright.transforms.recipe import Inventory, Source
+
+Stamps = dict[str, str]
+"""A `Source.stamp`, or a part of one."""
+
+
+class _SharedFolder(storage.Folder):
+    """What is left of a folder that also holds files of a dataset."""
 
 
 def existing_input(input: str | os.PathLike[str]) -> str:
@@ -25,15 +36,96 @@ def skip_nothing(path: str) -> bool:
 
 
 def folders_in(top: str, skip: Callable[[str], bool]) -> Iterator[storage.Folder]:
-    """The folders under `top` without their strays. `skip` is asked about absolute paths."""
-    for folder in storage.walk(top, lambda name: is_stray(posixpath.basename(name)) or skip(storage.join(top, name))):
-        yield storage.Folder(folder.name, [file for file in folder.files if not is_stray(file.name)])
+    """Yields the folders under `top`, without strays or the files of any dataset. `skip` is asked about absolute paths.
+
+    A manifest is read only if something else of a dataset lies beside it, so other folders cost no request.
+    """
+    likely_datasets: set[str] = set()
+
+    def is_skipped(name: str) -> bool:
+        parent, own_name = posixpath.split(name)
+        if own_name in (INDEX_FOLDER, BUILD_FOLDER):
+            likely_datasets.add(parent)
+        return is_stray(own_name) or skip(storage.join(top, name))
+
+    # A walk may reach a folder of shards before their manifest, so any folder that could be one waits for the end.
+    waiting: list[storage.Folder] = []
+    for listed in storage.walk(top, is_skipped):
+        folder = storage.Folder(listed.name, [file for file in listed.files if not is_stray(file.name)])
+        if all(is_image(file.name) or is_video(file.name) for file in folder.files):
+            yield folder
+        else:
+            waiting.append(folder)
+    in_datasets: set[str] = set()
+    for folder in waiting:
+        names = {file.name for file in folder.files}
+        if MANIFEST in names and (REJECTS in names or folder.name in likely_datasets):
+            paths = _paths_in_dataset(storage.join(top, folder.name))
+            in_datasets.update(posixpath.join(folder.name, path) for path in paths)
+    for folder in waiting:
+        kept = [file for file in folder.files if posixpath.join(folder.name, file.name) not in in_datasets]
+        yield folder if len(kept) == len(folder.files) else _SharedFolder(folder.name, kept)
 
 
-def stamp_of(files: Iterable[tuple[str, storage.File]]) -> str:
-    """One stamp for several files, each with a name that tells it from the others."""
-    listing = "\0".join(sorted(f"{as_text(name)}\0{file.stamp}" for name, file in files))
-    return hashlib.blake2b(listing.encode(), digest_size=12).hexdigest()
+def _paths_in_dataset(folder: str) -> list[str]:
+    try:
+        return read_manifest(folder).paths
+    except NewerFormat:
+        raise
+    except DataError:  # It is some other program's manifest.
+        return []
+
+
+def file_stamps(path: str, file: storage.File | None) -> Stamps:
+    """Stamps the file at an absolute path, unless it is absent."""
+    return {path: file.stamp} if file and file.version != BROKEN_LINK else {}
+
+
+def folder_stamps(top: str, folder: storage.Folder) -> Stamps:
+    """Stamps a folder that `folders_in` gave. Beside a dataset, which changes on its own, it stamps each file."""
+    path = storage.join(top, folder.name)
+    if not isinstance(folder, _SharedFolder):
+        return {path: folder.stamp}
+    stamps: Stamps = {}
+    for file in sorted(folder.files, key=lambda file: file.name):
+        stamps |= file_stamps(storage.join(path, file.name), file)
+    return stamps
+
+
+class Tree:
+    """A listing that can be looked up by paths relative to its `top`.
+
+    Attributes:
+        files: Each folder's files by name. It has the folders that hold only other folders too.
+        subfolders: The names of the folders in each.
+    """
+
+    def __init__(self, top: str, folders: Iterable[storage.Folder]) -> None:
+        self.top = top
+        self._folders = {folder.name: folder for folder in folders}
+        self.subfolders: defaultdict[str, set[str]] = defaultdict(set)
+        for path in self._folders:
+            while path:
+                path, name = posixpath.split(path)
+                self.subfolders[path].add(name)
+        self.files: dict[str, dict[str, storage.File]] = {path: {} for path in self.subfolders}
+        for path, folder in self._folders.items():
+            self.files[path] = {file.name: file for file in folder.files}
+
+    def stamps(self, folder: str, names: Iterable[str]) -> Stamps:
+        """Stamps those files and folders under `folder` that exist, in the order given."""
+        stamps: Stamps = {}
+        for name in names:
+            relative = posixpath.join(folder, name)
+            path = storage.join(self.top, relative)
+            parent, own_name = posixpath.split(relative)
+            if relative in self._folders:
+                stamps |= folder_stamps(self.top, self._folders[relative])
+            elif any(map(is_stray, name.split("/"))):  # The listing passed over it.
+                stamps |= file_stamps(path, storage.stat(path))
+            else:
+                stamps |= file_stamps(path, self.files.get(parent, {}).get(own_name))
+        return stamps
 
 
 def split_of(name: str) -> str | None:
@@ -52,7 +144,8 @@ def find_files(
         for file in folder.files:
             if file.name.lower().endswith(tuple(extensions)):
                 name = posixpath.join(folder.name, file.name)
-                sources.append(Source(as_text(name), storage.join(top, name), file.stamp, cost_s, split=split_of(name)))
+                path = storage.join(top, name)
+                sources.append(Source(as_text(name), path, file_stamps(path, file), cost_s, split=split_of(name)))
     return Inventory(sources, f"files that end in {' '.join(sorted(extensions))}")
 
 

@@ -95,8 +95,8 @@ def _source(
     name: str, found: Found, verdict: _Verdict, masks: Found | None, boxes: tuple[Box, ...], total_bytes: int
 ) -> Source[Footage]:
     footage = Footage(found.path, found.frames > 0, verdict.segments, masks.path if masks else None, boxes)
-    stamp = f"{found.stamp}+{masks.stamp}" if masks else found.stamp
-    return Source(name, footage, stamp, found.cost_s, _is_divisible(found, total_bytes), verdict.split)
+    stamps = found.stamps | masks.stamps if masks else found.stamps
+    return Source(name, footage, stamps, found.cost_s, _is_divisible(found, total_bytes), verdict.split)
 
 
 def _is_divisible(found: Found, total_bytes: int) -> bool:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from shardwright.formats import storage
 from shardwright.formats.media import is_image, is_video
 from shardwright.formats.names import as_text
-from shardwright.transforms.inputs.listing import folders_in, stamp_of
+from shardwright.transforms.inputs.listing import Stamps, file_stamps, folder_stamps, folders_in
 from shardwright.transforms.inputs.matching import some
 
 _BYTES_PER_S = 6e6
@@ -24,7 +24,7 @@ class Found:
     """A video, or a folder with this many `frames`."""
 
     path: str
-    stamp: str
+    stamps: Stamps
     size: int
     frames: int = 0
 
@@ -37,15 +37,15 @@ def image_folder(top: str, folder: storage.Folder) -> Found | None:
     images = [file for file in folder.files if is_image(file.name)]
     if not images:
         return None
-    stamp = stamp_of((file.name, file) for file in images)
-    return Found(storage.join(top, folder.name), stamp, sum(file.size for file in images), len(images))
+    size = sum(file.size for file in images)
+    return Found(storage.join(top, folder.name), folder_stamps(top, folder), size, len(images))
 
 
 def scan(root: str, skip: Callable[[str], bool]) -> tuple[dict[str, Found], list[str]]:
     """The sources by name, and notices of the files that are none."""
     own_name = as_text(posixpath.basename(root))
     if file := storage.stat(root):  # Whatever its extension: the user has said that it is a video.
-        return {own_name: Found(root, file.stamp, file.size)}, []
+        return {own_name: Found(root, file_stamps(root, file), file.size)}, []
     videos: dict[str, Found] = {}
     pictures: dict[str, Found] = {}
     unknown = []
@@ -55,7 +55,8 @@ def scan(root: str, skip: Callable[[str], bool]) -> tuple[dict[str, Found], list
         for file in folder.files:
             name = posixpath.join(folder.name, file.name)
             if is_video(file.name):
-                videos[as_text(name)] = Found(storage.join(root, name), file.stamp, file.size)
+                path = storage.join(root, name)
+                videos[as_text(name)] = Found(path, file_stamps(path, file), file.size)
             elif not is_image(file.name) and not _is_paperwork(file.name):
                 unknown.append(as_text(name))
 

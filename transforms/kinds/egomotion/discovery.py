@@ -1,18 +1,20 @@
 """Recognises the recordings under INPUT by the names of their files."""
 
 import posixpath
-from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 
 from shardwright.formats import storage
 from shardwright.formats.extras import needs_extra
 from shardwright.formats.inputs import name_of
 from shardwright.formats.media import is_video
 from shardwright.formats.names import as_text
-from shardwright.formats.poses import kitti
+from shardwright.formats.poses import comma2k19, kitti
 from shardwright.formats.poses.conventions import Conventions
-from shardwright.transforms.inputs.listing import list_input, split_of, stamp_of
+from shardwright.formats.threads import map_requests
+from shardwright.transforms.inputs.image_lists import image_places
+from shardwright.transforms.inputs.listing import Stamps, Tree, list_input, split_of
 from shardwright.transforms.kinds.egomotion import layouts
 from shardwright.transforms.kinds.egomotion.conventions import apply_conventions
 from shardwright.transforms.kinds.egomotion.layouts import Found, Layout
@@ -23,6 +25,7 @@ _SOUGHT = (
     "ROS bags (.bag, .mcap, .db3), and videos beside a .csv or .txt of the same name"
 )
 _BAG_ENDS = (".bag", ".mcap", ".db3")
+_BAG_PART_ENDS = (".db3", ".mcap", ".zstd")
 _TABLE_ENDS = (".csv", ".tsv", ".txt")
 _VIDEO_BYTES_PER_S, _IMAGE_BYTES_PER_S = 4e6, 30e6
 _LEAST_S, _DIVISIBLE_S = 0.02, 0.5
@@ -32,7 +35,7 @@ Files = Mapping[str, storage.File]
 
 @dataclass
 class _Seen:
-    """A recording by its path relative to INPUT, with all the files that can change its records."""
+    """A recording by its path relative to INPUT, with all the files that belong to it."""
 
     name: str
     layout: Layout
@@ -45,39 +48,33 @@ def find_recordings(
 ) -> Inventory[Found]:
     """`root` is a tree of recordings, one recording, or one bag or video."""
     top, folders = list_input(root, skip)
-    tree = {folder.name: {file.name: file for file in folder.files} for folder in folders}
     if top == root:
+        tree = Tree(top, folders)
         seen = list(_recognise(tree))
     else:  # INPUT is one file, and a video's table lies beside it.
-        beside = {file.name: file for file in storage.files(top)}
-        seen = [each for each in _loose("", beside) if each.name in tree[""]]
+        tree = Tree(top, [storage.Folder("", storage.files(top))])
+        seen = [each for each in _loose("", tree.files[""]) if each.name == posixpath.basename(root)]
     if any(each.layout == layouts.BAG for each in seen):
         with needs_extra("ros", "Reading a ROS bag"):
             import rosbags  # noqa: F401
 
     sources, rejects = [], []
-    for each in seen:
-        outside = _files_outside(storage.join(top, each.name), each.layout)
-        if lack := _lack_of_poses(top, each, outside):
+    for each, stamps in zip(seen, map_requests(partial(_stamps, tree), seen, top), strict=True):
+        if lack := _lack_of_poses(top, each, stamps):
             rejects.append(Reject(_name(top, each), "missing", lack))
         else:
-            sources.append(_source(top, each, outside))
+            sources.append(_source(top, each, stamps))
     sources, notices = apply_conventions(sources, given, top, only_describe=only_describe)
     return Inventory(sources, _SOUGHT, rejects, notices=notices)
 
 
-def _recognise(tree: Mapping[str, Files]) -> Iterator[_Seen]:
-    inside: defaultdict[str, set[str]] = defaultdict(set)
-    for name in tree:
-        while name:
-            name, _, child = name.rpartition("/")
-            inside[name].add(child)
+def _recognise(tree: Tree) -> Iterator[_Seen]:
     recordings = {
         name: _Seen(name, layout)
-        for name in {*tree, *inside}
-        if (layout := _layout(posixpath.basename(name), tree.get(name, {}), inside.get(name, ())))
+        for name, files in tree.files.items()
+        if (layout := _layout(posixpath.basename(name), files, tree.subfolders[name]))
     }
-    for name, files in tree.items():
+    for name, files in tree.files.items():
         owner = name
         while owner and owner not in recordings:
             owner = owner.rpartition("/")[0]
@@ -99,7 +96,7 @@ def _layout(own_name: str, files: Collection[str], folders: Collection[str]) -> 
         return layouts.TUM
     if "cam0" in folders and (own_name == "mav0" or "imu0" in folders or "state_groundtruth_estimate0" in folders):
         return layouts.EUROC
-    if "metadata.yaml" in files and any(name.endswith((".db3", ".mcap", ".zstd")) for name in files):
+    if "metadata.yaml" in files and any(name.endswith(_BAG_PART_ENDS) for name in files):
         return layouts.BAG
     return None
 
@@ -120,17 +117,41 @@ def _loose(folder: str, files: Files) -> Iterator[_Seen]:
             yield video
 
 
-def _files_outside(path: str, layout: Layout) -> Files:
-    """KITTI keeps a sequence's poses, and a day's calibration, above the recording's folder."""
-    paths = []
-    if layout == layouts.KITTI_ODOMETRY:
-        paths = [kitti.shared_poses(path)]
-    elif layout == layouts.KITTI_RAW:
-        paths = [storage.join(posixpath.dirname(path), name) for name in kitti.CALIBRATION_FILES]
-    return {each: file for each in paths if (file := storage.stat(each))}
+def _stamps(tree: Tree, seen: _Seen) -> Stamps:
+    """Stamps what the layout's reader opens, and not the other sensors' files that a recording holds too."""
+    if seen.name not in tree.files:  # It is a video with its table, or a bag in one file.
+        return tree.stamps("", seen.files)
+    path, files = storage.join(tree.top, seen.name), tree.files[seen.name]
+    own = partial(tree.stamps, seen.name)
+    match seen.layout:
+        case layouts.COMMA2K19:
+            return own(comma2k19.FILES)
+        case layouts.KITTI_ODOMETRY:
+            images = "image_2" if "image_2" in tree.subfolders[seen.name] else "image_0"
+            poses = own(["poses.txt"]) or _stamps_outside([kitti.shared_poses(path)])
+            return own([images, "times.txt", "calib.txt"]) | poses
+        case layouts.KITTI_RAW:
+            dates = own(["oxts/timestamps.txt"]) or own(["image_02/timestamps.txt"])
+            if kitti.CALIBRATION_FILES[0] in files:
+                calibration = own(kitti.CALIBRATION_FILES)
+            else:
+                day = posixpath.dirname(path)
+                calibration = _stamps_outside(storage.join(day, name) for name in kitti.CALIBRATION_FILES)
+            return own(["image_02/data", "oxts/data"]) | dates | calibration
+        case layouts.TUM:
+            return own(["groundtruth.txt", "rgb.txt", *image_places(storage.join(path, "rgb.txt"), "s")])
+        case layouts.EUROC:
+            places = image_places(storage.join(path, "cam0/data.csv"), "ns", under="cam0/data")
+            return own(["state_groundtruth_estimate0/data.csv", "cam0/sensor.yaml", "cam0/data.csv", *places])
+    return own(["metadata.yaml", *sorted(name for name in files if name.endswith(_BAG_PART_ENDS))])
 
 
-def _lack_of_poses(top: str, seen: _Seen, outside: Files) -> str | None:
+def _stamps_outside(paths: Iterable[str]) -> Stamps:
+    """KITTI keeps a sequence's poses, and a day's calibration, above the recording and perhaps above INPUT."""
+    return {path: file.stamp for path in paths if (file := storage.stat(path))}
+
+
+def _lack_of_poses(top: str, seen: _Seen, stamps: Stamps) -> str | None:
     """Says what is lacking, so that a dry run can already tell."""
     if seen.layout == layouts.VIDEO and not seen.table:
         return f"There is no pose table beside it: {name_of(posixpath.splitext(seen.name)[0])}.csv or .txt."
@@ -141,8 +162,10 @@ def _lack_of_poses(top: str, seen: _Seen, outside: Files) -> str | None:
         return None
     if seen.layout != layouts.KITTI_ODOMETRY:
         return f"It has no poses: there is no {seen.layout.poses}."
-    sequence = name_of(storage.join(top, seen.name))
-    return None if outside else f"It has no poses.txt, and there is no ../../poses/{sequence}.txt."
+    sequence = storage.join(top, seen.name)
+    if kitti.shared_poses(sequence) in stamps:
+        return None
+    return f"It has no poses.txt, and there is no ../../poses/{name_of(sequence)}.txt."
 
 
 def _name(top: str, seen: _Seen) -> str:
@@ -159,7 +182,7 @@ def _route(path: str) -> str | None:
     return route.replace("|", "_") if "|" in route or name_of(path).isdecimal() else None
 
 
-def _source(top: str, seen: _Seen, outside: Files) -> Source[Found]:
+def _source(top: str, seen: _Seen, stamps: Stamps) -> Source[Found]:
     path, name, layout = storage.join(top, seen.name), _name(top, seen), seen.layout
     bytes_per_s = _VIDEO_BYTES_PER_S if layout in (layouts.VIDEO, layouts.COMMA2K19) else _IMAGE_BYTES_PER_S
     cost_s = _LEAST_S + sum(file.size for file in seen.files.values()) / bytes_per_s
@@ -168,7 +191,7 @@ def _source(top: str, seen: _Seen, outside: Files) -> Source[Found]:
     return Source(
         name,
         Found(layout, path, Conventions(), seen.table and storage.join(top, seen.table)),
-        stamp_of([*seen.files.items(), *outside.items()]),
+        stamps,
         cost_s,
         divisible=can_seek and cost_s > _DIVISIBLE_S,
         split=split_of(name),

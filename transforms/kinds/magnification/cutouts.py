@@ -1,5 +1,6 @@
 """The pictures that layers are made of: parts of photos, random shapes, and objects with their own outlines."""
 
+from collections.abc import Hashable
 from functools import lru_cache
 from typing import Any
 
@@ -24,15 +25,15 @@ _MOST_INSTANCES = 16
 
 
 @lru_cache(maxsize=64)
-def load_photo(picture: Picture, shorter_side: int, grey: bool) -> Photo:
-    """A photo, shrunk if its shorter side is longer than that."""
+def load_photo(picture: Picture, version: Hashable, shorter_side: int, grey: bool) -> Photo:
+    """A photo, shrunk if its shorter side is longer than that. `version` keeps a changed file from being remembered."""
     image = ImageFile(picture.path)
     size = _scaled(image.size, min(1, shorter_side / min(image.size)))
     return _planes(resize(image.rgb(at_least=size), size), grey)
 
 
 @lru_cache(maxsize=256)
-def load_objects(picture: Picture, longest_side: int, grey: bool) -> list[Planes]:
+def load_objects(picture: Picture, version: Hashable, longest_side: int, grey: bool) -> list[Planes]:
     """Each object of an image, cut out, premultiplied and at most so large."""
     image = ImageFile(picture.path)
     if picture.mask:

@@ -12,7 +12,7 @@ from shardwright.schemas.kinds.magnification import frame_names
 from shardwright.transforms.inputs.drawn import random_for
 from shardwright.transforms.inputs.listing import folders_in
 from shardwright.transforms.inputs.pools import divide_pool
-from shardwright.transforms.kinds.magnification.picture_folders import find_objects, find_photos
+from shardwright.transforms.kinds.magnification.picture_folders import Images, find_objects, find_photos
 from shardwright.transforms.kinds.magnification.sample_folders import pair_files, sample_sets
 from shardwright.transforms.kinds.magnification.settings import FrameSettings, SynthesisSettings
 from shardwright.transforms.kinds.magnification.spec import Prepared, SampleShape, Synthetic
@@ -48,8 +48,10 @@ def draw_samples(
 ) -> Inventory[Synthetic]:
     """Draws the photos and objects of `count` samples, each from those of its split."""
     object_root = storage.absolute(object_folder) if object_folder else None
-    photos = divide_pool(find_photos(root, lambda path: path == object_root or skip(path)), options)
-    objects = find_objects(object_root, skip, photos, options.seed) if object_root else None
+    photo_files = Images(root, lambda path: path == object_root or skip(path))
+    photos = divide_pool(find_photos(photo_files), options)
+    object_files = Images(object_root, skip) if object_root else None
+    objects = find_objects(object_files, photos, options.seed) if object_files else None
     made: Counter[str] = Counter()
     sources = []
     for number, split in photos.samples(count):
@@ -61,8 +63,10 @@ def draw_samples(
         own_photos = photos.draw(split, 1 + donors, random)
         own_objects = objects.draw(split, object_count, random) if objects else None
         sample = Synthetic(options.seed, number, group, own_photos, object_count, own_objects)
-        # It needs no stamp, as its pictures carry theirs.
-        sources.append(Source(f"sample-{number:06}", sample, "", _SYNTHESIS_COST_S, split=split))
+        stamps = photo_files.stamps(picture for _, picture in own_photos.files)
+        if object_files and own_objects:
+            stamps |= object_files.stamps(picture for _, picture in own_objects.files)
+        sources.append(Source(f"sample-{number:06}", sample, stamps, _SYNTHESIS_COST_S, split=split))
     return Inventory(sources, "", notices=[*photos.notices, *(objects.notices if objects else ())], settled=True)
 
 

@@ -1,7 +1,7 @@
 """Makes samples from photos, after Oh et al., Learning-based Video Motion Magnification (ECCV 2018)."""
 
 import math
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Mapping, Sequence
 from itertools import cycle
 from typing import Any
 
@@ -17,14 +17,21 @@ from shardwright.transforms.kinds.magnification import cutouts
 from shardwright.transforms.kinds.magnification.cutouts import Photo
 from shardwright.transforms.kinds.magnification.layers import REACH, Placed, Planes, quantised, shifted, stacked
 from shardwright.transforms.kinds.magnification.settings import FrameSettings, Group, SynthesisSettings
-from shardwright.transforms.kinds.magnification.spec import Synthetic
+from shardwright.transforms.kinds.magnification.spec import Picture, Synthetic
 from shardwright.transforms.recipe import Reject
 
 
 class Synthesiser:
-    """Lays objects over a background, and moves each layer in its own direction."""
+    """Lays objects over a background, and moves each layer in its own direction.
 
-    def __init__(self, size: Size, frames: FrameSettings, settings: SynthesisSettings) -> None:
+    Args:
+        stamps: Those of the sample's files, by path.
+    """
+
+    def __init__(
+        self, size: Size, frames: FrameSettings, settings: SynthesisSettings, stamps: Mapping[str, str]
+    ) -> None:
+        self._stamps = stamps
         self._size = size
         self._frames = frames
         self._settings = settings
@@ -38,7 +45,9 @@ class Synthesiser:
         """The frames and what they show. Each bad file that the sample drew is yielded on the way."""
         settings, random = self._settings, random_for(sample.seed, "sample", sample.number)
         photo_side = max(settings.photo_side, *self._background_size)
-        photos = yield from sample.photos.load(lambda each: cutouts.load_photo(each, photo_side, self._frames.grey))
+        photos = yield from sample.photos.load(
+            lambda each: cutouts.load_photo(each, self._version(each), photo_side, self._frames.grey)
+        )
         background = self._background(photos[0], sample.group, random)
         objects = yield from self._objects(sample, photos[1:], random)
         layers = 1 + len(objects)
@@ -65,6 +74,9 @@ class Synthesiser:
         shown = {FACTOR: factor, "group": sample.group, "displacements": displacements, "colour_changes": changes}
         return {**frames, **shown}
 
+    def _version(self, picture: Picture) -> tuple[str | None, ...]:
+        return tuple(map(self._stamps.get, picture.paths))
+
     def _background(self, photo: Photo, group: Group, random: Random) -> Planes:
         background = cutouts.part_of(photo, self._background_size, random)
         if group == "blurred" and (sigma_px := random.uniform(*self._settings.blur)):
@@ -78,7 +90,9 @@ class Synthesiser:
         scales = random.uniform(*self._settings.object_scale, sample.object_count)
         if sample.objects is None:
             return [cutouts.random_shape(photo, side, scale, random) for photo, scale in zip(cycle(donors), scales)]
-        files = yield from sample.objects.load(lambda each: cutouts.load_objects(each, side, self._frames.grey))
+        files = yield from sample.objects.load(
+            lambda each: cutouts.load_objects(each, self._version(each), side, self._frames.grey)
+        )
         chosen = (in_file[random.integers(len(in_file))] for in_file in files)
         return list(map(cutouts.scaled_object, chosen, scales))
 

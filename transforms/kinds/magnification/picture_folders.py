@@ -3,13 +3,13 @@
 import posixpath
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Mapping
 
 from shardwright.formats import storage
 from shardwright.formats.errors import DataError, UsageError
 from shardwright.formats.media import IMAGE_EXTENSIONS, is_image
 from shardwright.formats.names import as_text, natural_key
-from shardwright.transforms.inputs.listing import list_input, split_of
+from shardwright.transforms.inputs.listing import Stamps, file_stamps, list_input, split_of
 from shardwright.transforms.inputs.pools import Pools
 from shardwright.transforms.inputs.splits import draw_split
 from shardwright.transforms.kinds.magnification.spec import Picture
@@ -21,32 +21,52 @@ _MASK_END = re.compile(r"[-_.]mask$", re.IGNORECASE)
 _WITHOUT_ALPHA = (".jpg", ".jpeg")
 
 
-def find_photos(root: str, skip: Callable[[str], bool]) -> Inventory[Picture]:
+class Images:
+    """The image files under a folder, by their names."""
+
+    def __init__(self, root: str, skip: Callable[[str], bool]) -> None:
+        self.root = root
+        self.pictures: dict[str, Picture] = {}
+        self._stamps: Stamps = {}
+        top, folders = list_input(root, skip)
+        for folder in folders:
+            for file in folder.files:
+                if is_image(file.name) or top != root:  # A file that is named alone needs no known extension.
+                    name = posixpath.join(folder.name, file.name)
+                    path = storage.join(top, name)
+                    self.pictures[as_text(name)] = Picture(path)
+                    self._stamps |= file_stamps(path, file)
+
+    def stamps(self, pictures: Iterable[Picture]) -> Stamps:
+        return {path: self._stamps[path] for picture in pictures for path in picture.paths if path in self._stamps}
+
+
+def find_photos(images: Images) -> Inventory[Picture]:
     """Every image that is no mask."""
     photos = [
-        Source(name, picture, picture.stamp, 0, split=split_of(name))
-        for name, picture in _images(root, skip)
+        Source(name, picture, images.stamps([picture]), 0, split=split_of(name))
+        for name, picture in images.pictures.items()
         if _mask_rank(name) is None
     ]
     return Inventory(photos, f"photos ({' '.join(sorted(IMAGE_EXTENSIONS))})")
 
 
-def find_objects(top: str, skip: Callable[[str], bool], photos: Pools[Picture], seed: int) -> Pools[Picture]:
+def find_objects(images: Images, photos: Pools[Picture], seed: int) -> Pools[Picture]:
     """The objects for each split of the photos. One that is cut from a photo of the same name shares its split."""
-    objects = _with_masks(dict(sorted(_images(top, skip), key=lambda item: natural_key(item[0]))))
+    objects = _with_masks(dict(sorted(images.pictures.items(), key=lambda item: natural_key(item[0]))))
     usable = {name: each for name, each in objects.items() if each.mask or not name.lower().endswith(_WITHOUT_ALPHA)}
     if not usable:
-        raise UsageError(f"--objects {top} holds no image with an alpha channel, or with a mask beside it.")
+        raise UsageError(f"--objects {images.root} holds no image with an alpha channel, or with a mask beside it.")
     photo_splits = {posixpath.basename(each.name): split for split, pool in photos.by_split.items() for each in pool}
     by_split = defaultdict(list)
     for name, picture in usable.items():
         split = photo_splits.get(posixpath.basename(name)) or split_of(name)
         if split is None or split not in photos.shares:
             split = draw_split(name, photos.shares, seed)
-        by_split[split].append(Source(f"--objects/{name}", picture, picture.stamp, 0))
+        by_split[split].append(Source(f"--objects/{name}", picture, images.stamps([picture]), 0))
     if empty := [split for split in photos.shares if split not in by_split]:
         raise DataError(
-            f"None of the objects in {top} falls into the split {empty[0]}. Add more, or try another --seed."
+            f"None of the objects in {images.root} falls into the split {empty[0]}. Add more, or try another --seed."
         )
     unused = len(objects) - len(usable)
     notices = [f"{unused:,} JPEGs under --objects have no mask, and are not used."] if unused else []
@@ -64,18 +84,9 @@ def _with_masks(images: Mapping[str, Picture]) -> dict[str, Picture]:
 
     def with_mask(name: str) -> Picture:
         image, mask = images[name], masks.get(_pairing_key(name))
-        return Picture(image.path, f"{image.stamp} {mask.stamp}", mask.path) if mask else image
+        return Picture(image.path, mask.path) if mask else image
 
     return {name: with_mask(name) for name in images if name not in ranks}
-
-
-def _images(root: str, skip: Callable[[str], bool]) -> Iterator[tuple[str, Picture]]:
-    top, folders = list_input(root, skip)
-    for folder in folders:
-        for file in folder.files:
-            if is_image(file.name) or top != root:  # A file that is named alone needs no known extension.
-                name = posixpath.join(folder.name, file.name)
-                yield as_text(name), Picture(storage.join(top, name), file.stamp)
 
 
 def _mask_rank(name: str) -> int | None:

@@ -1,7 +1,7 @@
 """Turns a prepared or a drawn sample into its record."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Any, cast
 
 from shardwright.formats.images.framing import Size
 from shardwright.schemas import Schema
@@ -68,5 +68,6 @@ class SynthesisRecipe(Recipe[Synthetic, None]):
     def records(self, source: Source[Synthetic], span: None) -> Iterator[Record | Reject]:
         from shardwright.transforms.kinds.magnification.from_photos import Synthesiser
 
-        values = yield from Synthesiser(self._size, self._frames, self.settings).values(source.spec)
+        stamps = cast(Mapping[str, str], source.stamp)
+        values = yield from Synthesiser(self._size, self._frames, self.settings, stamps).values(source.spec)
         yield Record(source.name, {**values, "filename": source.name})

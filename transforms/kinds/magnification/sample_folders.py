@@ -8,7 +8,7 @@ from shardwright.formats import storage
 from shardwright.formats.media import is_image
 from shardwright.formats.names import as_text, natural_key
 from shardwright.schemas.kinds.magnification import FRAMES
-from shardwright.transforms.inputs.listing import split_of, stamp_of
+from shardwright.transforms.inputs.listing import Stamps, file_stamps, split_of
 from shardwright.transforms.kinds.magnification.factors import read_factor_list
 from shardwright.transforms.kinds.magnification.spec import Prepared
 from shardwright.transforms.recipe import Reject, Source
@@ -46,10 +46,12 @@ def pair_files(root: str, parent: str, parts: Parts, frames: Sequence[str]) -> I
         elif doubled := [part for part in needed if len(files[part, stem]) > 1]:
             yield Reject(name, "ambiguous", f"It has several files in {doubled[0]}/. Keep one.")
         else:
-            own = [files[part, stem][0] for part in needed]
             paths = tuple(storage.join(root, parts[part].name, files[part, stem][0].name) for part in needed)
             sample = Prepared(paths[:-1], meta=paths[-1]) if has_meta else Prepared(paths, factors[number])
-            yield Source(name, sample, stamp_of(zip(paths, own, strict=True)), _COST_S, split=split_of(name))
+            stamps: Stamps = {}
+            for part, path in zip(needed, paths, strict=True):
+                stamps |= file_stamps(path, files[part, stem][0])
+            yield Source(name, sample, stamps, _COST_S, split=split_of(name))
 
 
 def _by_part_and_stem(parts: Parts) -> dict[tuple[str, str], list[storage.File]]:

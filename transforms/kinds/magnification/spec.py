@@ -31,11 +31,14 @@ class Prepared:
 
 @dataclass(frozen=True, slots=True)
 class Picture:
-    """An image file and perhaps its mask. The stamp keeps a file that has changed from being served from memory."""
+    """An image file and perhaps its mask."""
 
     path: str
-    stamp: str
     mask: str | None = None
+
+    @property
+    def paths(self) -> tuple[str, ...]:
+        return (self.path, self.mask) if self.mask else (self.path,)
 
 
 @dataclass(frozen=True, slots=True)

@@ -11,7 +11,7 @@ from shardwright.formats.geometry.mesh_files import MESH_EXTENSIONS, companions
 from shardwright.formats.inputs import name_of
 from shardwright.formats.names import as_text
 from shardwright.transforms.inputs.drawn import random_for
-from shardwright.transforms.inputs.listing import find_files, list_input, split_of, stamp_of
+from shardwright.transforms.inputs.listing import Stamps, find_files, folder_stamps, list_input, split_of
 from shardwright.transforms.inputs.matching import some
 from shardwright.transforms.inputs.pools import divide_pool
 from shardwright.transforms.kinds.scenes.prepared_names import is_prepared
@@ -34,11 +34,11 @@ class _MeshStamps:
     """Stamps meshes together with their materials and textures, and looks at each mesh only once."""
 
     def __init__(self) -> None:
-        self._stamps: dict[str, str] = {}
+        self._stamps: dict[str, Stamps] = {}
         self._lacking: set[str] = set()
 
-    def of(self, meshes: Iterable[str]) -> str:
-        return " ".join(map(self._stamp, meshes))
+    def of(self, meshes: Iterable[str]) -> Stamps:
+        return {path: stamp for mesh in meshes for path, stamp in self._stamp(mesh).items()}
 
     @property
     def notices(self) -> list[str]:
@@ -49,12 +49,12 @@ class _MeshStamps:
             f"colour: {some(self._lacking)}"
         ]
 
-    def _stamp(self, mesh: str) -> str:
+    def _stamp(self, mesh: str) -> Stamps:
         if mesh not in self._stamps:
             with needs_extra("meshes", "Making scenes from meshes"):  # Said here, before any worker starts.
                 import embreex  # noqa: F401
             files = {path: storage.stat(path) for path in (mesh, *companions(mesh))}
-            self._stamps[mesh] = stamp_of((path, file) for path, file in files.items() if file)
+            self._stamps[mesh] = {path: file.stamp for path, file in files.items() if file}
             lacking = [path for path, file in files.items() if not file and path != mesh]
             self._lacking.update(f"{name_of(path)} of {name_of(mesh)}" for path in lacking)
         return self._stamps[mesh]
@@ -99,7 +99,7 @@ def draw_scenes(
 
 def _prepared(top: str, folder: storage.Folder) -> Source[PreparedFolder]:
     name = as_text(folder.name or posixpath.basename(top))
-    stamp = stamp_of((file.name, file) for file in folder.files)
+    stamp = folder_stamps(top, folder)
     return Source(name, PreparedFolder(storage.join(top, folder.name)), stamp, _PREPARED_COST_S, split=split_of(name))
 
 

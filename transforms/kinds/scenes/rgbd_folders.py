@@ -3,13 +3,14 @@
 import posixpath
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Sequence
 
 from shardwright.formats import storage
 from shardwright.formats.errors import BadInput, UsageError
-from shardwright.formats.geometry.rgbd.layouts import layout_of
+from shardwright.formats.geometry.rgbd.layouts import Layout, layout_of
 from shardwright.formats.names import as_text
-from shardwright.transforms.inputs.listing import split_of, stamp_of
+from shardwright.transforms.inputs.image_lists import image_places
+from shardwright.transforms.inputs.listing import Stamps, Tree, split_of
 from shardwright.transforms.kinds.scenes.rgbd_boxes import read_boxes_by_scene, read_own_boxes
 from shardwright.transforms.kinds.scenes.spec import Box, RgbdFolder
 from shardwright.transforms.recipe import Inventory, Reject, Source
@@ -18,33 +19,15 @@ _OWN_BOXES = "boxes.csv"
 _COST_S = 3
 
 
-class _Tree:
-    """A listing by path. It also knows the folders that hold only other folders, which a listing leaves out."""
-
-    def __init__(self, folders: Sequence[storage.Folder]) -> None:
-        self.files = defaultdict(list, {folder.name: folder.files for folder in folders})
-        self.subfolders: defaultdict[str, set[str]] = defaultdict(set)
-        for path in self.files:
-            while path:
-                path, name = posixpath.split(path)
-                self.subfolders[path].add(name)
-        self.paths = sorted({*self.files, *self.subfolders})
-
-    def files_under(self, folder: str) -> Iterator[tuple[str, storage.File]]:
-        yield from ((posixpath.join(folder, file.name), file) for file in self.files[folder])
-        for name in self.subfolders[folder]:
-            yield from self.files_under(posixpath.join(folder, name))
-
-
 def find_rgbd(
     top: str, folders: Sequence[storage.Folder], box_table: str | None, pose_log: str | None
 ) -> Inventory[RgbdFolder]:
     """A scene's rows in `box_table` replace the table in its own folder."""
-    tree = _Tree(folders)
+    tree = Tree(top, folders)
     scenes = {
         as_text(folder or posixpath.basename(top)): (folder, layout)
-        for folder in tree.paths
-        if (layout := layout_of({file.name for file in tree.files[folder]}, tree.subfolders[folder]))
+        for folder in sorted(tree.files)
+        if (layout := layout_of(tree.files[folder], tree.subfolders[folder]))
     }
     listed, notices = _listed_boxes(box_table, list(scenes)) if box_table else ({}, [])
     sources, rejects = [], []
@@ -52,16 +35,36 @@ def find_rgbd(
         path = storage.join(top, folder)
         try:
             spec = RgbdFolder(path, layout, listed.get(name) or _own_boxes(path, tree.files[folder]), pose_log)
-            sources.append(Source(name, spec, stamp_of(tree.files_under(folder)), _COST_S, split=split_of(name)))
+            sources.append(Source(name, spec, _stamps(tree, folder, layout, pose_log), _COST_S, split=split_of(name)))
         except BadInput as error:
             rejects.append(Reject(name, error.reason, error.detail))
     return Inventory(sources, "", rejects, notices=notices)
 
 
-def _own_boxes(folder: str, files: Sequence[storage.File]) -> tuple[Box, ...]:
-    for file in files:
-        if file.name.lower() == _OWN_BOXES:
-            return read_own_boxes(storage.join(folder, file.name))
+def _stamps(tree: Tree, folder: str, layout: Layout, pose_log: str | None) -> Stamps:
+    """Stamps what `read_capture` opens, and the images. The boxes are in the spec."""
+    files = sorted(tree.files[folder])
+    colours = "color" if "color" in tree.subfolders[folder] else "image"
+    match layout:
+        case "tum":
+            lists = ["rgb.txt", "depth.txt"]
+            images = [place for name in lists for place in image_places(storage.join(tree.top, folder, name), "s")]
+            names = ["groundtruth.txt", *lists, *images]
+        case "redwood":
+            logs = [pose_log] if pose_log else [name for name in files if name.lower().endswith(".log")]
+            cameras = [name for name in files if name.lower().endswith(".json")]
+            names = [colours, "depth", *logs, *cameras]
+        case "scannet":
+            names = [colours, "depth", "pose", "intrinsic/intrinsic_depth.txt", "intrinsic/intrinsic_color.txt"]
+        case "7scenes":
+            return tree.stamps("", [folder])
+    return tree.stamps(folder, names)
+
+
+def _own_boxes(folder: str, names: Iterable[str]) -> tuple[Box, ...]:
+    for name in names:
+        if name.lower() == _OWN_BOXES:
+            return read_own_boxes(storage.join(folder, name))
     raise BadInput("no_objects", f"It has no {_OWN_BOXES}, and no row of a --boxes table names it.")
 
 

@@ -154,7 +154,7 @@ def _source(file: File, table: Table, neighbours: Neighbours) -> Source[Table]:
 
     if loaded := [binding for binding in table.bindings if binding.folder is not None]:
         with suppress(BadInput):
-            stamp += f"+{neighbours.stamp(paths())}"
+            stamp = f"{stamp}+{neighbours.stamp(paths())}"
     # Parquet can hold any number of rows in a few bytes.
     divisible = size > _DIVISIBLE_BYTES or bool(named) or isinstance(table.file, ParquetFile)
     cost_s = size * _BYTE_COST_S + (1 + named) * _FILE_COST_S

@@ -52,11 +52,11 @@ def test_a_name_that_is_not_utf8_keeps_its_path(tmp_path):
 def test_the_stamp_follows_frames_and_masks(tmp_path):
     touch(tmp_path, "cat/cover.jpg", "cat/a/1.jpg", "masks/cat/a/1.png")
     stamps = []
-    for added in ("cat/a/.DS_Store", "cat/a/notes.txt", "cat/a/2.jpg", "masks/cat/a/2.png"):
+    for added in ("cat/a/.DS_Store", "cat/notes.txt", "cat/a/2.jpg", "masks/cat/a/2.png"):
         (source,) = find(touch(tmp_path, added), masks=tmp_path / "masks").sources
         stamps.append(source.stamp)
     assert stamps[0] == stamps[1]
-    assert len(set(stamps)) == 3
+    assert len(set(map(repr, stamps))) == 3
 
 
 def test_new_classes_can_follow_the_published_ones(tmp_path):
