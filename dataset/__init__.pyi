@@ -3,6 +3,8 @@ from .check import Report as Report
 from .check import check_paths as check_paths
 from .foreign import inspect_files as inspect_files
 from .kind import Kind as Kind
+from .loaders.steps import Output as Output
+from .loaders.steps import Steps as Steps
 from .loaders.tf_data import tf_dataset as tf_dataset
 from .loaders.tf_data import tf_spec as tf_spec
 from .loaders.training_view import TrainingView as TrainingView
@@ -11,3 +13,5 @@ from .manifest import Manifest as Manifest
 from .manifest import read_manifest as read_manifest
 from .reader import Dataset as Dataset
 from .reader import open_dataset as open_dataset
+from .view.cards import Card as Card
+from .view.cards import Picture as Picture

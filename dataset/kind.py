@@ -55,17 +55,23 @@ def find_kind(name: str) -> Kind:
     with _loading(name):
         kind = _entry_points()[name].load()
         if not isinstance(kind, Kind):
-            raise TypeError(f"its entry point leads to a {type(kind).__name__}, not to a Kind")
+            raise TypeError(f"its entry point leads to an object of type {type(kind).__name__}, not Kind")
     return kind
 
 
-def load_part(name: str, part: Literal["job", "layout", "training", "picture", "demo"]) -> Any:
-    """Returns one part of a kind, or None if the kind has no such part or is not installed."""
+def load_part(name: str, part: Literal["job", "layout", "training", "picture", "demo"], expected: type) -> Any:
+    """Returns one part of a kind, or None if the kind has no such part or is not installed.
+
+    Raises `BrokenKind` if the part cannot be imported, or is not of the `expected` type.
+    """
     if name not in _entry_points():
         return None
     declared = getattr(find_kind(name), part)
     with _loading(name):
-        return pkgutil.resolve_name(declared) if isinstance(declared, str) else declared
+        loaded = pkgutil.resolve_name(declared) if isinstance(declared, str) else declared
+        if loaded is not None and not isinstance(loaded, expected):
+            raise TypeError(f"its {part} is of type {type(loaded).__name__}, not {expected.__name__}")
+    return loaded
 
 
 @cache

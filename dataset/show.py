@@ -4,16 +4,15 @@ from collections.abc import Iterator
 from dataclasses import asdict
 from typing import Any
 
-from shardwright.dataset.foreign.finding import find_files, is_dataset
+from shardwright.dataset.foreign.finding import files_of, find_files, guess_splits, is_dataset
 from shardwright.dataset.foreign.records import Found, read_file
 from shardwright.dataset.foreign.sampling import sample_files
-from shardwright.dataset.foreign.split_names import files_of, guess_splits
 from shardwright.dataset.manifest import read_manifest
 from shardwright.dataset.reader import Dataset
 from shardwright.dataset.summarising import summarise
 from shardwright.formats.errors import DataError, UsageError
 from shardwright.schemas.encoding.plain import plain_values
-from shardwright.schemas.kinds import Decoder
+from shardwright.schemas.layout import Decoder
 
 
 def show_records(

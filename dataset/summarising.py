@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shardwright.formats.images import codecs as image_codecs
-from shardwright.schemas.contents import image_header, readable_text
+from shardwright.schemas.inference import image_header, readable_text
 
 _MOST_NUMBERS = 32
 _MOST_ITEMS = 8

@@ -5,5 +5,8 @@ from shardwright.dataset.kind import Kind
 KIND = Kind(
     description="Video clips with labels and masks, from videos or folders of frames.",
     job="shardwright.pipelines.jobs.clips:JOB",
+    layout="shardwright.schemas.kinds.clips:LAYOUT",
+    training="shardwright.dataset.kinds.clips:ClipSteps",
+    picture="shardwright.dataset.kinds.clips:PICTURE",
     demo="shardwright.pipelines.demo.clips:make_inputs",
 )

@@ -1,4 +1,3 @@
-from .anchors import Anchors as Anchors
 from .encoding.plain import decode_plain as decode_plain
 from .encoding.plain import encode_plain as encode_plain
 from .errors import SchemaError as SchemaError
@@ -10,7 +9,10 @@ from .images import Png as Png
 from .kinds.clips import clip_schema as clip_schema
 from .kinds.egomotion import egomotion_schema as egomotion_schema
 from .kinds.magnification import magnification_schema as magnification_schema
+from .kinds.scenes import Anchors as Anchors
 from .kinds.scenes import scene_schema as scene_schema
+from .layout import RecordLayout as RecordLayout
+from .layout import Sizes as Sizes
 from .numeric import Float as Float
 from .numeric import Int as Int
 from .numeric import Raw as Raw

@@ -1,11 +1,11 @@
-"""Works out a schema from a sample of anyone's records."""
+"""Works out a schema from a sample of anyone's records, and what a bytes value holds where no schema says."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from shardwright.formats.images import codecs as image_codecs
-from shardwright.schemas.contents import image_header, readable_text
+from shardwright.formats.images.codecs import ImageHeader
 from shardwright.schemas.encoding.features import Feature, Features
 from shardwright.schemas.fields import Bytes, Field, Sequence, Text
 from shardwright.schemas.images import Jpeg, Png
@@ -120,3 +120,22 @@ class Survey:
         if list_type != "bytes":
             return Int(shape) if list_type == "int64" else Float(shape)
         return lists.image() or (Text(shape) if lists.contents.keys() == {"text"} else Bytes(shape))
+
+
+def readable_text(data: bytes) -> str | None:
+    """The text, if the bytes are UTF-8 with nothing but printable characters and white space."""
+    try:
+        text = data.decode()
+    except UnicodeDecodeError:
+        return None
+    return text if "".join(text.split()).isprintable() else None
+
+
+def image_header(data: bytes) -> ImageHeader | None:
+    """The header, if the bytes start as a JPEG or a PNG does. Raises ValueError if they do not end as one."""
+    match image_codecs.image_format(data):
+        case "JPEG":
+            return image_codecs.jpeg_header(data)
+        case "PNG":
+            return image_codecs.png_header(data)
+    return None

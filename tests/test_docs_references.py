@@ -83,13 +83,14 @@ def test_named_commands_and_python_objects_exist(page):
 
 def test_the_summarys_keys_are_described():
     keys = " ".join(row["Key"] for row in PAGES["docs/building.md"].table_rows() if "Key" in row)
-    assert set(re.findall(r"\w+", keys)) == set(Summary.model_fields)
+    assert set(re.findall(r"\w+", keys)) == set(Summary(state="planned").model_dump())
 
 
 @every_page
 def test_every_block_names_a_language_that_the_tests_know(page):
     """An example under another name, such as `py` or `bash`, would not be run."""
-    assert {block.language for block in page.blocks()} <= {"", "console", "csv", "json", "python", "sh", "text", "yaml"}
+    known = {"", "console", "csv", "json", "python", "sh", "text", "toml", "yaml"}
+    assert {block.language for block in page.blocks()} <= known
     assert not [block for block in page.blocks() if not block.language and block.text.startswith("shardwright")]
 
 

@@ -1,15 +1,22 @@
 """Imports point one way, and heavy libraries stay where they belong."""
 
 import ast
+import re
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
+from shardwright.dataset.kind import kind_names
+
 PROJECT = Path(__file__).parents[1]
 LAYERS = ["pipelines", "transforms", "dataset", "schemas", "formats"]
-JOBS = ["clips", "egomotion", "scenes", "magnification", "table"]
+KINDS = ["clips", "egomotion", "magnification", "scenes", "table"]
+MAY_NAME_KINDS = (
+    "transforms/beam/",  # MakeClips and its like are each named for a kind.
+    "transforms/inputs/labels/settling.py",  # It knows `clips` as a usual name for a folder of videos.
+)
 
 
 def imports_of(folder):
@@ -31,12 +38,57 @@ def test_no_folder_imports_from_above(place):
     assert [each for each in imports if each[1].startswith((*above, "tests", "benchmarks"))] == []
 
 
-@pytest.mark.parametrize("job", JOBS)
-def test_no_job_imports_another(job):
-    others = tuple(f"shardwright.transforms.kinds.{other}." for other in JOBS if other != job)
-    imports = list(imports_of(f"transforms/kinds/{job}"))
-    assert imports
-    assert [(path, name) for path, name in imports if f"{name}.".startswith(others)] == []
+def owner_of(path):
+    """The kind whose own file or folder this is, if any."""
+    owned = re.fullmatch(r"(?:pipelines(?:/jobs|/demo)?|\w+/kinds)/(\w+)(?:\.py|/.+)", path)
+    return owned[1] if owned and owned[1] in KINDS else None
+
+
+def kinds_named_in(source):
+    """The kinds that a module imports, or whose name it has as a string."""
+    for node in ast.walk(ast.parse(source)):
+        if isinstance(node, ast.Constant) and node.value in KINDS:
+            yield node.value
+        elif isinstance(node, ast.Import | ast.ImportFrom):
+            package = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
+            for alias in node.names:
+                path = f"{package}{alias.name}".removeprefix("shardwright.").replace(".", "/")
+                if kind := owner_of(f"{path}/__init__.py"):
+                    yield kind
+
+
+def test_the_built_in_kinds_are_installed():
+    assert kind_names() == KINDS
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "if manifest.kind == 'clips': pass",
+        "SHOWN = {'clips': 10}",
+        "from shardwright.dataset.kinds import clips",
+        "from shardwright.schemas.kinds.clips import LAYOUT",
+        "import shardwright.transforms.kinds.clips.recipe",
+    ],
+)
+def test_the_search_for_a_kinds_name_finds_it(source):
+    assert list(kinds_named_in(source)) == ["clips"]
+
+
+@pytest.mark.parametrize("layer", LAYERS)
+def test_only_a_kinds_own_modules_name_it(layer):
+    found = set()
+    for file in (PROJECT / layer).rglob("*.py"):
+        path = file.relative_to(PROJECT).as_posix()
+        if not path.startswith(MAY_NAME_KINDS):
+            found |= {(path, kind) for kind in kinds_named_in(file.read_text("utf-8")) if kind != owner_of(path)}
+    assert found == set()
+
+
+@pytest.mark.parametrize("name", ["page.html", "page.css", "page.js"])
+def test_the_page_names_no_kind(name):
+    text = (PROJECT / "dataset" / "view" / name).read_text("utf-8")
+    assert re.findall(rf"(?:\"|(?<!\w)\.)(?:{'|'.join(KINDS)})\b", text) == []
 
 
 def test_only_the_tf_data_loader_imports_tensorflow():
@@ -60,3 +112,11 @@ def test_heavy_libraries_are_imported_on_use(code, allowed):
     heavy = {"PIL", "apache_beam", "av", "cv2", "google.protobuf", "pyarrow", "scipy", "tensorflow", "yaml"}
     printed = subprocess.check_output([sys.executable, "-c", f"{code}; import sys; print(*sys.modules)"], text=True)
     assert sorted(heavy.intersection(printed.split())) == allowed
+
+
+@pytest.mark.parametrize("arguments", [["--help"], ["build", "--help"]])
+def test_help_imports_no_part_of_a_kind(arguments):
+    code = f"from shardwright.pipelines.cli import cli; cli.main({arguments}, standalone_mode=False)"
+    printed = subprocess.check_output([sys.executable, "-c", f"{code}; import sys; print(*sys.modules)"], text=True)
+    assert "Usage:" in printed
+    assert {"numpy", "pydantic"}.isdisjoint(printed.split())

@@ -38,5 +38,5 @@ class Job(Generic[Options]):
 def job_of(kind: str) -> Job[Any]:
     """Returns the job of an installed kind. Raises `UsageError` if there is no such kind."""
     find_kind(kind)
-    job: Job[Any] = load_part(kind, "job")
+    job: Job[Any] = load_part(kind, "job", Job)
     return job

@@ -12,7 +12,7 @@ import numpy as np
 import tensorflow as tf
 
 from benchmarks.baselines.plain_beam import write_records
-from shardwright.schemas.anchors import Anchors
+from shardwright.schemas.kinds.scenes import Anchors
 
 VIEWS, GRID, OBJECTS = 54, 128, 4
 

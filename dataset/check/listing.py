@@ -26,7 +26,7 @@ def check_listing(path: str, rules: Rules, report: Report) -> list[Task]:
     """Adds the dataset's own faults to the report, and gives a task for each shard that is there."""
     try:
         manifest = read_manifest(path)
-        rules = replace(rules, kind=rules.kind or manifest.kind, classes=manifest.classes)
+        rules = replace(rules.with_kind(rules.kind or manifest.kind), classes=manifest.classes)
         if schema := schema_of(path, manifest):
             rules = rules.with_schema(schema)
     except DataError as error:

@@ -13,9 +13,9 @@ from shardwright.dataset.check.twins import Spill, check_twins
 from shardwright.dataset.check.values import Rules
 from shardwright.dataset.check.workers import check_tasks
 from shardwright.dataset.foreign.finding import Paths, listed
+from shardwright.dataset.foreign.recognition import choose_decoder
 from shardwright.formats.deflate import Compression
 from shardwright.formats.errors import UsageError
-from shardwright.schemas.kinds import choose_decoder
 from shardwright.schemas.schema import Schema
 
 
@@ -32,7 +32,7 @@ def check_paths(
     """Checks datasets, and TFRecord files given by name, folder or pattern. Faults are reported, not raised.
 
     Args:
-        kind: A built-in kind that the records must be. A dataset is held to its own schema as well.
+        kind: An installed kind that the records must be. A dataset is held to its own schema as well.
         schema: The same, for any schema.
         classes: The range of labels, or their count: from 0, and for clips from 1.
         label: The feature that `classes` applies to. By default, those whose names end in `label` or `labels`.
@@ -47,7 +47,9 @@ def check_paths(
     if label is not None and classes is None:
         raise UsageError("--label names the feature that --classes applies to. Give --classes too.")
     decoder = choose_decoder(kind, schema)
-    rules = Rules(kind=kind, labels=classes, label=label)
+    rules = Rules(labels=classes, label=label)
+    if kind is not None:
+        rules = rules.with_kind(kind)
     rules = rules.with_schema(schema) if schema else replace(rules, decoders=(decoder,) if decoder else ())
     given, report, seen = listed(paths), Report(), _Seen()
     tasks = plan_tasks(given, rules, report)
@@ -119,7 +121,7 @@ class _Seen:
                 yield f"Recognised as {kind}, and checked as such. Give --kind table if they are something else."
         if self.formats:
             yield (
-                f"Read as {' and '.join(sorted(self.formats))} of no built-in kind, so sizes and missing features "
+                f"Read as {' and '.join(sorted(self.formats))} of no known kind, so sizes and missing features "
                 "were not checked. Give --kind or --schema for more."
             )
         if self.empty:

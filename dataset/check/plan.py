@@ -10,9 +10,8 @@ from shardwright.dataset.check.report import Report
 from shardwright.dataset.check.shard import Task
 from shardwright.dataset.check.twins import Place
 from shardwright.dataset.check.values import Rules
-from shardwright.dataset.foreign.finding import find_files, is_dataset
+from shardwright.dataset.foreign.finding import UNKNOWN, find_files, guess_splits, is_dataset
 from shardwright.dataset.foreign.sampling import sample_files
-from shardwright.dataset.foreign.split_names import UNKNOWN, guess_splits
 from shardwright.formats import storage
 
 

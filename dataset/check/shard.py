@@ -17,7 +17,6 @@ from shardwright.formats.deflate import Compression, inflate
 from shardwright.formats.errors import DataError
 from shardwright.schemas.encoding.parsing import parse
 from shardwright.schemas.errors import SchemaError
-from shardwright.schemas.kinds import KINDS
 
 _READ_BYTES = 1 << 20
 
@@ -111,7 +110,7 @@ def _check_record(task: Task, stored: tfrecord.Stored, outcome: Outcome, spill: 
     try:
         features = parse(stored.payload)
         if spill:
-            spill.write(fingerprint(features, outcome.records, stored.offset, task.rules.kind in KINDS))
+            spill.write(fingerprint(features, outcome.records, stored.offset, bool(task.rules.layout)))
         outcome.has_sequences |= bool(features.sequences)
         if task.rules.labels is not None and not outcome.has_labels:
             outcome.has_labels = has_label(features, task.rules)

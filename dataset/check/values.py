@@ -3,20 +3,18 @@
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 import numpy as np
 
+from shardwright.dataset.foreign.recognition import layout_of
 from shardwright.dataset.foreign.sampling import Foreign
-from shardwright.schemas.contents import image_header
 from shardwright.schemas.encoding.features import Feature, Features
 from shardwright.schemas.errors import SchemaError
 from shardwright.schemas.fields import Sequence, per_step
 from shardwright.schemas.images import Jpeg, Png
-from shardwright.schemas.kinds import KINDS, Decoder
-from shardwright.schemas.kinds.scenes import scene_schema
+from shardwright.schemas.inference import image_header
+from shardwright.schemas.layout import Decoder, RecordLayout
 from shardwright.schemas.numeric import Raw
-from shardwright.schemas.recognition import SCENE_ARRAYS
 from shardwright.schemas.schema import Schema
 
 _LABEL = re.compile(r"(^|[/_.])labels?$", re.IGNORECASE)
@@ -27,6 +25,7 @@ class Rules:
     """What the records of one file are held to.
 
     Attributes:
+        layout: That of the kind, if it is installed and has one.
         classes: A manifest's class names with their labels.
         labels: The range that labels must lie in, or a count of classes from the kind's first label.
         label: The feature that holds the label, where its name does not show it.
@@ -38,6 +37,7 @@ class Rules:
 
     decoders: tuple[Decoder, ...] = ()
     kind: str | None = None
+    layout: RecordLayout | None = None
     classes: Mapping[str, int] = field(default_factory=dict)
     labels: range | int | None = None
     label: str | None = None
@@ -46,6 +46,9 @@ class Rules:
     images: frozenset[str] = frozenset()
     unbounded: frozenset[str] = frozenset()
 
+    def with_kind(self, kind: str) -> "Rules":
+        return replace(self, kind=kind, layout=layout_of(kind))
+
     def with_schema(self, schema: Schema) -> "Rules":
         stored = {name: per_step(each) for name, each in schema.fields.items()}
         unbounded = {name for name, each in stored.items() if isinstance(each, Raw) and not each.finite}
@@ -53,8 +56,10 @@ class Rules:
 
     def with_sample(self, foreign: Foreign, recognise: bool) -> "Rules":
         """A sample cannot prove a size or that a feature is required, so only its kind or its types bind the rest."""
-        if recognise and foreign.kind:
-            return replace(self, kind=foreign.kind, decoders=_decoders(foreign.kind, foreign))
+        if recognise and foreign.kind and (layout := layout_of(foreign.kind)):
+            choose = layout.sampled_decoders
+            decoders = choose(foreign.schema, foreign.options) if choose else (layout.decode,)
+            return replace(self, kind=foreign.kind, layout=layout, decoders=decoders)
         typed = {name: each for name, each in foreign.schema.fields.items() if name not in foreign.untyped}
         return replace(
             self,
@@ -62,22 +67,6 @@ class Rules:
             step_types={name: each.of.list_type for name, each in typed.items() if isinstance(each, Sequence)},
             images=frozenset(name for name, each in typed.items() if isinstance(per_step(each), Jpeg | Png)),
         )
-
-
-def _decoders(kind: str, foreign: Foreign) -> tuple[Decoder, ...]:
-    fields = foreign.schema.fields
-    if kind == "scenes" and foreign.options and not _is_standard_scene(foreign):
-        return (Schema({name: fields[name] for name in SCENE_ARRAYS}).decode_features,)
-    if kind == "magnification" and isinstance(fields["frameA"], Raw):  # No shape is stored, so all share one.
-        return KINDS[kind], Schema(frameA=fields["frameA"]).decode_features
-    return (KINDS[kind],)
-
-
-def _is_standard_scene(foreign: Foreign) -> bool:
-    """Whether the kind's own decoder applies, which takes any number of views, and all else at the standard sizes."""
-    fields, standard = foreign.schema.fields, scene_schema().fields
-    targets = (name for name in SCENE_ARRAYS if name not in ("images", "depths"))
-    return foreign.options["size"] == "128x128" and all(fields[name] == standard[name] for name in targets)
 
 
 def check_values(features: Features, rules: Rules) -> set[str]:
@@ -101,8 +90,8 @@ def check_values(features: Features, rules: Rules) -> set[str]:
             _require_whole_images(name, step, feature.values)
     if rules.classes:
         _require_class(features, rules.classes)
-    if rules.kind == "clips" and _single(features, "label", "int64") == 0 and _single(features, "text", "bytes"):
-        raise SchemaError("label", "a label from 1, as the clip names a class and its reader subtracts 1", "0")
+    if rules.layout and rules.layout.check:
+        rules.layout.check(features)
     if rules.labels is not None:
         _require_range(features, rules, rules.labels)
     return not_finite
@@ -127,11 +116,6 @@ def _labels(features: Features, rules: Rules) -> Iterator[tuple[str, int | None,
             yield name, step, feature
 
 
-def _single(features: Features, name: str, list_type: str) -> Any:
-    feature = features.context.get(name)
-    return feature.values[0] if feature and feature.type == list_type and len(feature.values) == 1 else None
-
-
 def _require_whole_images(name: str, step: int | None, values: list[bytes]) -> None:
     for value in values:
         try:
@@ -141,7 +125,7 @@ def _require_whole_images(name: str, step: int | None, values: list[bytes]) -> N
 
 
 def _require_range(features: Features, rules: Rules, labels: range | int) -> None:
-    first = int(rules.kind == "clips")
+    first = rules.layout.first_label if rules.layout else 0
     allowed = labels if isinstance(labels, range) else range(first, first + labels)
     for name, step, feature in _labels(features, rules):
         for label in feature.values.tolist():
@@ -150,7 +134,7 @@ def _require_range(features: Features, rules: Rules, labels: range | int) -> Non
 
 
 def _require_class(features: Features, classes: Mapping[str, int]) -> None:
-    label, stored = _single(features, "label", "int64"), _single(features, "text", "bytes")
+    label, stored = features.single("label", "int64"), features.single("text", "bytes")
     if label is None:
         return
     text = None if stored is None else stored.decode(errors="replace")

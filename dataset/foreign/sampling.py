@@ -2,15 +2,14 @@
 
 import itertools
 import math
-from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from typing import Any
 
-from shardwright.dataset.foreign.finding import Paths, find_files, listed
+from shardwright.dataset.foreign.finding import Paths, files_of, find_files, guess_splits, listed
+from shardwright.dataset.foreign.recognition import Recogniser
 from shardwright.dataset.foreign.records import DamagedFile, Found, read_file
-from shardwright.dataset.foreign.split_names import files_of, guess_splits
 from shardwright.formats import storage
 from shardwright.formats.errors import DataError
 from shardwright.schemas.encoding.features import Features
@@ -19,13 +18,11 @@ from shardwright.schemas.encoding.plain import plain_values
 from shardwright.schemas.errors import Mismatch, SchemaError
 from shardwright.schemas.fields import Field
 from shardwright.schemas.inference import Survey
-from shardwright.schemas.recognition import Sizes, recognise, sizes_of
 from shardwright.schemas.schema import Schema
 
 SAMPLE_FILES = 16
 SAMPLE_RECORDS = 2000
 SAMPLE_BYTES = 32 << 20
-_MEASURED_RECORDS = 16
 
 
 @dataclass(frozen=True)
@@ -34,7 +31,7 @@ class Foreign:
 
     Attributes:
         files: Each path with its size.
-        kind: The built-in kind that the records are, if any.
+        kind: The installed kind that the records are, if any.
         splits: The files of each split, guessed from their names.
         optional: The fields that some records lack.
         untyped: The fields whose lists were all empty and named no type.
@@ -96,50 +93,26 @@ def sample_files(files: Mapping[str, int]) -> Foreign | None:
     """As `inspect_files`, for files that are found already. It passes over damage, which is `check`'s to report."""
     splits = guess_splits(files)
     chosen = _spread([[path for path in own if files[path]] for own in splits.values()])
-    survey, kinds, read_bytes = Survey(), _Kinds(), 0
+    survey, recogniser, read_bytes = Survey(), Recogniser(), 0
     for path in chosen:
         for found in _start_of(path, shares=len(chosen)):
             with suppress(SchemaError):
                 features = parse(found.payload)
                 survey.add(features)
-                kinds.add(path, features)
+                recogniser.add(path, features)
                 read_bytes += len(found.payload)
         if read_bytes > 2 * SAMPLE_BYTES:  # Each file gives one record at least, however large.
             break
     if not (fields := survey.fields()):
         return None
-    kind = kinds.of_every_file()
-    usual = kinds.usual_sizes(kind)
+    kind = recogniser.kind_of_every_file()
+    usual = recogniser.usual_sizes(kind)
     for name, declared in usual.fields.items():
         seen = fields.get(name)
         # Another tool's extra feature may share its name with one of ours, and not its type.
         if isinstance(seen, Field) and isinstance(declared, Field) and seen.list_type == declared.list_type:
             fields[name] = declared
     return Foreign(dict(files), kind, Schema(fields), splits, usual.options, survey.optional(), survey.untyped())
-
-
-class _Kinds:
-    """The built-in kinds that sampled records are recognised as, with the sizes of the first few of each."""
-
-    def __init__(self) -> None:
-        self._by_file: dict[str, set[str | None]] = defaultdict(set)
-        self._sizes: dict[str, list[Sizes]] = {}
-
-    def add(self, file: str, features: Features) -> None:
-        kind = recognise(features)
-        self._by_file[file].add(kind)
-        if kind is not None:
-            measured = self._sizes.setdefault(kind, [])
-            if len(measured) < _MEASURED_RECORDS and (sizes := sizes_of(kind, features)):
-                measured.append(sizes)
-
-    def of_every_file(self) -> str | None:
-        """Files of several kinds, or of none, may share a folder, and are then held to none."""
-        return next((kind for kind in self._sizes if all(kind in own for own in self._by_file.values())), None)
-
-    def usual_sizes(self, kind: str | None) -> Sizes:
-        measured = self._sizes[kind] if kind else []
-        return max(measured, key=measured.count, default=Sizes())
 
 
 def _spread(groups: Sequence[Sequence[str]]) -> list[str]:

@@ -1,4 +1,4 @@
-"""Clips for a classifier: a window of frames, a one-hot label and the class name."""
+"""Clips as a classifier is fed them, and as a player with the masks laid over the frames."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -8,13 +8,22 @@ from pydantic import PositiveInt
 
 from shardwright.dataset.loaders.steps import Output, Steps, shapes_of, signed
 from shardwright.dataset.manifest import Manifest
+from shardwright.dataset.view.cards import Card, Pane, Pick, Picture, Player, steps_shown
+from shardwright.dataset.view.pictures import as_text, picture
 from shardwright.formats.errors import UsageError
 
 _USUAL_FRAMES = 16
+_PICTURE_SIDE = 192
+_CSS = """
+.cards { grid-template-columns: repeat(auto-fill, minmax(210px, 1fr)); }
+.cards .muted { font-size: 11px; }
+.cards .player { order: -1; }
+"""
+_TINT = np.array([[255, 40, 130, 0], [255, 40, 130, 130]], np.uint8)
 
 
 class ClipSteps(Steps):
-    """The options of a view of clips.
+    """Gives a window of frames, a one-hot label and the class name.
 
     Attributes:
         frames: Consecutive frames to take. The default is 16, or all of a shorter clip.
@@ -63,3 +72,24 @@ class ClipSteps(Steps):
 
 def _highest_id(manifest: Manifest) -> int:
     return max(manifest.classes.values(), default=0)
+
+
+def _draw(pick: Pick, options: Mapping[str, Any]) -> Card:
+    """Draws a clip that plays, with its masks laid over it."""
+    frames, masks = pick.values["frames"], pick.values["masks"]
+    if not len(frames) or len(masks) != len(frames):
+        return Card(f"{len(frames)} frames and {len(masks)} masks")
+    steps = steps_shown(len(frames))
+    marked = [np.atleast_3d(masks[step]).any(axis=2) for step in steps]
+    overlays = []
+    if any(map(np.any, marked)):
+        overlays = [picture(_TINT[mask.astype(np.intp)], _PICTURE_SIDE) for mask in marked]
+    pane = Pane("", [picture(frames[step], _PICTURE_SIDE) for step in steps], overlays)
+    name = as_text(pick.values["text"]) or "No class"
+    return Card(
+        headline=f"{name} · label {pick.values['label']}" + ("" if overlays else " · blank masks"),
+        player=Player([pane], [f"{step + 1}/{len(frames)}" for step in steps], step_ms=80 * steps.step),
+    )
+
+
+PICTURE = Picture(_draw, needs=("frames", "masks", "label", "text"), samples=10, css=_CSS)

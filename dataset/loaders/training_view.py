@@ -7,28 +7,18 @@ from typing import Any, SupportsIndex
 import numpy as np
 from pydantic import ValidationError
 
-from shardwright.dataset.kinds.clips import ClipSteps
-from shardwright.dataset.kinds.egomotion import EgomotionSteps
-from shardwright.dataset.kinds.magnification import MagnificationSteps
-from shardwright.dataset.kinds.scenes import SceneSteps
+from shardwright.dataset.kind import kind_names, load_part
 from shardwright.dataset.loaders.collating import for_torch
 from shardwright.dataset.loaders.steps import Steps
 from shardwright.dataset.manifest import read_manifest
 from shardwright.dataset.reader import Dataset
 from shardwright.formats.errors import UsageError
 
-_STEPS: Mapping[str, type[Steps]] = {
-    "clips": ClipSteps,
-    "egomotion": EgomotionSteps,
-    "scenes": SceneSteps,
-    "magnification": MagnificationSteps,
-}
-
 
 def open_view(
     path: str | os.PathLike[str], split: str = "train", *, training: bool | None = None, seed: int = 0, **options: Any
 ) -> "TrainingView":
-    """Opens one split of a dataset of a built-in kind, as samples for a model.
+    """Opens one split of a dataset as the samples that its kind is trained on.
 
     Args:
         training: Whether to augment. By default only the split `train` is.
@@ -40,19 +30,19 @@ def open_view(
     """
     path = os.fspath(path)
     manifest = read_manifest(path)
-    if (kind := _STEPS.get(manifest.kind)) is None:
-        raise UsageError(
-            f"{path} is of the kind {manifest.kind!r}, and only {', '.join(_STEPS)} have a training view. "
-            "Use open_dataset."
-        )
+    steps_type: type[Steps] | None = load_part(manifest.kind, "training", type)
+    if steps_type is None:
+        reason = "has no training view" if manifest.kind in kind_names() else "is not installed"
+        raise UsageError(f"{path} is of the kind {manifest.kind!r}, which {reason}. Use open_dataset.")
     if seed < 0:
         raise UsageError(f"seed must be 0 or more, not {seed}.")
     try:
-        steps = kind(training=split == "train" if training is None else training, **options)
+        steps = steps_type(training=split == "train" if training is None else training, **options)
     except ValidationError as error:
         fault = error.errors()[0]
         message = ": ".join([*map(str, fault["loc"]), fault["msg"].removeprefix("Value error, ")])
-        raise UsageError(f"{message}. A view of {manifest.kind} takes seed, {', '.join(kind.model_fields)}.") from None
+        known = ", ".join(steps_type.model_fields)
+        raise UsageError(f"{message}. A view of {manifest.kind} takes seed, {known}.") from None
     return TrainingView(Dataset(path, manifest, split, steps.inputs(manifest)), steps, seed)
 
 

@@ -1,13 +1,25 @@
-"""The parts from which a sample's card is made. page.html lays them out."""
+"""How a kind draws a record: as a card, whose parts page.html lays out."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from shardwright.dataset.reader import Dataset
 from shardwright.dataset.view.figures import Figure
 
 _MOST_STEPS = 64
+
+
+@dataclass(frozen=True)
+class Pick:
+    """A record that was read. Only one that is `shown` gets a card, and has its key looked up."""
+
+    split: str
+    values: dict[str, Any]
+    shown: bool
+    key: str = ""
+    dataset: Dataset | None = None
 
 
 @dataclass(frozen=True)
@@ -52,6 +64,33 @@ class Card:
     stills: dict[str, str] = field(default_factory=dict)
     table: Sequence[Sequence[str]] = ()
     figures: dict[str, Figure] = field(default_factory=dict)
+
+    @property
+    def has_overlays(self) -> bool:
+        return self.player is not None and any(pane.overlays for pane in self.player.panes)
+
+
+@dataclass(frozen=True)
+class Picture:
+    """What a kind declares to have its records drawn.
+
+    Attributes:
+        draw: Makes the card of a record, given the options that the dataset was built with.
+        needs: The fields without which a record cannot be drawn.
+        samples: How many cards a page shows, unless the user says otherwise.
+        css: Style rules that arrange the cards, which are the `article` elements of `.cards`.
+    """
+
+    draw: Callable[[Pick, Mapping[str, Any]], Card]
+    needs: Sequence[str] = ()
+    samples: int = 4
+    css: str = ""
+
+    def card(self, pick: Pick, options: Mapping[str, Any]) -> Card:
+        # A record of loose files comes without the values that it lacks or that do not decode.
+        if absent := [name for name in self.needs if name not in pick.values]:
+            return Card(f"No sound {', '.join(absent)}: `shardwright check` says why")
+        return self.draw(pick, options)
 
 
 def steps_shown(count: int, most: int = _MOST_STEPS) -> range:

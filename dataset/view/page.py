@@ -9,17 +9,16 @@ from plotly.offline import get_plotlyjs
 from rich.filesize import decimal
 
 from shardwright.dataset.foreign.finding import Paths, listed
-from shardwright.dataset.view import clips, egomotion, magnification, rows, scenes
+from shardwright.dataset.view import rows
 from shardwright.dataset.view.balance import ClassBalance
-from shardwright.dataset.view.cards import Card
+from shardwright.dataset.view.cards import Card, Pick
 from shardwright.dataset.view.figures import shorten
 from shardwright.dataset.view.statistics import Distribution, FieldStatistics
-from shardwright.dataset.view.subject import Pick, Subject, open_subject
+from shardwright.dataset.view.subject import Subject, open_subject
 from shardwright.schemas.fields import Field, Sequence
 from shardwright.schemas.numeric import Raw
 from shardwright.schemas.shapes import spell
 
-_CARDS = {"clips": clips, "egomotion": egomotion, "scenes": scenes, "magnification": magnification}
 _MOST_FIELDS = 100
 
 
@@ -50,7 +49,6 @@ class _Findings:
         self.balance = ClassBalance(subject.classes)
         self.read: Counter[str] = Counter()
         self.samples: list[_Sample] = []
-        self.has_cards = subject.kind in _CARDS
         self.has_more_fields = False
 
     def add(self, pick: Pick) -> None:
@@ -65,7 +63,8 @@ class _Findings:
         for name, value in charted.items():
             self._statistics[name].add(value)
         if pick.shown:
-            content = _card(self._subject, pick) if self.has_cards else rows.cells(charted)
+            picture = self._subject.picture
+            content = picture.card(pick, self._subject.options) if picture else rows.cells(charted)
             self.samples.append(_Sample(pick.split, pick.key, content))
 
     def fields(self) -> list[_Field]:
@@ -99,20 +98,10 @@ def render_page(paths: Paths, *, records: int | None = None, samples: int | None
         fields=findings.fields(),
         has_more_fields=findings.has_more_fields,
         samples=findings.samples,
-        has_cards=findings.has_cards,
-        style=assets.joinpath("page.css").read_text("utf-8"),
+        style=assets.joinpath("page.css").read_text("utf-8") + (subject.picture.css if subject.picture else ""),
         scripts=[get_plotlyjs(), assets.joinpath("page.js").read_text("utf-8")],
     )
     return page.encode(errors="backslashreplace")  # A file's name need not be valid Unicode.
-
-
-def _card(subject: Subject, pick: Pick) -> Card:
-    kind = _CARDS[subject.kind]
-    # A record of loose files comes without the values that it lacks or that do not decode.
-    if absent := [name for name in kind.NEEDS if name not in pick.values]:
-        return Card(f"No sound {', '.join(absent)}: `shardwright check` says why")
-    card: Card = kind.card(pick, subject.options)
-    return card
 
 
 def _template(source: str) -> jinja2.Template:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from shardwright.formats.images import codecs as image_codecs
 from shardwright.formats.images.framing import Size
 from shardwright.formats.images.resize import resize
-from shardwright.schemas.contents import readable_text
+from shardwright.schemas.inference import readable_text
 
 
 def as_text(value: Any) -> str | None:

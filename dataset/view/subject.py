@@ -12,15 +12,16 @@ import numpy as np
 
 from shardwright.dataset.foreign import inspect_files
 from shardwright.dataset.foreign.finding import is_dataset
+from shardwright.dataset.kind import load_part
 from shardwright.dataset.manifest import REJECTS, Manifest, read_manifest
 from shardwright.dataset.reader import Dataset
+from shardwright.dataset.view.cards import Pick, Picture
 from shardwright.formats import storage
 from shardwright.formats.errors import DataError, UsageError
 from shardwright.schemas.schema import Schema
 
 _MOST_RECORDS = 2000
 _MOST_DECODED_BYTES = 800_000_000  # in all; one record is held at a time
-_SHOWN = {"clips": 10, "egomotion": 4, "scenes": 3, "magnification": 4}
 _ROWS_SHOWN = 24
 _REJECT_LINES = 20_000
 _REJECTS_PER_REASON = 5
@@ -38,17 +39,6 @@ class Split:
 
 
 @dataclass(frozen=True)
-class Pick:
-    """A record that was read. Only one that is `shown` gets a card, and has its key looked up."""
-
-    split: str
-    values: dict[str, Any]
-    shown: bool
-    key: str = ""
-    dataset: Dataset | None = None
-
-
-@dataclass(frozen=True)
 class Reason:
     name: str
     count: int
@@ -60,12 +50,15 @@ class Subject:
     """A dataset, or files that stand for one.
 
     Attributes:
+        kind: None for loose files that are recognised as none.
+        picture: How the kind draws a record. Without one, records are shown as rows.
         planned: How many records `picks` gives at most.
         rejects: None for loose files, of whose making nothing is known.
     """
 
     name: str
-    kind: str
+    kind: str | None
+    picture: Picture | None
     schema: Schema | None
     options: Mapping[str, Any]
     splits: list[Split]
@@ -101,10 +94,12 @@ def _dataset(path: str, records: int | None, shown: int | None, seed: int) -> Su
         for dataset in datasets
         for number in spread(len(dataset), max(1, budget * len(dataset) // total), f"{seed} {dataset.split}")
     ]
-    carded = set(spread(len(places), shown or _SHOWN.get(manifest.kind, _ROWS_SHOWN), str(seed)))
+    picture = load_part(manifest.kind, "picture", Picture)
+    carded = set(spread(len(places), shown or _usually_shown(picture), str(seed)))
     return Subject(
         name=os.path.basename(storage.absolute(path).rstrip("/")),
         kind=manifest.kind,
+        picture=picture,
         schema=datasets[0].schema,
         options=manifest.options,
         splits=[Split(name, len(s.shards), s.bytes, s.records, s.sources) for name, s in manifest.splits.items()],
@@ -123,14 +118,15 @@ def _loose_files(paths: Sequence[str], records: int | None, shown: int | None) -
     first = next(iter(found.records(1)), None)
     if first is None:
         raise DataError(f"{', '.join(paths)}: there are no records to show.")
-    kind = found.kind or "table"
+    picture = load_part(found.kind, "picture", Picture) if found.kind else None
     # A kind's card needs sound values. In other records, a NaN or a size that the sample did not show is worth seeing.
     decode = found.decode if found.kind else found.decode_all
     each = max(1, (records or _affordable(first)) // len(found.splits))
-    cards = max(1, (shown or _SHOWN.get(kind, _ROWS_SHOWN)) // len(found.splits))
+    cards = max(1, (shown or _usually_shown(picture)) // len(found.splits))
     return Subject(
         name=", ".join(os.path.basename(path.rstrip("/")) for path in paths[:3]) + (", …" if paths[3:] else ""),
-        kind=kind,
+        kind=found.kind,
+        picture=picture,
         schema=found.schema,
         options=found.options,
         splits=[Split(name, len(own), sum(found.files[file] for file in own)) for name, own in found.splits.items()],
@@ -141,6 +137,10 @@ def _loose_files(paths: Sequence[str], records: int | None, shown: int | None) -
             for at, values in enumerate(map(decode, found.features(each, split)))
         ),
     )
+
+
+def _usually_shown(picture: Picture | None) -> int:
+    return picture.samples if picture else _ROWS_SHOWN
 
 
 def _affordable(record: Mapping[str, Any]) -> int:

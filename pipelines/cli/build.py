@@ -1,15 +1,21 @@
-"""`shardwright build KIND`, with a flag for each option of the job."""
+"""`shardwright build KIND`, with a flag for each option of the job.
 
-from typing import Any
+Values reach the options model as they were typed, and it alone checks them.
+"""
+
+import typing
+from typing import Any, Literal
 
 import click
+from pydantic import BaseModel
+from pydantic.fields import FieldInfo
 
 from shardwright.dataset.kind import find_kind
 from shardwright.formats.tuning import importing
-from shardwright.pipelines.cli.flags import flags_for
 from shardwright.pipelines.cli.terminal import say, set_up_logging
 from shardwright.pipelines.options import BuildOptions
 from shardwright.transforms.job import job_of
+from shardwright.transforms.option_types import flag
 
 
 class _Build(click.Command):
@@ -37,9 +43,41 @@ def command_for(kind: str) -> click.Command:
     parameters = [
         click.Argument(["input"]),
         click.Argument(["output"]),
-        *flags_for(job_of(kind).options),
+        *_flags_for(job_of(kind).options),
         click.Option(["--config"], metavar="FILE", help="A YAML job file of these options. Flags override it."),
         click.Option(["--json"], is_flag=True, help="Print only a summary object on standard output."),
         click.Option(["--verbose"], is_flag=True, help="Show Beam's log and the codecs' warnings."),
     ]
     return _Build(kind, params=parameters, callback=run, help=find_kind(kind).description)
+
+
+def _flags_for(model: type[BaseModel]) -> list[click.Parameter]:
+    """A flag that is not given has the value None or (), so that a job file or the model's default can apply."""
+    return [_option(name, field) for name, field in model.model_fields.items()]
+
+
+def _option(name: str, field: FieldInfo) -> click.Option:
+    text = field.description or ""
+    if field.annotation is bool:
+        switch = f"{flag(name)}/{flag('no_' + name)}" if field.default else flag(name)
+        return click.Option([switch, name], is_flag=True, default=None, help=text)
+    if field.default not in (None, ()):
+        text += f" [default: {','.join(map(str, field.default)) if type(field.default) is tuple else field.default}]"
+    repeats = field.default == ()
+    return click.Option([flag(name), name], multiple=repeats, metavar=_metavar(name, field), help=text)
+
+
+def _metavar(name: str, field: FieldInfo) -> str:
+    if isinstance(field.json_schema_extra, dict):
+        return str(field.json_schema_extra["metavar"])
+    kinds = _kinds(field.annotation)
+    if choices := [kind for kind in kinds if isinstance(kind, str)]:
+        return "|".join(choices)
+    return "N" if int in kinds or float in kinds else name.rpartition("_")[2].upper()
+
+
+def _kinds(annotation: Any) -> list[Any]:
+    inner = typing.get_args(annotation)
+    if typing.get_origin(annotation) is Literal:
+        return list(inner)
+    return [kind for each in inner for kind in _kinds(each)] if inner else [annotation]

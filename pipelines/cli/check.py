@@ -14,7 +14,7 @@ from shardwright.pipelines.cli.terminal import counted, say
 if TYPE_CHECKING:
     from shardwright.dataset.check import Report
 
-kind_option = click.option("--kind", metavar="KIND", help="The built-in kind that the records are, such as clips.")
+kind_option = click.option("--kind", metavar="KIND", help="The kind that the records are, such as clips.")
 schema_option = click.option("--schema", "schema_file", metavar="FILE", help="A schema in JSON or YAML, or a manifest.")
 
 

@@ -102,8 +102,8 @@ def _split_lines(summary: Summary) -> Iterator[str]:
         if summary.state == "published":
             made = f"{counted(split.records, 'record'):>15}  {counted(split.shards, 'shard'):>10}"
             yield f"  {name:<{width}}  {made}  {decimal(split.bytes):>9}  from {counted(split.sources, 'source')}"
-        else:  # A table's sources are its rows, which only the build counts.
-            yield f"  {name:<{width}}  {counted(split.sources, 'file' if summary.kind == 'table' else 'source')}"
+        else:
+            yield f"  {name:<{width}}  {counted(split.sources, summary.source_noun)}"
 
 
 def _reject_lines(summary: Summary) -> Iterator[str]:

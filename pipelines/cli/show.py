@@ -33,8 +33,8 @@ def show(
     PATH is a dataset's folder, or anyone's TFRecord files by name, folder or pattern.
     """
     from shardwright.dataset.export import export_schema
+    from shardwright.dataset.foreign.recognition import choose_decoder
     from shardwright.dataset.show import show_records
-    from shardwright.schemas.kinds import choose_decoder
     from shardwright.schemas.schema import Schema
 
     if record is not None and key is not None:

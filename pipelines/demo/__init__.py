@@ -5,32 +5,41 @@ import shlex
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+from shardwright.dataset.kind import BrokenKind, kind_names, load_part
 from shardwright.formats import storage
 from shardwright.formats.errors import UsageError
 from shardwright.pipelines.cli.terminal import say
-from shardwright.pipelines.demo import clips, egomotion, magnification, scenes, table
 
-# Each fills a folder, and gives the arguments that build it: INPUT, then options.
-MAKERS: dict[str, Callable[[Path], list[str]]] = {
-    "clips": clips.make_inputs,
-    "egomotion": egomotion.make_inputs,
-    "scenes": scenes.make_inputs,
-    "magnification": magnification.make_inputs,
-    "table": table.make_inputs,
-}
+_RunCommand = Callable[[Sequence[str]], object]
 
 
-def run_demo(folder: str, run_command: Callable[[Sequence[str]], object]) -> None:
+def run_demo(folder: str, run_command: _RunCommand) -> None:
+    """Shows every installed kind that has sample inputs. One that cannot be loaded is reported after the others."""
     if storage.is_remote(folder):
         raise UsageError(f"The demo writes to a local folder, and {folder} is not one.")
     top = Path(os.path.abspath(folder) if folder.startswith("-") else folder)
-    for kind, make_inputs in MAKERS.items():
-        say(f"Making inputs in {top / 'inputs' / kind}")
-        input, *options = make_inputs(top / "inputs" / kind)
-        output = str(top / "datasets" / kind)
-        view = ["view", output, "--html", str(top / "reports" / f"{kind}.html")]
-        for command in (["build", kind, input, output, *options], ["check", output], view):
-            say(f"\n$ shardwright {shlex.join(command)}")
-            run_command(command)
+    outputs, broken = [], []
+    for kind in kind_names():
+        try:
+            if make_inputs := load_part(kind, "demo", object):
+                outputs.append(_show_kind(kind, make_inputs, top, run_command))
+        except BrokenKind as error:
+            broken.append(str(error))
     say(f"\nOpen the pages in {top / 'reports'} with a browser.")
-    say(f"Look at a record with: shardwright show {shlex.quote(output)}")
+    say(f"Look at a record with: shardwright show {shlex.quote(outputs[-1])}")
+    if broken:
+        raise BrokenKind("\n".join(broken))
+
+
+def _show_kind(kind: str, make_inputs: Callable[[Path], list[str]], top: Path, run_command: _RunCommand) -> str:
+    """Builds, checks and views one kind's sample inputs, and returns the dataset's folder."""
+    inputs = top / "inputs" / kind
+    say(f"Making inputs in {inputs}")
+    inputs.mkdir(parents=True, exist_ok=True)
+    input, *options = make_inputs(inputs)
+    output = str(top / "datasets" / kind)
+    view = ["view", output, "--html", str(top / "reports" / f"{kind}.html")]
+    for command in (["build", kind, input, output, *options], ["check", output], view):
+        say(f"\n$ shardwright {shlex.join(command)}")
+        run_command(command)
+    return output

@@ -22,3 +22,8 @@ class Features:
 
     context: dict[str, Feature]
     sequences: dict[str, list[Feature]]
+
+    def single(self, name: str, list_type: ListType) -> Any:
+        """Returns the only value of a feature, or None unless it holds exactly one value of this type."""
+        feature = self.context.get(name)
+        return feature.values[0] if feature and feature.type == list_type and len(feature.values) == 1 else None

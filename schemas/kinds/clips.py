@@ -4,8 +4,10 @@ import functools
 from typing import Any
 
 from shardwright.schemas.encoding.features import Features
+from shardwright.schemas.errors import SchemaError
 from shardwright.schemas.fields import Sequence, Text
 from shardwright.schemas.images import Jpeg, Png
+from shardwright.schemas.layout import RecordLayout, Sizes
 from shardwright.schemas.numeric import Int
 from shardwright.schemas.schema import Schema
 
@@ -40,3 +42,24 @@ def _as_readers_need(height: int, width: int, length: int) -> Schema:
     # Readers never ask for the file's name, and widen a grey frame to RGB.
     needed = {name: field for name, field in clip_schema(height, width, length).fields.items() if name != "filename"}
     return Schema(needed, frames=Sequence(Jpeg(height, width, channels=None), length))
+
+
+def _measure(features: Features) -> Sizes:
+    height, width, length = (int(features.context[name].values[0]) for name in ("height", "width", "sequence_length"))
+    declared = clip_schema(height, width, length).fields
+    return Sizes({name: declared[name] for name in ("label", "text")}, {"size": f"{width}x{height}", "frames": length})
+
+
+def _require_label(features: Features) -> None:
+    if features.single("label", "int64") == 0 and features.single("text", "bytes"):
+        raise SchemaError("label", "a label from 1, as the clip names a class and its reader subtracts 1", "0")
+
+
+LAYOUT = RecordLayout(
+    features={"height", "width", "sequence_length", "label", "text"},
+    feature_lists={"frames", "masks"},
+    decode=decode_clip,
+    measure=_measure,
+    check=_require_label,
+    first_label=1,
+)

@@ -1,10 +1,10 @@
 """Ego-motion: four frames, and where the camera is at the last three as seen from the first."""
 
-from typing import Any
-
+from shardwright.formats.images.codecs import jpeg_header
 from shardwright.schemas.encoding.features import Features
 from shardwright.schemas.fields import Field, Text
 from shardwright.schemas.images import Jpeg
+from shardwright.schemas.layout import RecordLayout, Sizes
 from shardwright.schemas.numeric import Float, Int
 from shardwright.schemas.schema import Schema
 
@@ -28,6 +28,9 @@ def egomotion_schema(height: int = 128, width: int = 416) -> Schema:
 _AS_READERS_NEED = Schema(_needed(Jpeg(channels=None)))
 
 
-def decode_window(features: Features) -> dict[str, Any]:
-    """Decodes anyone's ego-motion record."""
-    return _AS_READERS_NEED.decode_features(features)
+def _measure(features: Features) -> Sizes:
+    header = jpeg_header(features.single("frame_one", "bytes") or b"")
+    return Sizes({}, {"size": f"{header.width}x{header.height}"})
+
+
+LAYOUT = RecordLayout(features=set(_AS_READERS_NEED.fields), decode=_AS_READERS_NEED.decode_features, measure=_measure)

@@ -1,10 +1,12 @@
 """Motion magnification: frames as raw bytes, whose shape only the manifest gives, and a factor."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from shardwright.schemas.encoding.features import Features
 from shardwright.schemas.errors import SchemaError
-from shardwright.schemas.fields import Field, Text
+from shardwright.schemas.fields import Field, Sequence, Text
+from shardwright.schemas.layout import Decoder, RecordLayout, Sizes, whole_root
 from shardwright.schemas.numeric import Float, Raw
 from shardwright.schemas.schema import Schema
 
@@ -38,3 +40,30 @@ def decode_sample(features: Features) -> dict[str, Any]:
         if len(sample[name]) != len(sample["frameA"]):
             raise SchemaError(name, f"{len(sample['frameA']):,} bytes, as frameA has", f"{len(sample[name]):,}")
     return sample
+
+
+def _measure(features: Features) -> Sizes:
+    count = len(features.single("frameA", "bytes") or b"")
+    for channels in (3, 1):  # No count is both a square and three times one.
+        if side := whole_root(count / channels):
+            fields: dict[str, Field | Sequence] = {"displacements": Float((None, 2))}
+            fields |= {"colour_changes": Float((None, channels))}
+            fields |= dict.fromkeys(FRAMES, Raw("uint8", (side, side, channels)))
+            return Sizes(fields, {"size": f"{side}x{side}", "grey": channels == 1})
+    return Sizes(dict.fromkeys(FRAMES, Raw("uint8", (count,))))
+
+
+def _sampled_decoders(schema: Schema, options: Mapping[str, Any]) -> tuple[Decoder, ...]:
+    """No shape is stored, so all records must share the one that the sample showed."""
+    frame = schema.fields["frameA"]
+    if isinstance(frame, Raw):
+        return decode_sample, Schema(frameA=frame).decode_features
+    return (decode_sample,)
+
+
+LAYOUT = RecordLayout(
+    features={*frame_names(frame_c=False), FACTOR},
+    decode=decode_sample,
+    measure=_measure,
+    sampled_decoders=_sampled_decoders,
+)

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from shardwright.pipelines import BuildOptions, Job, build
-from shardwright.pipelines.demo import MAKERS
 from shardwright.transforms import Inventory, Recipe, Record, Source
+from tests.support.demos import MAKERS
 
 
 def write_given(folder, schema, records, kind="given", classes=None, shaping=None, **options):

@@ -13,7 +13,7 @@ from shardwright.dataset import check_paths, inspect_files
 from shardwright.dataset.check import twins, workers
 from shardwright.dataset.export import export_schema
 from shardwright.dataset.foreign import sampling
-from shardwright.dataset.foreign.split_names import guess_splits
+from shardwright.dataset.foreign.finding import guess_splits
 from shardwright.dataset.show import show_records
 from shardwright.formats.errors import DataError, UsageError
 from shardwright.pipelines import build

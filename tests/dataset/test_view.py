@@ -7,14 +7,15 @@ import pytest
 from PIL import Image
 
 from shardwright.dataset import open_dataset
+from shardwright.dataset.kinds import clips, egomotion, magnification, scenes
 from shardwright.dataset.reader import Dataset
-from shardwright.dataset.view import clips, egomotion, magnification, scenes
+from shardwright.dataset.view.cards import Pick
 from shardwright.dataset.view.page import render_page
 from shardwright.dataset.view.statistics import FieldStatistics
-from shardwright.dataset.view.subject import Pick, spread
+from shardwright.dataset.view.subject import spread
 from shardwright.formats import DataError, UsageError, tfrecord
-from shardwright.schemas.anchors import Anchors
 from shardwright.schemas.encoding.plain import encode_plain
+from shardwright.schemas.kinds.scenes import Anchors
 from tests.support.pages import NAMES, Page, build_demo, photo, run, write, write_named
 
 
@@ -119,7 +120,7 @@ def test_a_mask_lies_over_its_own_frame():
     frames, masks = np.zeros((3, 8, 8, 3), np.uint8), np.zeros((3, 8, 8, 1), np.uint8)
     frames[1], masks[1, 2, 5] = (200, 100, 0), 1
     values = {"frames": frames, "masks": masks, "label": 1, "text": "a"}
-    (pane,) = clips.card(Pick("train", values, True), {}).player.panes
+    (pane,) = clips.PICTURE.draw(Pick("train", values, True), {}).player.panes
     assert [np.argwhere(pixels(url)[..., 3]).tolist() for url in pane.overlays] == [[], [[2, 5]], []]
     np.testing.assert_allclose(pixels(pane.frames[1]), frames[1], atol=2)
 
@@ -127,7 +128,7 @@ def test_a_mask_lies_over_its_own_frame():
 def test_the_flicker_keeps_every_pixel():
     a, b, amplified = np.random.default_rng(0).integers(0, 256, (3, 6, 6, 3), np.uint8)
     values = {"frameA": a, "frameB": b, "amplified": amplified, "amplification_factor": 2.0}
-    panes = magnification.card(Pick("train", values, True), {}).player.panes
+    panes = magnification.PICTURE.draw(Pick("train", values, True), {}).player.panes
     np.testing.assert_array_equal([[pixels(url) for url in pane.frames] for pane in panes], [[a, b], [a, amplified]])
 
 
@@ -137,7 +138,8 @@ def test_a_scenes_voxels_and_both_boxes_coincide():
     voxel[14:26, 35:45, 26:34] = 1
     values = {"images": np.ones((1, 8, 8, 3)), "depths": np.ones((1, 8, 8, 1)), "bboxes": box, "voxel": voxel}
     values |= {"pos_equal_one": targets.positive * 1, "neg_equal_one": targets.negative * 1}
-    anchors, solid = scenes.card(Pick("", values | {"anchor_reg": targets.offsets}, True), options).figures.values()
+    card = scenes.PICTURE.draw(Pick("", values | {"anchor_reg": targets.offsets}, True), options)
+    anchors, solid = card.figures.values()
     assert anchors["data"][0]["z"][20][10] == 1
     mesh, true, recovered = solid["data"]
     for axis, ends in zip("xyz", [{14, 26}, {35, 45}, {26, 34}], strict=True):

@@ -2,10 +2,9 @@ import numpy as np
 import pytest
 
 from shardwright.dataset import tf_spec
-from shardwright.formats.errors import UsageError
 from shardwright.schemas import SchemaError, clip_schema
 from shardwright.schemas.encoding.parsing import parse
-from shardwright.schemas.kinds import decoder_of
+from shardwright.schemas.kinds.clips import decode_clip
 
 
 def foreign_clip(tf, channels=3, mask=1, masks=2, **changes):
@@ -25,7 +24,7 @@ def foreign_clip(tf, channels=3, mask=1, masks=2, **changes):
 
 @pytest.mark.parametrize("channels", [1, 3])
 def test_a_foreign_clip_has_its_own_size_and_needs_no_filename(tf, channels):
-    clip = decoder_of("clips")(foreign_clip(tf, channels))
+    clip = decode_clip(foreign_clip(tf, channels))
     assert (np.shape(clip["frames"]), clip["masks"].shape, clip["text"]) == (
         (2, 4, 6, channels),
         (2, 4, 6, 1),
@@ -46,7 +45,7 @@ def test_a_foreign_clip_has_its_own_size_and_needs_no_filename(tf, channels):
 )
 def test_a_foreign_clip_must_agree_with_its_context(tf, changes, field):
     with pytest.raises(SchemaError) as raised:
-        decoder_of("clips")(foreign_clip(tf, **changes))
+        decode_clip(foreign_clip(tf, **changes))
     assert raised.value.field == field
 
 
@@ -57,8 +56,3 @@ def test_the_spec_is_the_one_that_readers_use(tf):
         ("text", "filename"), tf.io.FixedLenFeature((), tf.string)
     )
     assert spec["sequence_features"] == dict.fromkeys(("frames", "masks"), tf.io.FixedLenSequenceFeature((), tf.string))
-
-
-def test_an_unknown_kind_lists_the_known():
-    with pytest.raises(UsageError, match="Choose from clips"):
-        decoder_of("clip")

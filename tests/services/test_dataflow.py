@@ -20,9 +20,9 @@ from deploy.dataflow import launcher
 from shardwright.formats import UsageError, storage
 from shardwright.pipelines import Job, build
 from shardwright.pipelines.cli import cli
-from shardwright.pipelines.demo import MAKERS
 from shardwright.pipelines.runners.dataflow import DataflowRunner
 from shardwright.transforms import Inventory, Source
+from tests.support.demos import MAKERS
 from tests.support.lines import LineOptions, LineRecipe, TextFile, files_of
 from tests.support.media import write_video
 

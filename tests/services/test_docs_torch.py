@@ -3,7 +3,7 @@
 import pytest
 
 from shardwright.pipelines import build
-from shardwright.pipelines.demo import MAKERS
+from tests.support.demos import MAKERS
 from tests.support.manual import PAGES
 
 torch = pytest.importorskip("torch")

@@ -13,10 +13,10 @@ import pytest
 
 from shardwright.formats import UsageError
 from shardwright.pipelines import build, build_status
-from shardwright.pipelines.demo import MAKERS
 from shardwright.transforms.engine import child
 from tests.services import engines
 from tests.services.processes import Servers, wait_for
+from tests.support.demos import MAKERS
 from tests.support.lines import files_of
 from tests.support.media import write_video
 

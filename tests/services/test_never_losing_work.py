@@ -17,9 +17,9 @@ import pytest
 from shardwright.dataset import check_paths, open_dataset
 from shardwright.formats import DataError, storage
 from shardwright.pipelines import clean
-from shardwright.pipelines.demo import MAKERS
 from shardwright.transforms.engine import parts
 from tests.services import kills
+from tests.support.demos import MAKERS
 from tests.support.lines import files_of, index_of
 
 KINDS = list(MAKERS)

@@ -9,9 +9,9 @@ from apache_beam.options.pipeline_options import PipelineOptions
 
 from shardwright.formats.images.codecs import encode_png
 from shardwright.pipelines.cli import cli
-from shardwright.pipelines.demo import MAKERS
 from shardwright.schemas import Float, Int, Png, Schema, Sequence, Text
 from shardwright.transforms import Reject, WriteDataset
+from tests.support.demos import MAKERS
 
 NAMES = ["<b>bold</b> &amp; 'co'", "</script><img src=x>", '<a href="x">y</a>', "007", "{{ 1 }} %{x} ü"]
 

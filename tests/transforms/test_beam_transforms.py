@@ -1,19 +1,14 @@
 """The transforms for users' own pipelines, on Beam's local runner."""
 
-import subprocess
-import sys
-import wave
 from pathlib import Path
 
 import apache_beam as beam
-import numpy as np
 import pytest
 from apache_beam.options.pipeline_options import PipelineOptions
 from apache_beam.testing.util import assert_that, equal_to
 
 from shardwright.dataset import check_paths, open_dataset
 from shardwright.formats import UsageError
-from shardwright.pipelines.demo import MAKERS
 from shardwright.schemas import Int, Schema, Text
 from shardwright.transforms import (
     MakeClips,
@@ -26,6 +21,7 @@ from shardwright.transforms import (
     ReadVideos,
     WriteDataset,
 )
+from tests.support.demos import MAKERS
 from tests.support.lines import files_of, index_of, manifest_of, read_with_tensorflow, rejects_of
 from tests.support.media import number_of, write_frames, write_video
 
@@ -117,12 +113,3 @@ def test_each_kind_is_made_in_a_pipeline(tmp_path, kind, make, options):
     report = check_paths(tmp_path / "out", kind=kind)
     assert (report.faults, manifest_of(tmp_path / "out")["kind"]) == ([], kind)
     assert report.records > 1
-
-
-def test_the_example_adds_a_kind(tmp_path):
-    samples = np.arange(-20000, 20000, dtype="<i2")
-    with wave.open(str(tmp_path / "ramp.WAV"), "wb") as sound:
-        sound.setparams((1, 2, 16000, 0, "NONE", ""))
-        sound.writeframes(samples.tobytes())
-    subprocess.run([sys.executable, PROJECT / "examples" / "sound_snippets.py", tmp_path, tmp_path / "out"], check=True)
-    assert open_dataset(tmp_path / "out")["ramp.WAV#1"]["samples"].tolist() == samples[16000:32000].tolist()

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 
 class SplitSummary(BaseModel, frozen=True):
@@ -25,6 +25,7 @@ class Summary(BaseModel, frozen=True):
         rejects_file: Where the rejects are listed.
         job: The engine's name for a job that is running.
         progress: The share of a running job's decoding that is done.
+        source_noun: What a dry run calls the things that it counted in each split.
     """
 
     state: Literal["published", "failed", "damaged", "interrupted", "planned", "running"]
@@ -50,6 +51,7 @@ class Summary(BaseModel, frozen=True):
     runner: str | None = None
     job: str | None = None
     progress: float | None = None
+    source_noun: str = Field(default="source", exclude=True)
 
 
 def describe(error: BaseException) -> str:

@@ -9,7 +9,7 @@ import numpy as np
 
 from shardwright.formats.errors import BadInput
 from shardwright.formats.geometry.meshes import Mesh, bounds, read_mesh
-from shardwright.schemas.anchors import Anchors
+from shardwright.schemas.kinds.scenes import Anchors
 from shardwright.transforms.inputs.drawn import random_for
 from shardwright.transforms.kinds.scenes.cameras import DISTANCES, standard_cameras
 from shardwright.transforms.kinds.scenes.render import render

@@ -6,9 +6,8 @@ from typing import Any
 import numpy as np
 
 from shardwright.schemas import Schema
-from shardwright.schemas.anchors import Anchors, Targets
 from shardwright.schemas.coded import Coded
-from shardwright.schemas.kinds.scenes import scene_schema
+from shardwright.schemas.kinds.scenes import Anchors, Targets, scene_schema
 from shardwright.transforms.kinds.scenes.scene import FARTHEST, Scene, cells_of
 from shardwright.transforms.kinds.scenes.scene_file import Arrangement
 from shardwright.transforms.kinds.scenes.settings import SceneSettings
