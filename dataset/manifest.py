@@ -1,7 +1,9 @@
 """`manifest.json`, which says what a dataset holds. The files that it lists are written before it is."""
 
+import hashlib
 import json
 import os
+from functools import lru_cache
 from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
@@ -13,6 +15,9 @@ FORMAT_VERSION = 1
 MANIFEST = "manifest.json"
 REJECTS = "rejects.jsonl"
 BUILD_FOLDER = ".shardwright"
+
+OPEN_AGAIN = "If the dataset was rebuilt, open it again. Otherwise copy it whole, or build it again."
+"""The way out of every error about a file that is not what the manifest lists."""
 
 
 class NewerFormat(DataError):
@@ -135,3 +140,28 @@ def read_manifest(dataset: str | os.PathLike[str]) -> Manifest:
     except ValidationError as error:
         fault = error.errors()[0]
         raise DataError(f"{path}: {'.'.join(map(str, fault['loc']))}: {fault['msg']}") from error
+
+
+def not_as_listed(path: str) -> DataError:
+    return DataError(f"{path} is not the file that the manifest lists. {OPEN_AGAIN}")
+
+
+def listed_file(path: str, listed: FileInfo) -> storage.File:
+    """Describes a file of a dataset, or raises `DataError` if it is missing or has another size."""
+    if (file := storage.stat(path)) is None:
+        raise DataError(f"{path} is missing. {OPEN_AGAIN}")
+    if file.size != listed.bytes:
+        raise not_as_listed(path)
+    return file
+
+
+def require_contents(path: str, listed: FileInfo) -> None:
+    """Raises `DataError` unless a file has the listed SHA-256. It is read again only when it has changed."""
+    if _sha256_of(path, listed_file(path, listed).stamp) != listed.sha256:
+        raise not_as_listed(path)
+
+
+@lru_cache(maxsize=1 << 14)
+def _sha256_of(path: str, stamp: str) -> str:
+    with storage.open(path) as file:
+        return str(hashlib.file_digest(file, "sha256").hexdigest())  # type: ignore[call-overload]  # It has `readinto`.

@@ -4,9 +4,10 @@ import bisect
 import itertools
 import operator
 import os
-from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import closing
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, SupportsIndex
 
 import numpy as np
@@ -16,7 +17,8 @@ from numpy.typing import NDArray
 from shardwright.dataset.index import ROW_GROUP
 from shardwright.dataset.index_rows import SortedColumn, each_row, read_rows
 from shardwright.dataset.loaders.collating import for_torch
-from shardwright.dataset.manifest import MANIFEST, Manifest, ShardInfo, read_manifest
+from shardwright.dataset.manifest import MANIFEST, OPEN_AGAIN, Manifest, ShardInfo, read_manifest
+from shardwright.dataset.verifying import ShardVerifier
 from shardwright.formats import storage, tfrecord
 from shardwright.formats.deflate import inflate
 from shardwright.formats.errors import DataError, UsageError
@@ -24,8 +26,10 @@ from shardwright.schemas.encoding.plain import decode_plain
 from shardwright.schemas.errors import SchemaError
 from shardwright.schemas.schema import Schema
 
-_PLACE = ("offset", "length", "skip")
-_GROUPS_KEPT = 64  # of places: a million records in 25 MB
+_PLACE = ("offset", "length", "skip", "crc")
+_NAMES = ("key", "source", "row_hash")
+_NO_CRC = -1  # An older index has none.
+_GROUPS_KEPT = 64  # of places: a million records in 34 MB
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,12 +73,12 @@ def schema_of(path: str, manifest: Manifest) -> Schema | None:
 class Dataset:
     """A split's records, decoded and validated: `dataset[n]`, `dataset[key]`, `len(dataset)` and iteration.
 
-    It holds no open file, so it can be pickled, forked and shared between threads.
+    It holds no open file, so it can be pickled, forked and shared between threads. Each record is compared with the
+    index, and the index with the manifest, so after a rebuild it gives the right record or raises `DataError`.
 
     Attributes:
         schema: That of the chosen fields, or None for a dataset of plain values.
         shards: What the manifest says of the split's shards.
-        index: The path of the split's index.
     """
 
     def __init__(self, path: str, manifest: Manifest, split: str, fields: Sequence[str] | None = None) -> None:
@@ -90,7 +94,7 @@ class Dataset:
         if self.schema:
             self.schema = Schema(self._chosen(dict(self.schema.fields)))
         self.shards = manifest.splits[split].shards
-        self.index = storage.join(self.path, manifest.splits[split].index.path)
+        self._index = storage.join(self.path, manifest.splits[split].index.path)
         self._starts = [0, *itertools.accumulate(shard.records for shard in self.shards)]
         self._places: dict[int, NDArray[np.int64]] = {}
         self._names: dict[str, SortedColumn] = {}
@@ -108,28 +112,24 @@ class Dataset:
     def __getitem__(self, which: SupportsIndex | str) -> dict[str, Any]:
         number = self.number_of(which)
         group, row = divmod(number, ROW_GROUP)
-        offset, length, skip = self._places_of(group)[row].tolist()
-        shard, within = self._locate(number)
-        with _reading(path := storage.join(self.path, shard.path)), _decoding(path, within):
-            segment = self._inflate(storage.read(path, offset, length))
-            return self._decode(tfrecord.unframe(segment[skip:]))
+        offset, length, skip, crc = self._places_of(group)[row].tolist()
+        shard, _ = self._locate(number)
+        try:
+            segment = self._inflate(storage.read(storage.join(self.path, shard.path), offset, length))
+            payload = _payload(segment[skip:], None if crc == _NO_CRC else crc)
+        except (FileNotFoundError, ValueError) as error:
+            raise self._unreadable(number, error) from error
+        if crc == _NO_CRC:  # Only now, as the shard could have been replaced between a check and the reading.
+            self.verifier.require(self.split, [shard])
+        return self._decode_at(number, payload)
 
     def __getitems__(self, numbers: Sequence[int]) -> list[dict[str, Any]]:
         """How PyTorch's DataLoader asks for a batch."""
         return for_torch(self[number] for number in numbers)
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
-        for shard in self.shards:
-            count = 0
-            with _reading(path := storage.join(self.path, shard.path)), storage.open(path) as file:
-                try:
-                    for stored in tfrecord.read_records(file, self.manifest.compression):
-                        yield self._decode(stored.payload)
-                        count += 1
-                except SchemaError as error:
-                    raise DataError(f"{path}, record {count}: {error}") from error
-            if count != shard.records:
-                raise DataError(f"{path} has {count:,} records, and the manifest says {shard.records:,}.")
+        for number, (_, payload) in enumerate(self._read(range(len(self)))):
+            yield self._decode_at(number, payload)
 
     def __contains__(self, key: object) -> bool:
         return isinstance(key, str) and self._find(key) is not None
@@ -154,34 +154,70 @@ class Dataset:
 
     def keys(self) -> Iterator[str]:
         """The records' keys, in their order."""
-        for rows in read_rows(self.index, ["key"]):
+        for rows in self.read_index(["key"]):
             yield from rows["key"].to_pylist()
 
-    def read_run(self, numbers: range) -> Iterator[tuple[str, dict[str, Any]]]:
-        """The source and the values of consecutive records of one shard, in one pass from where the index says."""
-        shard, first = self._locate(numbers.start)
-        held, segment = -1, memoryview(b"")
-        with (
-            _reading(path := storage.join(self.path, shard.path)),
-            storage.open(path) as file,
-            closing(each_row(self.index, ("source", *_PLACE), numbers.start)) as rows,
-        ):
-            for within in range(first, first + len(numbers)):
-                if (row := next(rows, None)) is None:
-                    raise self._out_of_date()
-                with _decoding(path, within):
-                    if row["offset"] != held:  # Small records share a segment.
-                        file.seek(held := row["offset"])
-                        segment = self._inflate(file.read(row["length"]))
-                    values = self._decode(tfrecord.unframe(segment[row["skip"] :]))
-                yield row["source"], values
+    def read_index(self, columns: Sequence[str], start: int = 0) -> Generator[pa.Table, None, None]:
+        """Yields some columns of the index from a row on, a row group at a time."""
+        return read_rows(self._index, columns, start, self.manifest.splits[self.split])
+
+    def read_stored(self, numbers: range) -> Iterator[tuple[dict[str, Any], bytes]]:
+        """Yields the `key`, `source` and `row_hash` of consecutive records, each with its serialized bytes."""
+        for names, payload in self._read(numbers, _NAMES):
+            yield dict(zip(_NAMES, names, strict=True)), bytes(payload)
+
+    def decode(self, payload: bytes | memoryview) -> dict[str, Any]:
+        """Returns the chosen fields of a serialized record. Raises `SchemaError` if it does not fit the schema."""
+        values = self.schema.decode(payload) if self.schema else self._chosen(decode_plain(payload))
+        return {name: _writable(value) for name, value in values.items()}
+
+    @cached_property
+    def verifier(self) -> ShardVerifier:
+        return ShardVerifier(self.path, self.manifest)
+
+    def _read(self, numbers: range, columns: Sequence[str] = ()) -> Iterator[tuple[list[Any], memoryview]]:
+        """Yields some columns of each record's row, and the record, in one pass over the index and each shard."""
+        if numbers and (numbers.start < 0 or numbers.stop > len(self) or numbers.step != 1):
+            raise IndexError(f"{numbers} is no run of the {len(self):,} records of split {self.split!r}")
+        split = self.manifest.splits[self.split]
+        with closing(each_row(self._index, (*_PLACE, *columns), numbers.start, split)) as rows:
+            for shard, start in zip(self.shards, self._starts, strict=False):
+                if own := range(max(start, numbers.start), min(start + shard.records, numbers.stop)):
+                    yield from self._read_shard(shard, own, rows)
+
+    def _read_shard(
+        self, shard: ShardInfo, numbers: range, rows: Iterator[tuple[Any, ...]]
+    ) -> Iterator[tuple[list[Any], memoryview]]:
+        number, held, segment = numbers.start, -1, memoryview(b"")
+        try:
+            with storage.open(storage.join(self.path, shard.path)) as file:
+                for number, (offset, length, skip, crc, *others) in zip(numbers, rows, strict=False):
+                    if crc is None and number == numbers.start:
+                        self.verifier.require(self.split, [shard])
+                    if offset != held:  # Small records share a segment.
+                        file.seek(held := offset)
+                        segment = self._inflate(file.read(length))
+                    yield others, _payload(segment[skip:], crc)
+        except (FileNotFoundError, ValueError) as error:
+            raise self._unreadable(number, error) from error
 
     def _inflate(self, stored: bytes) -> memoryview:
         return memoryview(stored if self.manifest.compression == "none" else inflate(stored))
 
-    def _decode(self, payload: bytes | memoryview) -> dict[str, Any]:
-        values = self.schema.decode(payload) if self.schema else self._chosen(decode_plain(payload))
-        return {name: _writable(value) for name, value in values.items()}
+    def _decode_at(self, number: int, payload: memoryview) -> dict[str, Any]:
+        try:
+            return self.decode(payload)
+        except (ValueError, SchemaError) as error:
+            shard, within = self._locate(number)
+            raise DataError(f"{storage.join(self.path, shard.path)}, record {within}: {error}") from error
+
+    def _unreadable(self, number: int, error: Exception) -> DataError:
+        shard, within = self._locate(number)
+        path = storage.join(self.path, shard.path)
+        if isinstance(error, FileNotFoundError):
+            return DataError(f"{path} is missing. {OPEN_AGAIN}")
+        ending = "" if str(error).endswith("?") else "."
+        return DataError(f"{path}, record {within}: {error}{ending} {OPEN_AGAIN}")
 
     def _chosen(self, named: dict[str, Any]) -> dict[str, Any]:
         try:
@@ -192,7 +228,7 @@ class Dataset:
     def _find(self, name: str) -> int | None:
         for column in ("key", "source"):
             if column not in self._names:
-                self._names[column] = SortedColumn(self.index, column)
+                self._names[column] = SortedColumn(self.read_index([column]))
             if (number := self._names[column].first(name)) is not None:
                 return number
         return None
@@ -205,20 +241,27 @@ class Dataset:
     def _places_of(self, group: int) -> NDArray[np.int64]:
         places = self._places.get(group)
         if places is None:
-            places = np.column_stack([column.to_numpy() for column in self._group(group, _PLACE).columns])
+            columns = self._group(group, _PLACE).columns
+            places = np.column_stack([column.cast(pa.int64()).fill_null(_NO_CRC).to_numpy() for column in columns])
             # Replaced and never changed, so that threads need no lock.
             self._places = dict([*self._places.items(), (group, places)][-_GROUPS_KEPT:])
         return places
 
     def _group(self, group: int, columns: tuple[str, ...]) -> pa.Table:
-        with closing(read_rows(self.index, columns, group * ROW_GROUP)) as groups:
+        with closing(self.read_index(columns, group * ROW_GROUP)) as groups:
             rows = next(groups, None)
         if rows is None or len(rows) != min(ROW_GROUP, len(self) - group * ROW_GROUP):
-            raise self._out_of_date()
+            raise DataError(f"{self._index} has other row groups than Shardwright writes. Build the dataset again.")
         return rows
 
-    def _out_of_date(self) -> DataError:
-        return DataError(f"{self.index} disagrees with the manifest. If the dataset was rebuilt, open it again.")
+
+def _payload(framed: memoryview, crc: int | None) -> memoryview:
+    """Returns the record that `framed` starts with. Raises ValueError unless it is sound and has this CRC."""
+    payload = tfrecord.unframe(framed)
+    end = tfrecord.FRAMING_BYTES + len(payload)
+    if crc is not None and framed[end - 4 : end] != tfrecord.footer_for(crc):
+        raise ValueError("it is not the record that the index lists")
+    return payload
 
 
 def _writable(value: Any) -> Any:
@@ -226,21 +269,3 @@ def _writable(value: Any) -> Any:
     if isinstance(value, list):
         return [_writable(item) for item in value]
     return value.copy() if isinstance(value, np.ndarray) and not value.flags.writeable else value
-
-
-@contextmanager
-def _reading(shard: str) -> Iterator[None]:
-    try:
-        yield
-    except FileNotFoundError:
-        raise DataError(f"{shard} is missing. If the dataset was rebuilt, open it again.") from None
-    except tfrecord.DamagedRecord as error:
-        raise DataError(f"{shard}, {error}") from error
-
-
-@contextmanager
-def _decoding(shard: str, number: int) -> Iterator[None]:
-    try:
-        yield
-    except (ValueError, SchemaError) as error:
-        raise DataError(f"{shard}, record {number}: {error}") from error

@@ -134,6 +134,11 @@ def unframe(framed: Chunk) -> memoryview:
     return payload
 
 
+def footer_for(crc: int) -> bytes:
+    """The four bytes that follow a record with this CRC-32C."""
+    return _masked(crc)
+
+
 def _payload_size(header: Chunk) -> int:
     if len(header) < HEADER_BYTES:
         raise ValueError(f"the file ends {len(header)} bytes into a record's header. Is it cut short?")

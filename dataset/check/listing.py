@@ -12,7 +12,7 @@ from shardwright.dataset.check.report import Fault, Report
 from shardwright.dataset.check.shard import Listing, Task, differs
 from shardwright.dataset.check.values import Rules
 from shardwright.dataset.foreign.finding import holds_records
-from shardwright.dataset.index_rows import read_rows
+from shardwright.dataset.index_rows import read_rows, require_own_index
 from shardwright.dataset.manifest import MANIFEST, REJECTS, Manifest, SplitInfo, read_manifest
 from shardwright.dataset.reader import schema_of
 from shardwright.formats import storage
@@ -86,9 +86,12 @@ def _index_fault(path: str, split: SplitInfo) -> str | None:
             return difference
     try:
         rows = sum(map(len, read_rows(path, ["key", "source"])))
+        if rows != split.records:
+            return f"it has {rows:,} rows, and the manifest says {split.records:,} records"
+        require_own_index(path, split)
     except DataError as error:
         return str(error)
-    return None if rows == split.records else f"it has {rows:,} rows, and the manifest says {split.records:,} records"
+    return None
 
 
 def _rejects_fault(path: str, manifest: Manifest) -> str | None:

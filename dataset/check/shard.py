@@ -143,7 +143,7 @@ class _Hashing:
 class _IndexRows:
     """Follows a shard's rows of the index while its records are read in order."""
 
-    _COLUMNS = ("split", "shard", "size", "offset", "length", "skip")
+    _COLUMNS = ("split", "shard", "size", "offset", "length", "skip", "crc")
 
     def __init__(self, path: str, listing: Listing, stack: ExitStack) -> None:
         self._listing = listing
@@ -160,15 +160,18 @@ class _IndexRows:
             return str(error)
         if row is None:
             return "the index has no row for it"
-        size = len(stored.payload)
-        truth = {"split": self._listing.split, "shard": self._listing.info.published_path, "size": size}
-        if self._listing.compression == "none":
-            truth |= {"offset": stored.offset, "length": size + tfrecord.FRAMING_BYTES, "skip": 0}
-        for column, true in truth.items():
-            if row[column] != true:
-                return f"the index gives its {column} as {row[column]!r}, but it is {true!r}"
-        offset, length, skip = row["offset"], row["length"], row["skip"]
-        if self._listing.compression != "none" and not self._leads_to(stored.payload, offset, length, skip):
+        listing, size = self._listing, len(stored.payload)
+        *_, offset, length, skip, crc = row
+        place = (offset, length, skip)
+        if listing.compression == "none":
+            place = (stored.offset, size + tfrecord.FRAMING_BYTES, 0)
+        true_crc = None if crc is None else tfrecord.crc32c(stored.payload)  # An older index has none.
+        truth = (listing.split, listing.info.published_path, size, *place, true_crc)
+        if row != truth:
+            for column, given, true in zip(self._COLUMNS, row, truth, strict=True):
+                if given != true:
+                    return f"the index gives its {column} as {given!r}, but it is {true!r}"
+        if listing.compression != "none" and not self._leads_to(stored.payload, offset, length, skip):
             return f"the index's offset {offset}, length {length} and skip {skip} do not lead to it"
         return None
 

@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 from pydantic import Field, model_validator
 
 from shardwright.dataset.index import ROW_GROUP
-from shardwright.dataset.index_rows import read_rows
 from shardwright.dataset.loaders.steps import Output, Steps, shapes_of
 from shardwright.dataset.manifest import Manifest
 from shardwright.dataset.reader import Dataset
@@ -170,7 +169,7 @@ def _windows(dataset: Dataset, source: str, frame: int, step: int) -> dict[int, 
     """The record numbers of nearby windows, by how many steps after `frame` they start."""
     wanted = {f"{source}#{frame + at * step:06}": at for at in range(-_REACH, _REACH + 1)}
     found = {}
-    for group, rows in enumerate(read_rows(dataset.index, ["key"])):
+    for group, rows in enumerate(dataset.read_index(["key"])):
         for row in pc.indices_nonzero(pc.is_in(rows["key"], pa.array(list(wanted)))).to_pylist():
             found[wanted[rows["key"][row].as_py()]] = group * ROW_GROUP + row
     return found

@@ -115,7 +115,7 @@ def test_a_users_own_files_in_a_dataset_do_no_harm(copy_of):
 
 
 @pytest.mark.parametrize("compression", ["none", "gzip"])
-@pytest.mark.parametrize("column", ["offset", "skip", "size"])
+@pytest.mark.parametrize("column", ["offset", "skip", "size", "crc"])
 def test_a_wrong_place_in_the_index_is_traced_to_its_record(copy_of, compression, column):
     out = copy_of(compression)
     edit_index(out, lambda rows: rows[17].update({column: rows[17][column] + 1}))

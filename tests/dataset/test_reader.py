@@ -60,7 +60,7 @@ def test_what_precedes_a_record_is_not_read(copy_of, compression):
 def test_a_shard_that_is_cut_between_records_does_not_end_an_epoch_silently(copy_of):
     out = copy_of()
     os.truncate(out / SHARD, [row["offset"] for row in index_of(out) if row["shard"] == SHARD][-1])
-    with pytest.raises(DataError, match="has 14 records, and the manifest says 15"):
+    with pytest.raises(DataError, match="record 14: the file ends"):
         list(open_dataset(out))
 
 
@@ -77,11 +77,18 @@ def test_a_missing_or_emptied_file_is_named(copy_of, name):
 def test_a_run_starts_anywhere_in_a_shard_and_names_a_missing_one(tf, copy_of, compression):
     first, second = read_with_tensorflow(tf, out := copy_of(compression))
     dataset = open_dataset(out, fields=["text"])
-    run = list(dataset.read_run(range(len(first) + 3, len(first) + 9)))
-    assert run == [(line.split()[0], {"text": line}) for line in second[3:9]]
+    rows, payloads = zip(*dataset.read_stored(range(len(first) + 3, len(first) + 9)), strict=True)
+    assert list(map(dataset.decode, payloads)) == [{"text": line} for line in second[3:9]]
+    assert list(rows) == [
+        {"key": line.replace(" line ", "#"), "source": line.split()[0], "row_hash": None} for line in second[3:9]
+    ]
+    shard = tf.data.TFRecordDataset(str(out / dataset.shards[1].path), "GZIP" if compression == "gzip" else "")
+    assert list(payloads) == list(shard.as_numpy_iterator())[3:9]
+    with pytest.raises(IndexError):
+        list(dataset.read_stored(range(29, 31)))
     (out / SHARD).unlink()
     with pytest.raises(DataError, match=f"{SHARD} is missing"):
-        list(dataset.read_run(range(2)))
+        list(dataset.read_stored(range(2)))
 
 
 def test_a_path_may_start_at_the_home_folder(copy_of, monkeypatch):

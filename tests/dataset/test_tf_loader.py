@@ -118,9 +118,10 @@ def test_full_batches_are_equally_many_on_each_host(tf, built):
 
 def test_a_shard_that_is_cut_between_records_is_an_error(tf, copy_of):
     row = index_of(out := copy_of())[-1]
+    records = tf_dataset(open_dataset(out))
     os.truncate(out / row["shard"], row["offset"])
     with pytest.raises(tf.errors.FailedPreconditionError, match="29 elements"):
-        texts(tf_dataset(open_dataset(out)))
+        texts(records)
 
 
 @pytest.mark.parametrize(

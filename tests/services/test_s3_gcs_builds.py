@@ -96,7 +96,7 @@ def test_small_records_do_not_cost_a_request_each(remote, proxy):
     assert "OK: 10,000 records" in report
     assert requests < 30
     texts, requests = cost_of(lambda: [record["text"] for record in open_dataset(f"{remote}/out")])
-    assert (sorted(texts), requests) == (sorted(lines), 3)
+    assert (sorted(texts), requests) == (sorted(lines), 4)
     dataset = open_dataset(f"{remote}/out")
     assert dataset[0]["text"] == texts[0]
     assert cost_of(lambda: dataset[7777]["text"]) == (texts[7777], 1)

@@ -54,5 +54,7 @@ def _tasks(path: str, split: str, task_bytes: int) -> Iterator[tuple[int, int]]:
 
 
 def _read(path: str, split: str, numbers: range, with_sources: bool) -> Iterator[Any]:
-    for source, record in open_dataset(path, split).read_run(numbers):
-        yield (source, record) if with_sources else record
+    dataset = open_dataset(path, split)
+    for row, payload in dataset.read_stored(numbers):
+        record = dataset.decode(payload)
+        yield (row["source"], record) if with_sources else record

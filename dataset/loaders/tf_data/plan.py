@@ -3,18 +3,18 @@
 from dataclasses import dataclass
 
 from shardwright.dataset.loaders.training_view import TrainingView
+from shardwright.dataset.manifest import ShardInfo
 from shardwright.dataset.reader import Dataset
-from shardwright.formats import storage
 from shardwright.formats.errors import UsageError
 
 
 @dataclass(frozen=True)
 class Stretch:
-    """The records of one shard that a host reads."""
+    """The records of one shard that a host reads: their numbers in the split, and how many the shard has before."""
 
-    path: str
+    shard: ShardInfo
+    numbers: range
     skip: int
-    count: int
 
 
 @dataclass(frozen=True)
@@ -41,9 +41,9 @@ def host_share(dataset: Dataset, host: int, hosts: int) -> list[Stretch]:
     if hosts > len(dataset):
         raise UsageError(f"Split {dataset.split!r} has {len(dataset):,} records, too few for {hosts:,} hosts.")
     start, stop = (len(dataset) * edge // hosts for edge in (host, host + 1))
-    stretches = []
+    stretches, first = [], 0
     for shard in dataset.shards:
-        if (count := min(stop, shard.records) - max(start, 0)) > 0:
-            stretches.append(Stretch(storage.join(dataset.path, shard.path), max(start, 0), count))
-        start, stop = start - shard.records, stop - shard.records
+        if numbers := range(max(start, first), min(stop, first + shard.records)):
+            stretches.append(Stretch(shard, numbers, numbers.start - first))
+        first += shard.records
     return stretches
