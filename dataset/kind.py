@@ -45,15 +45,16 @@ class BrokenKind(ShardwrightError):
 
 def kind_names() -> list[str]:
     """Lists the installed kinds without importing any of them."""
-    return sorted(_entry_points())
+    return sorted(metadata.entry_points(group=ENTRY_POINT_GROUP).names)
 
 
 def find_kind(name: str) -> Kind:
     """Returns the declaration of an installed kind."""
-    if name not in _entry_points():
+    entry = _entry_point(name)
+    if entry is None:
         raise UsageError(f"There is no kind {name!r}. Choose from {', '.join(kind_names())}.")
-    with _loading(name):
-        kind = _entry_points()[name].load()
+    with _loading(entry):
+        kind = entry.load()
         if not isinstance(kind, Kind):
             raise TypeError(f"its entry point leads to an object of type {type(kind).__name__}, not Kind")
     return kind
@@ -64,10 +65,11 @@ def load_part(name: str, part: Literal["job", "layout", "training", "picture", "
 
     Raises `BrokenKind` if the part cannot be imported, or is not of the `expected` type.
     """
-    if name not in _entry_points():
+    entry = _entry_point(name)
+    if entry is None:
         return None
     declared = getattr(find_kind(name), part)
-    with _loading(name):
+    with _loading(entry):
         loaded = pkgutil.resolve_name(declared) if isinstance(declared, str) else declared
         if loaded is not None and not isinstance(loaded, expected):
             raise TypeError(f"its {part} is of type {type(loaded).__name__}, not {expected.__name__}")
@@ -75,21 +77,19 @@ def load_part(name: str, part: Literal["job", "layout", "training", "picture", "
 
 
 @cache
-def _entry_points() -> dict[str, metadata.EntryPoint]:
-    found = metadata.entry_points(group=ENTRY_POINT_GROUP)
-    # Shardwright's own come last, so that no other package can take their names.
-    in_order = sorted(found, key=lambda entry: entry.value.startswith("shardwright."))
-    return {entry.name: entry for entry in in_order}
+def _entry_point(name: str) -> metadata.EntryPoint | None:
+    """Looks among Shardwright's own first. No package can then take their names, and a build need not read them all."""
+    own = metadata.distribution("shardwright").entry_points.select(group=ENTRY_POINT_GROUP, name=name)
+    return next(iter(own or metadata.entry_points(group=ENTRY_POINT_GROUP, name=name)), None)
 
 
 @contextmanager
-def _loading(name: str) -> Iterator[None]:
+def _loading(entry: metadata.EntryPoint) -> Iterator[None]:
     try:
         yield
     except Exception as error:  # Importing another package can raise anything.
-        entry = _entry_points()[name]
         package = entry.dist.name if entry.dist else entry.module
         raise BrokenKind(
-            f"The kind {name!r} cannot be loaded ({type(error).__name__}: {error}). "
+            f"The kind {entry.name!r} cannot be loaded ({type(error).__name__}: {error}). "
             f"Repair or uninstall the package {package}."
         ) from error
