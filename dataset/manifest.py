@@ -3,8 +3,9 @@
 import hashlib
 import json
 import os
+from collections.abc import Callable
 from functools import lru_cache
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
@@ -103,6 +104,19 @@ class Manifest(_Listed):
     def is_interim(self) -> bool:
         """Whether publishing is unfinished. Unlisted files and `rejects.jsonl` may then be the previous dataset's."""
         return any(file.final_path for file in self.files)
+
+    def in_place(self, has_arrived: Callable[[FileInfo], bool] = lambda file: True) -> Self:
+        """Returns the manifest that points at the final paths of the staged files, or of those that have arrived."""
+
+        def placed(file: FileInfo) -> FileInfo:
+            final = {"path": file.published_path, "final_path": None}
+            return file.model_copy(update=final) if has_arrived(file) else file
+
+        splits = {
+            name: split.model_copy(update={"shards": tuple(map(placed, split.shards)), "index": placed(split.index)})
+            for name, split in self.splits.items()
+        }
+        return self.model_copy(update={"splits": splits})
 
     def to_bytes(self) -> bytes:
         return self.model_dump_json(indent=2, exclude=None if self.classes else {"classes"}).encode() + b"\n"

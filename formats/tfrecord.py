@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache, lru_cache, reduce
 from operator import xor
-from typing import TYPE_CHECKING, BinaryIO
+from typing import TYPE_CHECKING, Any, BinaryIO
 
 import google_crc32c
 from zlib_ng import zlib_ng
@@ -93,20 +93,31 @@ def _masked(crc: int) -> bytes:
     return struct.pack("<I", ((crc >> 15 | crc << 17) + _MASK) & 0xFFFFFFFF)
 
 
-def frame(payload: Sequence[Part]) -> Iterator[Chunk]:
-    """Puts the framing around a record's chunks. Those of a large record are not copied."""
-    size = sum(map(len, payload))
-    yield _header(size)
-    chunks = expand(payload)
-    crc = 0
-    for chunk in [b"".join(chunks)] if size < _JOIN_BELOW else chunks:
-        crc = crc32c(chunk, crc)
-        yield chunk
-    yield _masked(crc)
+class Framed:
+    """Iterates over a record's chunks with the framing around them. Those of a large record are not copied.
+
+    Attributes:
+        size: Of the record with its framing.
+        crc: Of the record without it, once the chunks have been gone through.
+    """
+
+    def __init__(self, payload: Sequence[Part]) -> None:
+        self._payload = payload
+        self.size = sum(map(len, payload)) + FRAMING_BYTES
+        self.crc = 0
+
+    def __iter__(self) -> Iterator[Chunk]:
+        size, chunks = self.size - FRAMING_BYTES, expand(self._payload)
+        yield _header(size)
+        self.crc = 0
+        for chunk in [b"".join(chunks)] if size < _JOIN_BELOW else chunks:
+            self.crc = crc32c(chunk, self.crc)
+            yield chunk
+        yield _masked(self.crc)
 
 
-def frame_column(payloads: "pa.Array") -> "pa.Array":
-    """Each large binary value with its framing, in a fraction of the time that `frame` takes for a short record."""
+def frame_column(payloads: "pa.Array") -> tuple["pa.Array", Any]:
+    """Returns each large binary value with its framing, and their CRCs. It is far quicker than `Framed` for each."""
     import numpy as np
     import pyarrow as pa
     import pyarrow.compute as pc
@@ -116,7 +127,7 @@ def frame_column(payloads: "pa.Array") -> "pa.Array":
     crcs = np.array(crc32c_of_each(payloads.to_numpy(zero_copy_only=False)), np.uint32)
     masked = ((crcs >> 15 | crcs << 17) + np.uint32(_MASK)).astype("<u4")
     footers = pa.Array.from_buffers(pa.binary(4), len(masked), [None, pa.py_buffer(masked)]).cast(pa.large_binary())
-    return pc.binary_join_element_wise(headers, payloads, footers, pa.scalar(b"", pa.large_binary()))
+    return pc.binary_join_element_wise(headers, payloads, footers, pa.scalar(b"", pa.large_binary())), crcs
 
 
 @lru_cache(maxsize=1 << 16)

@@ -3,8 +3,8 @@
 import math
 import os
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from collections.abc import Callable, Generator, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar
@@ -17,33 +17,34 @@ Result = TypeVar("Result")
 _REQUESTS_AT_ONCE = 16
 
 
-def map_ordered(function: Callable[[Item], Result], items: Iterable[Item], threads: int) -> Iterator[Result]:
-    """Like `map`. With several threads, they work ahead while the caller uses a result."""
+def map_ordered(
+    function: Callable[[Item], Result],
+    items: Iterable[Item],
+    threads: int,
+    ahead: int = 0,
+    on_exit: Callable[[], None] = lambda: None,
+) -> Generator[Result, None, None]:
+    """Works like `map`, on several threads. Items that have not started are dropped once it has raised.
+
+    Args:
+        ahead: How many more results than threads may wait for the caller, so that a slow item holds up no thread.
+        on_exit: Is called before waiting for the threads to end, and may cut their work short.
+    """
     if threads == 1:
         yield from map(function, items)
         return
-    with ThreadPoolExecutor(threads) as pool:
-        running: deque[Future[Result]] = deque()
+    pool = ThreadPoolExecutor(threads)
+    running: deque[Future[Result]] = deque()
+    try:
         for item in items:
             running.append(pool.submit(function, item))
-            if len(running) > threads:
+            if len(running) > threads + ahead:
                 yield running.popleft().result()
         while running:
             yield running.popleft().result()
-
-
-def map_unordered(function: Callable[[Item], Result], items: Iterable[Item], threads: int) -> Iterator[Result]:
-    """Whichever thread is free takes the next item, and nothing new is started once one has failed."""
-    with ThreadPoolExecutor(threads) as pool:
-        running: set[Future[Result]] = set()
-        for item in items:
-            if len(running) == threads:
-                done, running = wait(running, return_when=FIRST_COMPLETED)
-                yield from (future.result() for future in done)
-            running.add(pool.submit(function, item))
-        while running:
-            done, running = wait(running, return_when=FIRST_COMPLETED)
-            yield from (future.result() for future in done)
+    finally:
+        on_exit()
+        pool.shutdown(cancel_futures=True)
 
 
 def map_requests(function: Callable[[Item], Result], items: Iterable[Item], store: str) -> Iterator[Result]:

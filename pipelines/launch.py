@@ -1,11 +1,11 @@
 """Runs a job from end to end: plans it here, hands the rest to a runner, and reports how it ended."""
 
 import os
-import time
+import uuid
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass
-from typing import Any, Self
+from dataclasses import replace
+from typing import Any
 
 from shardwright.dataset.manifest import MANIFEST, REJECTS
 from shardwright.formats import storage
@@ -15,53 +15,27 @@ from shardwright.pipelines.options import BuildOptions, read_job_file
 from shardwright.pipelines.runners.runner import Runner
 from shardwright.pipelines.upkeep import taken_over
 from shardwright.pipelines.watching import ProgressPoll
-from shardwright.transforms.engine import published, status
-from shardwright.transforms.engine.folder import BuildFolder
-from shardwright.transforms.engine.lock import locked
-from shardwright.transforms.engine.plan import Plan, make_plan, save_plan
-from shardwright.transforms.engine.run import Run
-from shardwright.transforms.engine.status import Progress, Started
-from shardwright.transforms.engine.summary import Summary, describe, stopped_by
-from shardwright.transforms.engine.units import Unit
+from shardwright.transforms.engine.identity import versions_of
+from shardwright.transforms.engine.plan import Planner
+from shardwright.transforms.engine.publish import conclude
+from shardwright.transforms.engine.state import published, status
+from shardwright.transforms.engine.state.folder import BuildFolder
+from shardwright.transforms.engine.state.lock import locked
+from shardwright.transforms.engine.state.run import Run
+from shardwright.transforms.engine.state.status import Progress, Started
+from shardwright.transforms.engine.state.stored import ValueFile
+from shardwright.transforms.engine.state.summary import BuildFailed, Summary, describe, stopped_by
 from shardwright.transforms.inputs.listing import existing_input
 from shardwright.transforms.job import Job, Search, job_of
 from shardwright.transforms.option_types import flag, parse_options
-from shardwright.transforms.recipe import Inventory
+from shardwright.transforms.options import WriteOptions
+
+__all__ = ["BuildFailed", "build"]
 
 Path = str | os.PathLike[str]
 
 _POLL_S = 0.25
-_REPAIRS = 2
-
-
-class BuildFailed(ShardwrightError):
-    """A build ran and published nothing. Its finished work is kept."""
-
-    def __init__(self, summary: Summary) -> None:
-        super().__init__(summary)
-        self.summary = summary
-        self.exit_status = summary.exit_status
-
-    def __str__(self) -> str:
-        return self.summary.error or ""
-
-
-@dataclass(frozen=True)
-class _Planned:
-    run: Run
-    plan: Plan
-    units: Sequence[Unit]
-    forecast: Summary
-
-    @classmethod
-    def of(cls, run: Run, found: Inventory[Any], runner: Runner) -> Self:
-        plan, units = make_plan(run, found, runner.cores)
-        forecast = plan.forecast(run, plan.rejects).model_copy(update={"runner": runner.options.runner})
-        return cls(run, plan, units, forecast)
-
-    @property
-    def cost_s(self) -> float:
-        return sum(unit.cost_s for unit in self.units)
+_REPAIRS = 3
 
 
 def build(
@@ -102,21 +76,23 @@ def build(
             held.enter_context(taken_over(folder, by_force=settings.take_over))
         published.require_replaceable(folder, [MANIFEST, REJECTS])
         recipe, found = job.prepare(_search(root, folder, settings), settings)
-
-        def plan() -> _Planned:
-            return _Planned.of(Run.new(folder.output, recipe, settings), found, runner)
-
-        planned = plan()
+        run = Run(folder.output, settings.only(WriteOptions), versions_of(recipe, settings))
+        planner = Planner(run, recipe, found, root)
         if not writes:
+            with open(os.devnull, "wb") as nowhere:
+                plan = planner.plan(run, runner.cores, ValueFile(run.scratch("plan"), nowhere))
             if not settings.dry_run:
-                runner.start(planned.run, planned.cost_s)
-            return planned.forecast
+                runner.start(plan)
+            return plan.forecast.model_copy(update={"runner": settings.runner})
         if not has_lock:
             held.enter_context(locked(folder))
-        summary = _execute(runner, planned, on_progress)
-        for _ in range(_REPAIRS):
-            if summary.state == "damaged":  # The damaged work is deleted, so a new plan has it done again.
-                summary = _execute(runner, plan(), on_progress)
+        if unchanged := planner.find_unchanged():
+            status.note_started(folder, Started(run_id=run.id, forecast=unchanged))
+            return conclude(run, unchanged)
+        for _ in range(1 + _REPAIRS):
+            summary = _execute(runner, planner, replace(run, id=uuid.uuid4().hex), on_progress)
+            if summary.state != "damaged":  # Damaged work is deleted or marked, so a new plan has it done again.
+                break
     if summary.state not in ("published", "running"):
         raise BuildFailed(summary)
     return summary
@@ -143,15 +119,16 @@ def _resolved(path: str) -> str:
     return storage.absolute(path) if storage.is_remote(path) else os.path.realpath(storage.absolute(path))
 
 
-def _execute(runner: Runner, planned: _Planned, on_progress: Callable[[Progress], object] | None) -> Summary:
-    run = planned.run
+def _execute(runner: Runner, planner: Planner, run: Run, on_progress: Callable[[Progress], object] | None) -> Summary:
     storage.delete_tree(run.folder.path("runs"))
-    save_plan(run, planned.plan, planned.units)
-    started = Started(run_id=run.id, cost_s=planned.cost_s, at=time.time(), detached=False, forecast=planned.forecast)
+    with storage.create(run.scratch("plan")) as file:
+        plan = planner.plan(run, runner.cores, ValueFile(run.scratch("plan"), file))
+    plan = replace(plan, forecast=plan.forecast.model_copy(update={"runner": runner.options.runner}))
+    started = Started(run_id=run.id, cost_s=plan.cost_s, forecast=plan.forecast)
     execution = None
     try:
         status.note_started(run.folder, started)
-        execution = runner.start(run, started.cost_s)
+        execution = runner.start(plan)
         running = started.forecast.model_copy(update={"state": "running", "job": execution.job, "progress": 0.0})
         if execution.job:
             status.note_started(

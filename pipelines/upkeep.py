@@ -6,12 +6,11 @@ from contextlib import contextmanager
 
 from shardwright.formats import storage
 from shardwright.formats.errors import UsageError
-from shardwright.transforms.engine import cache as caches
-from shardwright.transforms.engine import published, status
-from shardwright.transforms.engine.folder import BuildFolder
-from shardwright.transforms.engine.lock import locked
-from shardwright.transforms.engine.publish import finish_interrupted_switch
-from shardwright.transforms.engine.summary import stopped_by
+from shardwright.transforms.engine.publish import finish_publishing
+from shardwright.transforms.engine.state import published, status
+from shardwright.transforms.engine.state.folder import BuildFolder, cache_size, clear_cache
+from shardwright.transforms.engine.state.lock import locked
+from shardwright.transforms.engine.state.summary import stopped_by
 
 
 @contextmanager
@@ -28,18 +27,18 @@ def taken_over(folder: BuildFolder, *, by_force: bool = False) -> Iterator[None]
                 )
             # Its workers may have outlived their launcher.
             status.note_ended(folder, started.run_id, stopped_by(KeyboardInterrupt(), folder.output))
-        finish_interrupted_switch(folder)
+        finish_publishing(folder)
         yield
 
 
 def clean(output: str | os.PathLike[str], *, cache: str | os.PathLike[str] | None = None) -> int:
-    """Removes an output's own cache of finished work, or the shared one that is named, and gives the bytes freed."""
+    """Removes the work of a build that did not publish, or the cache that is named, and returns the bytes freed."""
     folder = BuildFolder(storage.absolute(output))
     if not storage.is_folder(folder.path()):
         raise UsageError(f"Nothing was built in {folder.output}, so there is nothing to clean.")
     with taken_over(folder):
         location = storage.absolute(cache) if cache else folder.default_cache
-        freed = caches.size(location)
-        caches.clear(location)
-        folder.clear_work()
+        freed = cache_size(location)
+        clear_cache(location)
+        folder.clear_scratch()
     return freed

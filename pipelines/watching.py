@@ -7,11 +7,11 @@ from contextlib import suppress
 
 from shardwright.formats import storage
 from shardwright.formats.errors import StorageError, UsageError
-from shardwright.transforms.engine import status
-from shardwright.transforms.engine.folder import BuildFolder
-from shardwright.transforms.engine.lock import is_held
-from shardwright.transforms.engine.status import Progress, Started
-from shardwright.transforms.engine.summary import Summary, stopped_by
+from shardwright.transforms.engine.state import status
+from shardwright.transforms.engine.state.folder import BuildFolder
+from shardwright.transforms.engine.state.lock import is_held
+from shardwright.transforms.engine.state.status import Progress, Started
+from shardwright.transforms.engine.state.summary import Summary, stopped_by
 
 _REMOTE_PAUSE_S = 2.0
 _PAUSE_PER_LOOK = 20  # A look lists a mark for every unit, so a large job is looked at less often.

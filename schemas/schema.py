@@ -59,7 +59,7 @@ class Schema:
         return serialize(self._features(values))
 
     def encode_lazily(self, values: Mapping[str, Any]) -> list[Part]:
-        """As `encode`, for `tfrecord.frame`, which expands a `Coded` value a little at a time."""
+        """As `encode`, for `tfrecord.Framed`, which expands a `Coded` value a little at a time."""
         return serialize_lazily(self._features(values))
 
     def _features(self, values: Mapping[str, Any]) -> Features:

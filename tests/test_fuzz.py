@@ -23,6 +23,8 @@ from shardwright.formats.tables.files import open_rows
 from shardwright.formats.video.length import declared_length
 from shardwright.schemas import Float, Int, Jpeg, Png, Raw, Schema, SchemaError, Sequence, Text
 from shardwright.transforms.engine import parts
+from shardwright.transforms.engine.commit import commit_part, notes_table
+from shardwright.transforms.engine.spool import Note
 from shardwright.transforms.inputs.labels.class_file import read_class_file
 from shardwright.transforms.inputs.matching import Matcher
 from shardwright.transforms.inputs.split_file import read_split_file
@@ -63,7 +65,7 @@ def picture(format):
 def test_a_tfrecord_gives_only_what_was_written(compression, pack):
     written = [b"first 1", b"", bytes(range(200)), b"abc" * 90]
     sample = pack(
-        b"".join(chunk for record in written for chunk in tfrecord.frame([record])),
+        b"".join(chunk for record in written for chunk in tfrecord.Framed([record])),
         **({"mtime": 0} if compression == "gzip" else {}),
     )
     assert [each.payload for each in tfrecord.read_records(io.BytesIO(sample), compression)] == written
@@ -87,12 +89,13 @@ def test_records(sequence):
 
 
 def test_a_part_has_its_own_footer_or_none(tmp_path):
-    entry = parts.Entry(source="a", identity="1", index=0, count=1, records=0, rejects=(("a", "empty", "0 bytes"),))
-    sample = (tmp_path / parts.write_part(str(tmp_path), [entry], parts.RECORD_TABLE.empty_table(), [])).read_bytes()
+    notes = notes_table([(1, Note("a", "empty", "0 bytes"))])
+    written = parts.read_footer(commit_part(str(tmp_path / "sound.part"), None, -1, [notes]).path)
+    sample = (tmp_path / "sound.part").read_bytes()
 
     def read(path):
         footer = parts.read_footer(path)
-        assert footer is None or footer.entries == (entry,)
+        assert footer is None or (footer.entries, footer.blocks) == (written.entries, written.blocks)
 
     fuzz(through(tmp_path / "a.part", read), [sample, sample[-60:]], (), 400)
 
@@ -270,7 +273,7 @@ def test_a_time_beyond_any_float_is_refused(end, tmp_path):
 
 
 def test_a_trailer_of_zeros_is_no_footer(tmp_path):
-    assert through(tmp_path / "a.part", parts.read_footer)(bytes(40) + b"SWPART\r\n") is None
+    assert through(tmp_path / "a.part", parts.read_footer)(bytes(40) + b"SWPART2\n") is None
 
 
 @pytest.mark.parametrize(

@@ -14,7 +14,10 @@ PROJECT = Path(__file__).parents[1]
 LAYERS = ["pipelines", "transforms", "dataset", "schemas", "formats"]
 KINDS = ["clips", "egomotion", "magnification", "scenes", "table"]
 MAY_NAME_KINDS = (
-    "transforms/beam/",  # MakeClips and its like are each named for a kind.
+    "transforms/make_records.py",  # MakeClips and its like are each named for a kind.
+    "transforms/read_files.py",  # This and the next read videos and pose logs as clips and ego-motion do.
+    "transforms/file_recipes.py",
+    "transforms/elements.py",  # A plain PCollection is written as a table.
     "transforms/inputs/labels/settling.py",  # It knows `clips` as a usual name for a folder of videos.
 )
 

@@ -1,11 +1,14 @@
 """The hashes behind splits, order and the cache. Changing one moves records in every user's next build."""
 
 import hashlib
-from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import xxhash
 from numpy.typing import NDArray
+
+if TYPE_CHECKING:
+    import pyarrow as pa
 
 
 def digest(*values: object) -> str:
@@ -22,12 +25,13 @@ def record_hash(text: str) -> int:
     return xxhash.xxh3_64_intdigest(text.encode())
 
 
-def record_hashes(texts: Iterable[bytes]) -> NDArray[np.uint64]:
-    """The `record_hash` of each text, given in UTF-8."""
-    return np.fromiter(map(xxhash.xxh3_64_intdigest, texts), np.uint64)
+def hash_column(texts: "pa.Array") -> NDArray[np.uint64]:
+    """Returns the `record_hash` of each text."""
+    encoded = texts.cast("large_binary").to_numpy(zero_copy_only=False)
+    return np.fromiter(map(xxhash.xxh3_64_intdigest, encoded), np.uint64, len(encoded))
 
 
-def shuffled(hashes: NDArray[np.uint64], seed: int, purpose: str = "shuffle") -> NDArray[np.uint64]:
+def shuffled(hashes: NDArray[Any], seed: int, purpose: str = "shuffle") -> NDArray[np.uint64]:
     """Places in a seeded order: SplitMix64's finaliser, so that a new seed needs no key hashed again."""
     mixed: NDArray[np.uint64] = hashes ^ np.uint64(hash64(f"{purpose}:{seed}"))
     mixed = (mixed ^ (mixed >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)

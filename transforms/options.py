@@ -39,7 +39,9 @@ class WriteOptions(BaseModel):
         json_schema_extra=shown_as("NAME=SHARE,..."),
     )
     split_file: Location | None = Field(
-        None, description="A table of source and split.", json_schema_extra=shown_as("FILE")
+        None,
+        description="A table of source and split, or a dataset whose sources stay where it has them.",
+        json_schema_extra=shown_as("FILE|DATASET"),
     )
     group_by: str | None = Field(
         None,
@@ -72,7 +74,7 @@ class WriteOptions(BaseModel):
     )
     cache: Location | None = Field(
         None,
-        description="Where finished work is kept. Builds can share it. [default: OUTPUT/.cache]",
+        description="Keeps finished work for other builds to share. [default: OUTPUT/.cache, until it is published]",
         json_schema_extra=shown_as("DIR"),
     )
     stall_timeout: int = Field(

@@ -1,7 +1,7 @@
 """What a kind of record gives the writer: the sources that it found, and a recipe that turns them into records."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
 
@@ -12,6 +12,21 @@ if TYPE_CHECKING:
 
 Spec = TypeVar("Spec")
 Span = TypeVar("Span")
+
+
+@dataclass(frozen=True, slots=True)
+class TableRow:
+    """Where a source that is a row of a table stands. Its one record is reused when it moves to another line.
+
+    Attributes:
+        key: That of its record.
+        where: The file and line, which go before the detail of its reject.
+        row_hash: The hash of its cells, where no column names it. Its split follows from that.
+    """
+
+    key: str
+    where: str
+    row_hash: int | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,6 +43,8 @@ class Source(Generic[Spec]):
         divisible: Whether it is large enough to be worth asking `Recipe.divide`.
         split: The split that the input itself puts it in.
         group: Keeps sources together where `--group-by` is not given.
+        has_rows: Whether it is a file that gives `Rows`, each of which is split and counted as a source of its own.
+        row: Its place, if it is itself a row.
     """
 
     name: str
@@ -37,6 +54,8 @@ class Source(Generic[Spec]):
     divisible: bool = False
     split: str | None = None
     group: str | None = None
+    has_rows: bool = False
+    row: TableRow | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,18 +68,19 @@ class Record:
 
 @dataclass(frozen=True, slots=True)
 class Rows:
-    """One or more records that are validated and serialized already, from a recipe that has `rows_are_sources`.
+    """One or more records that are validated and serialized already, from a source that `has_rows`.
 
     Attributes:
+        keys: Each ends in the row's number, by which an unshuffled dataset is ordered.
         payloads: Of Arrow's large binary type. The others are text.
-        sources: The name of each.
-        groups: What each one's split follows from.
+        sources: The name of each, which its split follows from.
+        contents: What the split follows from instead, for rows whose names are only their places in the file.
     """
 
     keys: "pa.Array"
     payloads: "pa.Array"
     sources: "pa.Array"
-    groups: "pa.Array"
+    contents: "pa.Array | None" = None
 
 
 @dataclass(frozen=True, slots=True, order=True)
@@ -85,6 +105,7 @@ class Inventory(Generic[Spec]):
     """What was found under INPUT.
 
     Attributes:
+        sources: In any order. They may be gone through more than once, and need not be held in memory.
         sought: What was looked for, to complete the error "Looked for ..." where nothing was found.
         rejects: Inputs that are known to be bad without reading them, such as a listed file that is missing.
         classes: Class names with their ids, where there are labels.
@@ -92,7 +113,7 @@ class Inventory(Generic[Spec]):
         settled: Whether the sources are chosen and have their final splits, so that those options do not apply.
     """
 
-    sources: Sequence[Source[Spec]]
+    sources: Iterable[Source[Spec]]
     sought: str
     rejects: Sequence[Reject] = ()
     classes: Mapping[str, int] = field(default_factory=dict)
@@ -109,17 +130,15 @@ class Recipe(ABC, Generic[Spec, Span]):
 
     Attributes:
         kind: The name of this kind of record in the manifest.
-        version: Raise it whenever a change of code changes a record, so that older work is not reused.
-        libraries: The distributions whose versions can change a record, for the same reason.
+        version: Raise it to have all sources read again. An edit to the recipe's own code does that by itself.
+        libraries: The distributions whose versions can change a record, so that older work is not reused.
         preloads: The modules that it imports on use. Its process loads them while it would otherwise wait.
-        rows_are_sources: Whether its sources are files of `Rows`. Splits and the reject limit then go by row.
     """
 
     kind: ClassVar[str]
     version: ClassVar[int] = 1
     libraries: ClassVar[tuple[str, ...]] = ()
     preloads: ClassVar[tuple[str, ...]] = ()
-    rows_are_sources: ClassVar[bool] = False
 
     @property
     @abstractmethod

@@ -1,20 +1,18 @@
 """Shares the files of a check, and the records of a large one, among processes."""
 
 import math
-import multiprocessing
-import os
-import signal
-import threading
+import operator
 from collections.abc import Generator, Iterator, Sequence
-from concurrent.futures import ProcessPoolExecutor
-from concurrent.futures.process import BrokenProcessPool
 from contextlib import closing
 from dataclasses import replace
+from functools import partial
 from itertools import islice
 
 from shardwright.dataset.check.shard import Outcome, Task, check_shard
 from shardwright.formats import storage
 from shardwright.formats.errors import ShardwrightError
+from shardwright.formats.processes.pool import Died, Pool, cancel
+from shardwright.formats.threads import map_ordered
 
 BYTES_PER_PROCESS = 8 << 20
 """Less than this is checked sooner than a process starts."""
@@ -43,22 +41,14 @@ def _run(tasks: Sequence[Task], workers: int) -> Generator[Outcome, None, None]:
     if workers == 1:
         yield from map(check_shard, tasks)
         return
-    pool = ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"), _end_with_parent)
+    children = Pool(check_shard)
+
+    def check_in_child(task: Task) -> Outcome:
+        with children.lease() as child:
+            outcome: Outcome = child.call(operator.call, task)
+        return outcome
+
     try:
-        yield from pool.map(check_shard, tasks)
-    except BrokenProcessPool as error:
+        yield from map_ordered(check_in_child, tasks, workers, ahead=len(tasks), on_exit=partial(cancel, children.id))
+    except Died as error:
         raise ShardwrightError("A checking process died, perhaps for lack of memory. Try fewer --workers.") from error
-    finally:
-        pool.shutdown(cancel_futures=True)
-
-
-def _end_with_parent() -> None:
-    """Makes a worker end silently on Ctrl-C, and not outlive a parent that is killed."""
-
-    def watch() -> None:
-        if parent := multiprocessing.parent_process():
-            parent.join()
-            os._exit(1)
-
-    signal.signal(signal.SIGINT, signal.SIG_DFL)
-    threading.Thread(target=watch, daemon=True).start()

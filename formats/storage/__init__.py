@@ -36,7 +36,6 @@ __all__ = [
     "is_folder",
     "is_remote",
     "join",
-    "move",
     "open",
     "read",
     "stat",
@@ -143,12 +142,6 @@ def copy(source: str, target: str) -> None:
     if _store(source) is not _store(target):
         raise ValueError(f"{source} and {target} are in different stores")
     _store(source).copy(source, target)
-
-
-def move(source: str, target: str) -> None:
-    if _store(source) is not _store(target):
-        raise ValueError(f"{source} and {target} are in different stores")
-    _store(source).move(source, target)
 
 
 def delete(path: str) -> None:

@@ -86,11 +86,6 @@ class LocalStore:
         finally:
             self.delete(temporary)  # Renaming does nothing when both names are already links to one file.
 
-    def move(self, source: str, target: str) -> None:
-        target = expanduser(target)
-        _make_parent(target)
-        os.replace(expanduser(source), target)
-
     def delete(self, path: str) -> None:
         with suppress(FileNotFoundError):
             os.remove(expanduser(path))

@@ -112,12 +112,6 @@ class ObjectStore:
             else:
                 self._client.copy(at, Address.of(target))
 
-    def move(self, source: str, target: str) -> None:
-        with self._object(source) as at:
-            if source != target:
-                self._client.copy(at, Address.of(target))
-                self.delete(source)
-
     def delete(self, path: str) -> None:
         with suppress(FileNotFoundError), self._object(path) as at:
             self._client.delete(at)

@@ -136,7 +136,7 @@ def _stop(number: int, frame: object) -> NoReturn:
 
 def _report(error: BaseException, *, as_json: bool) -> int:
     from shardwright.pipelines.cli.report import summary_lines
-    from shardwright.transforms.engine.summary import Summary, stopped_by
+    from shardwright.transforms.engine.state.summary import Summary, stopped_by
 
     if isinstance(error, click.ClickException):
         error.show()

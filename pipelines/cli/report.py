@@ -15,8 +15,8 @@ from rich.filesize import decimal
 
 from shardwright.formats import storage
 from shardwright.pipelines.cli.terminal import counted
-from shardwright.transforms.engine.status import Progress
-from shardwright.transforms.engine.summary import Summary
+from shardwright.transforms.engine.state.status import Progress
+from shardwright.transforms.engine.state.summary import Summary
 
 _FIRST_LINE_S = 3
 _LINE_EVERY_S = 10

@@ -17,7 +17,8 @@ class TableOptions(BuildOptions, RowSettings, ImageSettings):
 
 
 def _prepare(search: Search, options: TableOptions) -> Prepared:
-    from shardwright.transforms.kinds.table.discovery import find_inputs, open_tables
+    from shardwright.transforms.kinds.table.discovery import open_tables
+    from shardwright.transforms.kinds.table.files import find_inputs
 
     found = find_inputs(search.root, search.skip, options)
     if found.tables:

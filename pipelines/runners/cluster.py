@@ -19,9 +19,10 @@ from shardwright.formats.errors import ShardwrightError, UsageError
 from shardwright.pipelines.options import BuildOptions
 from shardwright.pipelines.runners.package import build_wheel
 from shardwright.pipelines.runners.runner import Execution, Runner, RunnerError
-from shardwright.transforms.engine import status
-from shardwright.transforms.engine.graph import CLUSTER_LANES, Spread, add_writer
-from shardwright.transforms.engine.run import Run
+from shardwright.transforms.engine.graph import Workers, add_build
+from shardwright.transforms.engine.plan import Plan
+from shardwright.transforms.engine.state import status
+from shardwright.transforms.engine.state.run import Run
 
 _USUAL_CORES = 64
 _MESSAGE_CHARACTERS = 1500
@@ -62,13 +63,13 @@ class ClusterRunner(Runner):
         setup = self.beam_options.view_as(SetupOptions)
         setup.extra_packages = [str(self.wheel()), *(self.given["extra_packages"] or ())]
 
-    def submit(self, engine: Any, run: Run, roots: int = 1) -> Any:
+    def submit(self, engine: Any, plan: Plan, roots: int = 1) -> Any:
         """Gives Beam's `PipelineResult`."""
         # The launcher's `__main__` is a command line, which workers have no use for.
         self.beam_options.view_as(SetupOptions).save_main_session = False
         with self.refusals():
             pipeline = beam.Pipeline(engine, self.beam_options)
-            add_writer(pipeline, run, Spread(CLUSTER_LANES, roots=roots))
+            add_build(pipeline, plan, Workers(roots=roots))
             return pipeline.run()
 
     @contextlib.contextmanager

@@ -16,9 +16,10 @@ from shardwright.pipelines.options import BuildOptions
 from shardwright.pipelines.runners.cluster import ClusterRunner, failure
 from shardwright.pipelines.runners.package import worker_requirements
 from shardwright.pipelines.runners.runner import Execution
-from shardwright.transforms.engine import status
-from shardwright.transforms.engine.run import Run
-from shardwright.transforms.engine.versions import CODE, version_of
+from shardwright.transforms.engine.plan import Plan
+from shardwright.transforms.engine.state import status
+from shardwright.transforms.engine.state.run import Run
+from shardwright.transforms.engine.state.versions import CODE, version_of
 
 with needs_extra("dask", "--runner dask"):
     import apache_beam as beam
@@ -63,7 +64,7 @@ class DaskRunner(ClusterRunner):
         present = sum(self._client.nthreads().values()) if self._client else usable_cores()
         return self.options.workers or present or super().cores
 
-    def start(self, run: Run, cost_s: float) -> Execution:
+    def start(self, plan: Plan) -> Execution:
         settings = self.beam_options.view_as(dask_runner.DaskOptions)
         with self.refusals():
             if self._scheduler:
@@ -73,11 +74,11 @@ class DaskRunner(ClusterRunner):
         # Dask balances partitions, and makes no more of them than the chain has first elements.
         settings.npartitions = self.given["npartitions"] or _PARTITIONS_PER_CORE * self.cores
         settings.partition_size = None
-        result = self.submit(dask_runner.DaskRunner(), run, roots=settings.npartitions)
+        result = self.submit(dask_runner.DaskRunner(), plan, roots=settings.npartitions)
         self._exits.callback(result.client.close)
         if self.detaches:
             distributed.fire_and_forget(result.futures)
-        return _Computing(run, result)
+        return _Computing(plan.run, result)
 
     def _local_cluster(self) -> Any:
         quiet = logging.NOTSET if logging.getLogger("shardwright").isEnabledFor(logging.DEBUG) else logging.CRITICAL

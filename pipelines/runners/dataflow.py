@@ -11,7 +11,7 @@ from shardwright.formats.extras import needs_extra
 from shardwright.pipelines.options import BuildOptions
 from shardwright.pipelines.runners.cluster import ClusterRunner, Submitted
 from shardwright.pipelines.runners.runner import Execution
-from shardwright.transforms.engine.run import Run
+from shardwright.transforms.engine.plan import Plan
 
 # Without the last, Beam would create a bucket.
 _REQUIRED = {"project": "my-project", "region": "us-central1", "temp_location": "gs://my-bucket/tmp"}
@@ -45,13 +45,15 @@ class DataflowRunner(ClusterRunner):
         machines = self.given["max_num_workers"] or self.given["num_workers"]
         return machines * _USUAL_CORES_PER_WORKER if machines and not self.options.workers else super().cores
 
-    def start(self, run: Run, cost_s: float) -> Execution:
+    def start(self, plan: Plan) -> Execution:
         from apache_beam.runners.dataflow import dataflow_runner
 
         cloud = self.beam_options.view_as(GoogleCloudOptions)
-        cloud.job_name = self.given["job_name"] or f"shardwright-{run.recipe.kind}-{run.id[:8]}".replace("_", "-")
+        cloud.job_name = self.given["job_name"] or f"shardwright-{plan.manifest.kind}-{plan.run.id[:8]}".replace(
+            "_", "-"
+        )
         if not (self.given["sdk_container_image"] or self.given["worker_harness_container_image"]):
             self.stage_code()
-        result = self.submit(dataflow_runner.DataflowRunner(), run)
+        result = self.submit(dataflow_runner.DataflowRunner(), plan)
         job = result.job_id() if getattr(result, "has_job", False) else cloud.job_name
-        return Submitted(run, result, job, self.title, _ASK_EVERY_S)
+        return Submitted(plan.run, result, job, self.title, _ASK_EVERY_S)

@@ -6,7 +6,7 @@ from pathlib import Path
 from packaging.requirements import Requirement
 from wheel.wheelfile import WheelFile
 
-from shardwright.transforms.engine.versions import WORKER_FOLDERS, source_files
+from shardwright.transforms.engine.state.versions import WORKER_FOLDERS, source_files
 
 _WORKER_EXTRAS = ("", "aws", "gcp", "meshes", "ros")
 _LEFT_TO_BEAM = ("apache-beam", "protobuf")  # A worker's harness has loaded them, in the versions that it needs.

@@ -11,7 +11,7 @@ from shardwright.formats.errors import UsageError
 from shardwright.pipelines.runners import job_servers
 from shardwright.pipelines.runners.cluster import ClusterRunner, Submitted
 from shardwright.pipelines.runners.runner import Execution
-from shardwright.transforms.engine.run import Run
+from shardwright.transforms.engine.plan import Plan
 
 _ASK_EVERY_S = 1
 
@@ -55,9 +55,9 @@ class _PortableRunner(ClusterRunner):
                 raise UsageError(f"--{self.server_option} {server} does not exist.")
             job_servers.require_same_beam(server)
 
-    def start(self, run: Run, cost_s: float) -> Execution:
+    def start(self, plan: Plan) -> Execution:
         named = {argument.partition("=")[0] for argument in self.beam_args}
-        job_name = f"shardwright-{run.recipe.kind}-{run.id[:8]}"
+        job_name = f"shardwright-{plan.manifest.kind}-{plan.run.id[:8]}"
         defaults = {"job_name": job_name, "environment_type": self.environment, **self.defaults()}
         added = [f"--{name}={value}" for name, value in defaults.items() if f"--{name}" not in named]
         self.beam_options = PipelineOptions([*self.beam_args, *added])
@@ -66,8 +66,8 @@ class _PortableRunner(ClusterRunner):
         )
         if self.environment != "LOOPBACK" and not has_image:
             self.stage_code()
-        result = self.submit(self.engine(), run)
-        return Submitted(run, result, result._job_id, self.title, _ASK_EVERY_S)  # Beam has no public name for it.
+        result = self.submit(self.engine(), plan)
+        return Submitted(plan.run, result, result._job_id, self.title, _ASK_EVERY_S)  # Beam has no public name for it.
 
 
 class FlinkRunner(_PortableRunner):

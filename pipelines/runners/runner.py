@@ -7,7 +7,7 @@ from typing import Self
 
 from shardwright.formats.errors import ShardwrightError
 from shardwright.pipelines.options import BuildOptions
-from shardwright.transforms.engine.run import Run
+from shardwright.transforms.engine.plan import Plan
 
 
 class RunnerError(ShardwrightError):
@@ -59,8 +59,8 @@ class Runner(ABC):
     @property
     @abstractmethod
     def cores(self) -> int:
-        """Roughly how many units run at once, which the plan is balanced for."""
+        """Roughly how many tasks run at once, which the plan is balanced for."""
 
     @abstractmethod
-    def start(self, run: Run, cost_s: float) -> Execution:
-        """Starts a run whose plan is saved, and whose units cost about `cost_s` on one core."""
+    def start(self, plan: Plan) -> Execution:
+        """Starts the graph of a plan that is stored."""

@@ -29,7 +29,7 @@ def page_of(*paths, **options):
 
 
 def write_plain(path, records):
-    path.write_bytes(b"".join(chunk for record in records for chunk in tfrecord.frame(encode_plain(record))))
+    path.write_bytes(b"".join(chunk for record in records for chunk in tfrecord.Framed(encode_plain(record))))
 
 
 def pixels(url):

@@ -11,9 +11,9 @@ from hypothesis import strategies as st
 from shardwright.formats.deflate import zeros
 from shardwright.formats.tfrecord import (
     DamagedRecord,
+    Framed,
     crc32c,
     detect_compression,
-    frame,
     frame_column,
     read_records,
     unframe,
@@ -25,7 +25,7 @@ PACK = {"none": bytes, "gzip": gzip.compress, "zlib": zlib.compress}
 
 
 def framed(records):
-    return b"".join(chunk for record in records for chunk in frame([record[:3], memoryview(record)[3:]]))
+    return b"".join(chunk for record in records for chunk in Framed([record[:3], memoryview(record)[3:]]))
 
 
 def read(data, compression):
@@ -75,11 +75,11 @@ def test_gzip_members_may_follow_each_other_and_zlib_streams_may_not():
 
 @given(start=st.binary(max_size=9), size=st.sampled_from([1, 65_536, 1_114_113]))
 def test_zeros_that_are_skipped_give_the_checksum_of_zeros_that_are_read(start, size):
-    assert b"".join(frame([start, *zeros(size)])) == b"".join(frame([start, bytes(size)]))
+    assert b"".join(Framed([start, *zeros(size)])) == b"".join(Framed([start, bytes(size)]))
     assert crc32c(next(zeros(1 << 16)), crc32c(start)) == google_crc32c.value(start + bytes(1 << 16))
 
 
 @given(records=st.lists(st.binary(max_size=300), min_size=2, max_size=6))
 def test_a_column_is_framed_as_its_records_are(records):
     column = pa.array(records, pa.large_binary())[1:]
-    assert frame_column(column).to_pylist() == [framed([each]) for each in records[1:]]
+    assert frame_column(column)[0].to_pylist() == [framed([each]) for each in records[1:]]

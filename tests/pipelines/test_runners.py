@@ -12,11 +12,11 @@ import pytest
 from shardwright.formats import UsageError
 from shardwright.pipelines import BuildFailed, build, build_status
 from shardwright.pipelines.runners.package import build_wheel
-from shardwright.transforms.engine import run as runs
-from shardwright.transforms.engine import status
-from shardwright.transforms.engine.folder import BuildFolder
-from shardwright.transforms.engine.summary import Summary
-from shardwright.transforms.engine.versions import CODE, version_of
+from shardwright.transforms.engine import identity
+from shardwright.transforms.engine.state import status
+from shardwright.transforms.engine.state.folder import BuildFolder
+from shardwright.transforms.engine.state.summary import Summary
+from shardwright.transforms.engine.state.versions import CODE, version_of
 from tests.support.lines import LINES, write_sources
 
 POOL = ["--job_endpoint=127.0.0.1:1", "--environment_type=EXTERNAL"]
@@ -62,7 +62,7 @@ def test_the_wheel_for_workers_holds_this_code_and_pins_its_libraries(tmp_path):
     assert f"av=={metadata.version('av')}" in described.requires
     assert not [pin for pin in described.requires if pin.startswith(("tensorflow", "apache-beam"))]
     # -S leaves out the installed Shardwright.
-    program = "from shardwright.transforms.engine.versions import *; print(version_of(CODE))"
+    program = "from shardwright.transforms.engine.state.versions import *; print(version_of(CODE))"
     libraries = str(metadata.distribution("lazy_loader").locate_file(""))
     environment = {"PYTHONPATH": f"{tmp_path / 'site'}:{libraries}"}
     printed = subprocess.check_output([sys.executable, "-SPc", program], env=environment, text=True)
@@ -71,7 +71,7 @@ def test_the_wheel_for_workers_holds_this_code_and_pins_its_libraries(tmp_path):
 
 def test_workers_with_other_code_make_nothing(tmp_path, monkeypatch):
     write_sources(tmp_path / "in", 2)
-    monkeypatch.setattr(runs, "version_of", lambda name: "older")
+    monkeypatch.setattr(identity, "version_of", lambda name: "older")
     with pytest.raises(BuildFailed, match="on a worker and older where the job was submitted"):
         build(LINES, tmp_path / "in", tmp_path / "out")
     assert not list((tmp_path / "out").rglob("*.part"))

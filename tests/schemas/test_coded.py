@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from shardwright.formats.deflate import deflate
-from shardwright.formats.tfrecord import frame
+from shardwright.formats.tfrecord import Framed
 from shardwright.schemas import Raw, Schema, SchemaError, Sequence
 from shardwright.schemas.coded import Coded
 
@@ -22,7 +22,7 @@ def test_the_bytes_are_those_of_the_plain_array(table, runs):
     schema, table = Schema(x=Raw("float64", (None,))), np.array(table)
     plain, coded = schema.encode({"x": table[codes]}), {"x": Coded(codes, table)}
     assert b"".join(schema.encode(coded)) == b"".join(plain)
-    assert b"".join(frame(schema.encode_lazily(coded))) == b"".join(frame(plain))
+    assert b"".join(Framed(schema.encode_lazily(coded))) == b"".join(Framed(plain))
 
 
 def test_booleans_in_any_order_of_axes_and_in_sequences():
@@ -51,7 +51,7 @@ def test_the_array_is_never_whole_in_memory():
     codes = np.arange(4_000_000) % 1000 == 0  # 32 MB once expanded
     tracemalloc.start()
     segment = deflate(
-        frame(Schema(x=Raw("int64", (None,))).encode_lazily({"x": Coded(codes, np.arange(2))})), "gzip", 1
+        Framed(Schema(x=Raw("int64", (None,))).encode_lazily({"x": Coded(codes, np.arange(2))})), "gzip", 1
     )
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()

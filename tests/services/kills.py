@@ -16,8 +16,8 @@ from shardwright.formats import storage
 from shardwright.pipelines import cli
 from tests.services.processes import wait_for
 
-WRITER = "shardwright.transforms.engine"
-STAGES = ("plan", "build", "layout", "assemble", "publish")
+STAGES = ("launch", "build_parts", "plan_shards", "write_shards", "publish")
+"""Each is the name of its module."""
 
 # Each run is forked from a process that has Beam imported, which saves a second or two.
 _CONTEXT = multiprocessing.get_context("forkserver")
@@ -55,14 +55,14 @@ def _main(arguments, stop, folder, environment):
     def step():
         frame, modules = inspect.currentframe(), set()
         while frame := frame.f_back:
-            modules.add(frame.f_globals.get("__name__"))
-        if stage := next((stage for stage in reversed(STAGES) if f"{WRITER}.{stage}" in modules), None):
+            modules.add(frame.f_globals.get("__name__", "").rpartition(".")[2])
+        if stage := next((stage for stage in reversed(STAGES) if stage in modules), None):
             steps.write(f"{stage}\n")
             counts[stage] += 1
             if stop and (stage, counts[stage]) == stop[:2]:
                 os.killpg(0, stop[2])  # The whole group, as a terminal does. `setsid` made it the build's own.
 
-    create, move, delete = storage.create, storage.move, storage.delete
+    create, copy, delete = storage.create, storage.copy, storage.delete
 
     @contextmanager
     def creating(*arguments, **options):
@@ -72,6 +72,6 @@ def _main(arguments, stop, folder, environment):
         step()
 
     storage.create = creating
-    storage.move = lambda *paths: (move(*paths), step())[0]
+    storage.copy = lambda *paths: (copy(*paths), step())[0]
     storage.delete = lambda path: (delete(path), step())[0]
     cli.main([*arguments, "--json"])

@@ -13,7 +13,7 @@ import psutil
 import pytest
 
 from shardwright.formats import storage
-from shardwright.transforms.engine import child
+from shardwright.formats.processes import child
 from tests.services.processes import TOOLS, Servers, wait_for
 from tests.support.lines import manifest_of
 from tests.support.media import write_video

@@ -8,12 +8,17 @@ import sys
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
+import apache_beam as beam
 import psutil
 import pytest
+from apache_beam.options.pipeline_options import PipelineOptions, SetupOptions
+from apache_beam.runners.dask.dask_runner import DaskRunner
 
 from shardwright.formats import UsageError
+from shardwright.formats.processes import child
 from shardwright.pipelines import build, build_status
-from shardwright.transforms.engine import child
+from shardwright.pipelines.runners.package import build_wheel
+from shardwright.transforms import MakeClips, WriteDataset
 from tests.services import engines
 from tests.services.processes import Servers, wait_for
 from tests.support.demos import MAKERS
@@ -124,3 +129,20 @@ def test_sigterm_ends_the_job_and_the_same_command_continues(engine, videos, tmp
     assert not (tmp_path / "manifest.json").exists()
     summary_of(command)
     assert files_of(tmp_path) == expected
+
+
+def test_the_transforms_give_the_commands_bytes_or_are_refused(engine, videos, tmp_path):
+    input, expected = videos
+    options = PipelineOptions(engine.beam_args)
+    if engine.name != "dask":
+        options.view_as(SetupOptions).extra_packages = [str(build_wheel(tmp_path))]
+    runner = DaskRunner() if engine.name == "dask" else "PortableRunner"
+    pipeline = beam.Pipeline(runner, options)
+    if engine.name == "dask":
+        with pytest.raises(UsageError, match="MakeClips cannot run on Dask"):
+            pipeline | MakeClips(input)
+        return
+    write = WriteDataset(tmp_path / "out", shards=3, splits="train=0.7,val=0.3", compression="gzip")
+    pipeline | MakeClips(input) | write
+    pipeline.run().wait_until_finish()
+    assert files_of(tmp_path / "out") == expected

@@ -14,7 +14,7 @@ from pathlib import Path
 
 import pytest
 
-from shardwright.dataset import check_paths, open_dataset
+from shardwright.dataset import check_paths, open_dataset, read_manifest
 from shardwright.formats import DataError, storage
 from shardwright.pipelines import clean
 from shardwright.transforms.engine import parts
@@ -89,20 +89,21 @@ def test_a_killed_build_is_finished_by_the_same_command(request, tmp_path, job_o
     status, _, _ = job.build(output, stop=(stage, chance.randint(1, steps), number))
     assert status == (-number if number == signal.SIGKILL else 128 + number)
     left = files_of(output)
-    if "manifest.json" in left:
-        assert {name: data for name, data in left.items() if not name.startswith(".")} in (old, job.expected)
+    if old or "manifest.json" in left:
+        manifest = read_manifest(output).in_place().to_bytes()
+        assert manifest in (old.get("manifest.json"), job.expected["manifest.json"])
+        assert check_paths(output).ok
     elif left:
         with pytest.raises(DataError, match="Run the same build again"):
             open_dataset(output)
         assert not check_paths(output).ok
-    finished = stamps_of(output, parts.SUFFIX)
-    entries = [entry for path in finished for entry in parts.read_footer(path).entries]
+    finished = sum(len(parts.read_footer(path).entries) for path in stamps_of(output, parts.SUFFIX))
 
     status, summary, _ = job.build(output)
     assert status == 0
     assert files_of(output) == job.expected
-    assert finished.items() <= stamps_of(output, parts.SUFFIX).items()
-    assert summary["reused"] == len(entries) or (job.kind == "table" and bool(summary["reused"]) == bool(entries))
+    has_committed = left.get("manifest.json", old.get("manifest.json")) != old.get("manifest.json")
+    assert summary["reused"] == (job.summary["built"] if has_committed else finished)
 
 
 @pytest.mark.parametrize(("kind", "store"), [*((kind, "disk") for kind in KINDS), ("egomotion", "s3")])
@@ -113,8 +114,7 @@ def test_only_what_changed_is_decoded(request, tmp_path, job_of, kind, store):
     _, first, _ = job.build(output, *fewer)
     _, rest, _ = job.build(output)
     assert files_of(output) == job.expected
-    if kind != "table":  # Its demo is one file, and a source is a row.
-        assert (rest["reused"], rest["built"]) == (first["built"], job.summary["built"] - first["built"])
+    assert (rest["reused"], rest["built"]) == (first["built"], job.summary["built"] - first["built"])
 
     shards = stamps_of(output, ".tfrecord")
     assert job.build(output)[1]["built"] == 0
@@ -123,8 +123,8 @@ def test_only_what_changed_is_decoded(request, tmp_path, job_of, kind, store):
     assert job.build(output, *layout)[1]["built"] == 0
     assert not shards.keys() & stamps_of(output, ".tfrecord").keys()
 
-    assert clean(output) > 0
     assert not stamps_of(output, parts.SUFFIX)
+    assert clean(output) == 0
     assert check_paths(output).faults == []
 
 

@@ -14,13 +14,13 @@ import pytest
 from click.testing import CliRunner
 
 from shardwright.dataset import open_dataset, read_manifest
-from shardwright.formats import DataError, StorageError, UsageError, storage
+from shardwright.formats import StorageError, UsageError, storage
 from shardwright.formats.video.container import open_track
 from shardwright.pipelines import build, build_status, clean
 from shardwright.pipelines.cli.check import check
 from shardwright.pipelines.cli.show import show
-from shardwright.transforms.engine import lock
-from shardwright.transforms.engine.folder import BuildFolder
+from shardwright.transforms.engine.state import lock
+from shardwright.transforms.engine.state.folder import BuildFolder
 from tests.services.processes import wait_for
 from tests.services.proxy import refusal
 from tests.support.lines import LINES, files_of, rejects_of, write_sources
@@ -76,7 +76,7 @@ def test_clips_through_a_failing_store_equal_the_local_ones(remote, proxy, video
     assert output_of(show, output, "--record", 2) == output_of(show, videos / "out", "--record", 2)
     np.testing.assert_equal(open_dataset(output)[-1], local[-1])
     assert (build_status(output).state, build_status(output).rejects) == ("published", 1)
-    assert clean(output) == again.cache_bytes > 0
+    assert clean(output) == again.cache_bytes == 0
     assert (files_of(output), walked(f"{output}/.cache")) == (expected, [])
 
 
@@ -175,25 +175,39 @@ def test_the_lease_of_another_machine_lapses_when_it_is_not_renewed(remote, monk
 
 
 @only_s3
-def test_a_switch_that_stops_between_copy_and_delete_is_finished(remote, proxy, tmp_path):
+def test_a_publish_that_stops_part_way_opens_and_is_finished(remote, proxy, tmp_path):
     input, output = tmp_path / "in", f"{remote}/out"
     write_sources(input)
     build(LINES, input, output, shards=2)
 
     def fault(request):
-        stops = request.method == "DELETE" and request.path.endswith(".shard")
-        return (
-            refusal(400, "ExpiredToken")
-            if stops or (request.path.endswith("00002-of-00003.tfrecord") and request.method == "PUT")
-            else None
-        )
+        stops = request.method == "PUT" and request.path.endswith("00002-of-00003.tfrecord")
+        return refusal(400, "ExpiredToken") if stops else None
 
     proxy.fault = fault
     with pytest.raises(StorageError, match="ExpiredToken"):
         build(LINES, input, output, shards=3)
     proxy.reset()
-    with pytest.raises(DataError, match="interrupted"):
-        read_manifest(output)
+    assert (read_manifest(output).is_interim, len(list(open_dataset(output)))) == (True, 60)
     clean(output)
     build(LINES, input, tmp_path / "fresh", shards=3)
     assert files_of(output) == files_of(tmp_path / "fresh")
+
+
+@only_s3
+def test_a_million_rows_take_few_requests(remote, proxy):
+    rows = b"".join(b"%d,%d\n" % (number, number % 7) for number in range(1_000_000))
+    storage.write(f"{remote}/in/rows.csv", b"id,label\n" + rows)
+    proxy.reset()
+    assert build("table", f"{remote}/in", f"{remote}/out", shards=4).records == 1_000_000
+    assert len(proxy.requests) < 2000
+
+
+def test_moving_the_input_within_a_bucket_decodes_nothing(remote):
+    write_sources(f"{remote}/in")
+    build(LINES, f"{remote}/in", f"{remote}/out", **OPTIONS)
+    before = files_of(f"{remote}/out")
+    for file in storage.files(f"{remote}/in"):
+        storage.copy(f"{remote}/in/{file.name}", f"{remote}/moved/{file.name}")
+    assert build(LINES, f"{remote}/moved", f"{remote}/out", **OPTIONS).built == 0
+    assert files_of(f"{remote}/out") == before

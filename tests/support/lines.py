@@ -76,6 +76,8 @@ def _act_out(word, argument):
         raise type("Unplugged", (OSError,), {})(5, "The disk was unplugged")
     if word == "!crash" or (word == "!crash_once" and _is_first_visit(argument)):
         os.kill(os.getpid(), signal.SIGSEGV)
+    if word == "!crash_unless" and not os.path.exists(argument):
+        os.kill(os.getpid(), signal.SIGKILL)
     if word == "!hang":
         sum(range(10**15))  # One call in C that holds the GIL, as a stuck codec might.
     if word == "!read":
@@ -103,7 +105,9 @@ def _prepare(search, options):
             name = storage.join(folder.name, file.name)
             split = folder.name if folder.name in ("train", "test") else None
             spec = TextFile(storage.join(search.root, name))
-            sources.append(Source(name, spec, file.stamp, 0.05, divisible=bool(options.span_lines), split=split))
+            sources.append(
+                Source(name, spec, {spec.path: file.stamp}, 0.05, divisible=bool(options.span_lines), split=split)
+            )
     return LineRecipe(options.padding, options.span_lines), Inventory(sources, sought="text files")
 
 
@@ -130,11 +134,22 @@ def index_of(output):
     return pq.read_table(f"{output}/index").to_pylist()
 
 
-def files_of(output):
+def files_of(output, skip=lambda name: name.startswith(".")):
     """The bytes of every visible file."""
-    folders = storage.walk(str(output), lambda name: name.startswith("."))
+    folders = storage.walk(str(output), skip)
     names = [storage.join(folder.name, file.name) for folder in folders for file in folder.files]
     return {name: storage.read(f"{output}/{name}") for name in names}
+
+
+def all_files_of(output):
+    return files_of(output, skip=lambda name: False)
+
+
+def wait_until(holds):
+    deadline = time.monotonic() + 60
+    while not holds():
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
 
 
 def read_with_tensorflow(tf, output, split="train"):

@@ -1,4 +1,7 @@
-"""The writer that every job shares. Each stage is a plain function, and `graph` joins them in Beam.
+"""The engine: five Beam stages that are the one way in which a record reaches a shard.
 
-inputs ─ plan ─▶ units ─ build ─▶ parts ─ lay out ─▶ shard plans ─ assemble ─▶ shards ─ publish ─▶ manifest
+    pipeline | ReadTasks | BuildParts | PlanShards | WriteShards | Publish
+
+`graph.py` holds the transforms. Each is a thin shell on a plain function in the module of its name.
+docs/architecture.md defines the words.
 """

@@ -1,58 +1,132 @@
-"""Turns the records in a scratch file into a part."""
+"""Commits records as a part. Decoded records, reused ones and the elements of a PCollection all come this way."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from shardwright.formats.deflate import Chunk
-from shardwright.transforms.engine.parts import Entry, write_part
-from shardwright.transforms.engine.run import Run
-from shardwright.transforms.engine.spool import Spooled
-from shardwright.transforms.engine.spool_rows import as_batch
-from shardwright.transforms.engine.stretches import SMALL_BYTES, Integers, between, joined, starts_of
-from shardwright.transforms.hashing import shuffled
+from shardwright.formats.columns import Integers, in_batches, split_bytes, starts_of, table_of, with_columns
+from shardwright.formats.names import as_unicode
+from shardwright.transforms.engine.parts import ENTRIES, NOTES, RECORDS, Part, PartWriter, create_part
+from shardwright.transforms.engine.spool import Note
+from shardwright.transforms.hashing import hash_column, shuffled
+from shardwright.transforms.inputs.splits import Splitter
+from shardwright.transforms.options import WriteOptions
 
-_COPY_BYTES = 4 << 20
-_SMALL_IN_MEMORY_BYTES = 64 << 20
+SPOOLED = pa.schema(
+    {
+        "key": pa.string(),
+        "length": pa.int64(),
+        "size": pa.int64(),
+        "crc": pa.uint32(),
+        "checksum": pa.uint32(),
+        "source": pa.string(),
+        "row_hash": pa.uint64(),
+        "order": pa.int64(),
+    }
+)
+"""Records that lie end to end in a scratch file, where each takes `length` bytes. The rest is as in a part."""
+
+ORDER_BITS = 36
+"""An unshuffled record's place has its order within its source in so many bits, and its source's number above."""
+
+NOTES_PER_BLOCK = 10_000
+
+_BLOCKS_PER_PART = 64  # A shard reads whole blocks, so it reads little in vain if a part has many.
+_LEAST_BLOCK_BYTES, _MOST_BLOCK_BYTES = 32 << 10, 256 << 10
+_READ_AT_ONCE_BYTES = 48 << 20
+_SMALL_RECORD_BYTES = 8 << 10
 
 
-def commit(
-    run: Run, descriptor: int, entries: Sequence[Entry], pieces: Sequence[Spooled], splits: Sequence[str]
-) -> str:
-    """The pieces' records lie in the open file one after another. Gives the part's name.
+def label_records(records: pa.Table, owners: pa.Table, splitter: Splitter, options: WriteOptions) -> pa.Table:
+    """Gives `SPOOLED` records their names, splits and places. `owners` has the row of the source of each."""
+    records, owners = records.combine_chunks(), owners.combine_chunks()
+    is_row = owners["has_rows"].combine_chunks()
+    keys = pc.coalesce(owners["key"], records["key"]).combine_chunks()
+    sources = pc.if_else(is_row, records["source"], owners["name"]).combine_chunks()
+    row_hashes = pc.if_else(is_row, records["row_hash"], owners["row_hash"]).combine_chunks()
+    splits = owners["split"].combine_chunks()
+    if is_row.true_count:
+        splits = pc.if_else(is_row, splitter.of_rows(sources, row_hashes, splits), splits)
+    if options.shuffle:
+        places = shuffled(hash_column(keys), options.seed)
+    else:
+        row_numbers = pc.extract_regex(keys, "(?P<number>[0-9]{1,10})$")
+        order = pc.coalesce(records["order"], pc.struct_field(row_numbers, 0).cast(pa.int64()), 0).to_numpy()
+        places = (owners["number"].to_numpy().astype(np.uint64) << np.uint64(ORDER_BITS)) + order.astype(np.uint64)
+    named = {"key": keys, "source": sources, "row_hash": row_hashes, "source_id": owners["source_id"]}
+    return with_columns(records, **named, split=splits, place=places)
 
-    They are put in the order of the shards, so that a shard takes its share of the part in one read. Under another
-    seed or other splits it only takes more reads.
+
+def notes_table(notes: Iterable[tuple[int, Note]]) -> pa.Table:
+    """Takes each note with the id of its source."""
+    rows = (
+        (id, source and as_unicode(source), reason, as_unicode(detail), n) for id, (source, reason, detail, n) in notes
+    )
+    return table_of(rows, NOTES)
+
+
+def commit_part(
+    path: str, records: pa.Table | None, scratch: int, notes: Iterable[pa.Table] = (), entries: pa.Table | None = None
+) -> Part:
+    """Writes a part with its records in the order of the shards, so that each shard needs one range of it.
+
+    Args:
+        records: As `label_records` gives them.
+        scratch: The descriptor of the file that holds them.
     """
-    table = _table(pieces)
-    split_numbers = np.unique(splits, return_inverse=True)[1][table["piece"].to_numpy()]
-    order = np.arange(len(table))
-    if run.options.shuffle:
-        order = np.argsort(shuffled(table["key_hash"].to_numpy(), run.options.seed))
-    order = order[np.argsort(split_numbers[order], kind="stable")]
-    records = _read(descriptor, starts_of(table["length"].to_numpy()), order)
-    table = table.take(order)
-    table = table.append_column("offset", [starts_of(table["length"].to_numpy())[:-1]])
-    return write_part(run.shelf, entries, table, records)
+    rejects = 0
+    with create_part(path) as part:
+        if records:
+            _add_records(part, records, scratch)
+        for block in in_batches(notes, NOTES_PER_BLOCK):
+            part.add("notes", block)
+            rejects += len(block) - block["reason"].null_count
+        part.entries = ENTRIES.empty_table() if entries is None else entries
+    return Part(path, len(records or ()), rejects, pc.sum(records["length"]).as_py() if records else 0)
 
 
-def _table(pieces: Sequence[Spooled]) -> pa.Table:
-    """A recipe gives either single records or batches, so these are in the order of the file."""
-    singles = as_batch([record for piece in pieces for record in piece.singles])
-    stored = pa.Table.from_batches([singles, *(batch for piece in pieces for batch in piece.batches)])
-    counts = np.array([piece.records for piece in pieces])
-    piece = np.arange(len(pieces)).repeat(counts)
-    ordinal = np.arange(len(stored)) - starts_of(counts)[piece]
-    return stored.append_column("piece", [piece.astype(np.int32)]).append_column("ordinal", [ordinal])
+def _add_records(part: PartWriter, records: pa.Table, scratch: int) -> None:
+    splits = records["split"].combine_chunks().dictionary_encode()
+    split_numbers, spooled_lengths = splits.indices.to_numpy(), records["length"].to_numpy()
+    order = np.argsort(records["place"].to_numpy())
+    order = order[np.argsort(split_numbers[order].astype(np.int16), kind="stable")]
+    split_numbers, lengths, places = split_numbers[order], spooled_lengths[order], records["place"].to_numpy()[order]
+    rows = records.select(RECORDS.names[:-1]).take(order).cast(RECORDS.remove(len(RECORDS) - 1))
+    blocks = list(pairwise(_block_edges(lengths, split_numbers)))
+    for (start, stop), data in zip(blocks, _read_spooled(scratch, spooled_lengths, order, blocks), strict=True):
+        extent = places[start], places[stop - 1], lengths[start:stop].sum(), lengths[start:stop].max()
+        split = splits.dictionary[split_numbers[start]].as_py()
+        part.add("records", rows[start:stop].append_column("data", [data]), split, *map(int, extent))
+    if len(blocks) < len(rows):  # The footer has all there is to know of a block with one record.
+        part.add("places", pa.table({"place": places, "length": lengths.astype(np.uint32)}))
 
 
-def _read(descriptor: int, edges: Integers, order: Integers) -> Iterator[Chunk]:
-    """The records that lie between the edges, in that order."""
-    if 0 < (total := int(edges[-1])) < min(SMALL_BYTES * len(order), _SMALL_IN_MEMORY_BYTES):
-        yield joined(between(os.pread(descriptor, total, 0), edges).take(order))
+def _block_edges(lengths: Integers, split_numbers: Integers) -> list[int]:
+    """Returns the record that each block starts with, and then their number. A block holds records of one split."""
+    before = starts_of(lengths)
+    most_bytes = np.clip(before[-1] // _BLOCKS_PER_PART, _LEAST_BLOCK_BYTES, _MOST_BLOCK_BYTES)
+    edges = [0]
+    while (start := edges[-1]) < len(lengths):
+        full = before.searchsorted(before[start] + most_bytes, "right") - 1
+        split_end = split_numbers.searchsorted(split_numbers[start], "right")
+        edges.append(max(start + 1, int(min(full, split_end))))
+    return edges
+
+
+def _read_spooled(
+    scratch: int, lengths: Integers, order: Integers, blocks: Sequence[tuple[int, int]]
+) -> Iterator[pa.Array]:
+    """Yields the data of each block. Small records are read all at once, which saves a call for each."""
+    starts = starts_of(lengths)
+    if starts[-1] < min(_READ_AT_ONCE_BYTES, _SMALL_RECORD_BYTES * len(lengths)):
+        spooled = split_bytes(os.pread(scratch, starts[-1], 0), lengths)
+        yield from (spooled.take(order[start:stop]) for start, stop in blocks)
         return
-    for start, stop in zip(edges[order].tolist(), edges[order + 1].tolist(), strict=True):
-        for at in range(start, stop, _COPY_BYTES):
-            yield os.pread(descriptor, min(_COPY_BYTES, stop - at), at)
+    for start, stop in blocks:
+        own = order[start:stop]
+        data = b"".join([os.pread(scratch, length, at) for at, length in zip(starts[own], lengths[own], strict=True)])
+        yield split_bytes(data, lengths[own])

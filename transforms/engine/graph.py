@@ -1,179 +1,206 @@
-"""The writer as Beam transforms: thin shells on the stages' functions.
+"""The five stages as Beam transforms.
 
-The graph is one chain with `GroupByKey` between its stages. It has no tagged outputs, side inputs or `Reshuffle`,
-which Dask's runner gets wrong without a word. Only descriptions of units and shards pass along it.
+The graph is one chain with a `GroupByKey` before each stage's work. It has no tagged outputs, side inputs or
+`Reshuffle`, which Dask's runner gets wrong without a word. Records travel through storage, and never along the chain.
 """
 
-import pickle
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
-from itertools import takewhile
-from typing import Any
+from typing import Any, TypeVar
 
 import apache_beam as beam
-import cloudpickle
 from apache_beam.metrics import Metrics
 
-from shardwright.formats.errors import UsageError
-from shardwright.formats.threads import map_unordered
-from shardwright.transforms.engine import sandbox, status, versions
-from shardwright.transforms.engine.assemble import assemble
-from shardwright.transforms.engine.build import build_unit, divide_unit
-from shardwright.transforms.engine.layout import lay_out
-from shardwright.transforms.engine.plan import load_units
+from shardwright.formats.errors import DataError, UsageError
+from shardwright.formats.processes import pool
+from shardwright.formats.threads import map_ordered, usable_cores
+from shardwright.transforms.engine.build_parts import build_parts
+from shardwright.transforms.engine.parts import Part
+from shardwright.transforms.engine.plan import Plan
+from shardwright.transforms.engine.plan_shards import ShardPlan, plan_shards
 from shardwright.transforms.engine.publish import publish
-from shardwright.transforms.engine.run import Run
-from shardwright.transforms.engine.shard_plan import ShardPlan
-from shardwright.transforms.engine.status import Done
-from shardwright.transforms.engine.summary import stopped_by
-from shardwright.transforms.engine.units import Unit
+from shardwright.transforms.engine.state import status, versions
+from shardwright.transforms.engine.state.run import Run
+from shardwright.transforms.engine.state.stored import Damaged
+from shardwright.transforms.engine.state.summary import BuildFailed, Summary, stopped_by
+from shardwright.transforms.engine.tasks import Decode, Task, cut_into_spans
+from shardwright.transforms.engine.write_shards import Shard, write_shard
+from shardwright.transforms.hashing import record_hash
+
+Element = TypeVar("Element")
+Result = TypeVar("Result")
 
 METRICS_NAMESPACE = "shardwright"
-CLUSTER_LANES = 1 << 16
-"""Far more than any cluster has cores. A lane without a task costs nothing."""
 
-# An element is a lane with a pickled task. An empty one keeps the next stage running when there is no task for it.
-_Element = tuple[int, bytes]
-_Lane = tuple[int, Iterable[bytes]]
-_TOKEN = (0, b"")
-_MISMATCH_ADVICE = "If the code has just changed, run again. Otherwise rebuild the workers' image, or restart them."
-_SCATTER = 40_503  # Keeps the spans of neighbouring lanes apart: 2**16 over the golden ratio.
+_CLUSTER_KEYS = 1 << 16  # This is far more than any cluster has cores, and a key without an element costs nothing.
 
 
 @dataclass(frozen=True)
-class Spread:
-    """How work is dealt out.
+class Workers:
+    """Says how a runner is given work.
 
-    A cluster balances keys among its workers, so it gets many lanes with one task at a time in each. The local
-    runner deals statically, so it gets one lane, whose tasks go to whichever of its `slots` is free.
+    A cluster balances keys among its workers, so it gets many keys and one element at a time under each. The local
+    runner deals out work statically, so it gets one key, whose elements go to whichever of some threads is free.
 
     Attributes:
+        threads: Of the local runner. A cluster has none.
         roots: How many elements the chain starts from. Dask makes no more partitions than that.
     """
 
-    lanes: int
-    slots: int = 1
+    threads: int | None = None
     roots: int = 1
 
+    @classmethod
+    def of(cls, pipeline: Any) -> "Workers":
+        """Tells a user's own pipeline by its runner."""
+        is_local = type(pipeline.runner).__name__.endswith(("FnApiRunner", "DirectRunner"))
+        return cls(threads=usable_cores() if is_local else None)
 
-_Step = Callable[[Run, Spread, Any], Iterable[_Element]]
+    def deal(self, elements: Any, kind: Any) -> Any:
+        """Groups elements, each of which has a `name`, under the keys that they are worked on by."""
+        keyed = beam.Map(_keyed, 1 if self.threads else _CLUSTER_KEYS).with_output_types(tuple[int, kind])
+        return elements | "Key" >> keyed | "Deal" >> beam.GroupByKey()
+
+    def map(self, function: Callable[[Element], Result], elements: list[Element]) -> Iterator[Result]:
+        return map_ordered(function, elements, self.threads or 1, ahead=len(elements))
 
 
-def add_writer(pipeline: Any, run: Run, spread: Spread) -> None:
-    """Adds all that follows a saved plan."""
-    _ = pipeline | ReadUnits(run, spread) | BuildParts(run, spread) | WriteShards(run, spread)
+_Step = Callable[[Plan, Workers, list[Any]], Iterable[Any]]
+
+
+def add_build(pipeline: Any, plan: Plan, workers: Workers) -> None:
+    """Adds the whole graph of a build whose plan is stored."""
+    _ = (
+        pipeline
+        | ReadTasks(plan, workers)
+        | BuildParts(plan, workers)
+        | PlanShards(plan, workers)
+        | WriteShards(plan, workers)
+        | Publish(plan, workers)
+    )
 
 
 class _Stage(beam.PTransform):  # type: ignore[misc]  # Beam has no types.
-    def __init__(self, run: Run, spread: Spread) -> None:
+    def __init__(self, plan: Plan, workers: Workers) -> None:
         super().__init__()
-        self._run = run
-        self._spread = spread
+        self._plan = plan
+        self._workers = workers
 
-    def _step(self, label: str, step: _Step) -> Any:
-        return label >> beam.FlatMap(partial(_run_step, step, self._run, self._spread)).with_output_types(_Element)
+    def _step(self, label: str, function: _Step, gives: Any) -> Any:
+        """Runs `function(plan, workers, elements)` on each group of elements."""
+        return label >> beam.FlatMap(partial(_run_step, function, self._plan, self._workers)).with_output_types(gives)
+
+    def _gather(self, elements: Any, kind: Any) -> Any:
+        """Waits for all elements, and puts them in one group."""
+        return (
+            elements | "Key" >> beam.Map(_keyed, 1).with_output_types(tuple[int, kind]) | "Await" >> beam.GroupByKey()
+        )
 
 
-class ReadUnits(_Stage):
-    """Reads the units of a saved plan, and cuts their long sources into spans."""
+class ReadTasks(_Stage):
+    """Gives each `Task` of the plan, with long sources cut into spans."""
 
     def expand(self, pipeline: Any) -> Any:
-        return (
-            pipeline
-            | "Start" >> beam.Create(range(self._spread.roots), reshuffle=False)
-            | self._step("Read", _read_units)
-            | "Deal" >> beam.GroupByKey()
-            | self._step("Divide", _divide)
-        )
+        roots = pipeline | "Start" >> beam.Create([(0, [n]) for n in range(self._workers.roots)], reshuffle=False)
+        tasks = roots | self._step("Read", _read_tasks, Task)
+        return self._workers.deal(tasks, Task) | self._step("CutIntoSpans", _cut_into_spans, Task)
 
 
 class BuildParts(_Stage):
-    """Makes each unit's records and commits them to the cache."""
+    """Does each `Task`, and gives a `Part` with its finished records."""
 
-    def expand(self, units: Any) -> Any:
-        return units | "Deal" >> beam.GroupByKey() | self._step("Build", _build)
+    def expand(self, tasks: Any) -> Any:
+        return self._workers.deal(tasks, Task) | self._step("Build", _build_parts, Part)
+
+
+class PlanShards(_Stage):
+    """Waits for every `Part`, applies the reject limit, and gives a `ShardPlan` for each range of the order."""
+
+    def expand(self, parts: Any) -> Any:
+        return self._gather(parts, Part) | self._step("Plan", _plan_shards, ShardPlan)
 
 
 class WriteShards(_Stage):
-    """Waits for all parts, then lays out, assembles and publishes the dataset."""
+    """Stages the file of each `ShardPlan`, and gives it as a `Shard`."""
 
-    def expand(self, built: Any) -> Any:
-        return (
-            built
-            | "AwaitParts" >> beam.GroupByKey()
-            | self._step("LayOut", _lay_out)
-            | "Deal" >> beam.GroupByKey()
-            | self._step("Assemble", _assemble)
-            | "AwaitShards" >> beam.GroupByKey()
-            | self._step("Publish", _publish)
-        )
+    def expand(self, plans: Any) -> Any:
+        return self._workers.deal(plans, ShardPlan) | self._step("Write", _write_shards, Shard)
 
 
-def _run_step(step: _Step, run: Run, spread: Spread, element: Any) -> Iterator[_Element]:
+class Publish(_Stage):
+    """Waits for every `Shard`, publishes the dataset, and gives its `Summary`."""
+
+    def expand(self, shards: Any) -> Any:
+        return self._gather(shards, Shard) | self._step("Publish", _publish, Summary)
+
+
+def _keyed(element: Any, keys: int) -> tuple[int, Any]:
+    return record_hash(element.name) % keys if keys > 1 else 0, element
+
+
+def _read_tasks(plan: Plan, workers: Workers, roots: list[int]) -> Iterable[Task]:
+    return plan.work.tasks.load() if plan.work and roots == [0] else ()
+
+
+def _cut_into_spans(plan: Plan, workers: Workers, tasks: list[Task]) -> Iterator[Task]:
+    def cut(task: Task) -> Iterable[Task]:
+        return cut_into_spans(plan.work.children, task) if plan.work and isinstance(task, Decode) else [task]
+
+    return (task for spans in workers.map(cut, tasks) for task in spans)
+
+
+def _build_parts(plan: Plan, workers: Workers, tasks: list[Task]) -> Iterator[Part]:
+    def build(task: Task) -> list[Part]:
+        with _noting_errors(plan.run):
+            if plan.work and _goes_on(plan.run):
+                return build_parts(plan.run, plan.work, task)
+        return []
+
+    for parts in workers.map(build, sorted(tasks, key=lambda task: -task.cost_s)):
+        for part in parts:
+            for name, amount in (("records", part.records), ("rejects", part.rejects), ("bytes", part.bytes)):
+                Metrics.counter(METRICS_NAMESPACE, name).inc(amount)
+            yield part
+
+
+def _plan_shards(plan: Plan, workers: Workers, parts: list[Part]) -> list[ShardPlan]:
+    pool.release(plan.run.id)
+    return plan_shards(plan, parts)
+
+
+def _write_shards(plan: Plan, workers: Workers, plans: list[ShardPlan]) -> Iterator[Shard]:
+    return workers.map(partial(write_shard, plan.run, cores=max(1, (workers.threads or 1) // len(plans))), plans)
+
+
+def _publish(plan: Plan, workers: Workers, shards: list[Shard]) -> list[Summary]:
+    return list(filter(None, [publish(plan, shards)]))
+
+
+def _run_step(step: _Step, plan: Plan, workers: Workers, group: tuple[int, Iterable[Any]]) -> Iterator[Any]:
+    """A step does nothing once its run is over, as it is when the step runs late or for a second time."""
+    with _noting_errors(plan.run):
+        if _goes_on(plan.run):
+            versions.require_same(plan.run.versions)
+            yield from step(plan, workers, list(group[1]))
+
+
+def _goes_on(run: Run) -> bool:
+    pool.raise_if_cancelled(run.id)
+    return not status.is_over(run)
+
+
+@contextmanager
+def _noting_errors(run: Run) -> Iterator[None]:
+    """Bad data ends the run with a summary, since raising would only bring retries. Other faults are raised."""
     try:
-        if differing := versions.differences(run.versions):
-            if not status.is_over(run):
-                error = f"{'; '.join(differing)}. " + _MISMATCH_ADVICE
-                status.note_ended(run.folder, run.id, stopped_by(UsageError(error), run.output))
-            return
-        yield from step(run, spread, element)
-    except sandbox.Cancelled:
+        yield
+    except (DataError, UsageError, BuildFailed, Damaged) as error:
+        if not status.is_over(run):  # Otherwise a second execution of this step finished first, and tidied up.
+            status.note_ended(run.folder, run.id, stopped_by(error, run.output))
+    except pool.Cancelled:
         raise
     except Exception as error:
         status.note_worker_error(run, error)
         raise
-
-
-def _deal(tasks: Iterable[object], spread: Spread, first_lane: int = 0) -> Iterator[_Element]:
-    yield _TOKEN
-    for number, task in enumerate(tasks, first_lane):
-        yield number % spread.lanes, cloudpickle.dumps(task)
-
-
-def _work(run: Run, spread: Spread, function: Callable[[Run, Any], Any], tasks: Iterable[Any]) -> Iterator[Any]:
-    def unless_cancelled(task: Any) -> Any:
-        sandbox.raise_if_cancelled(run.id)
-        return function(run, task)
-
-    return map_unordered(unless_cancelled, tasks, spread.slots)
-
-
-def _tasks(lane: _Lane) -> list[Any]:
-    return [pickle.loads(task) for task in lane[1] if task]
-
-
-def _read_units(run: Run, spread: Spread, root: int) -> Iterable[_Element]:
-    return _deal(load_units(run), spread) if root == 0 and not status.is_over(run) else ()
-
-
-def _divide(run: Run, spread: Spread, lane: _Lane) -> Iterable[_Element]:
-    divided = _work(run, spread, divide_unit, _tasks(lane))
-    return _deal((unit for units in divided for unit in units), spread, first_lane=lane[0] * _SCATTER)
-
-
-def _build(run: Run, spread: Spread, lane: _Lane) -> Iterable[_Element]:
-    units: list[Unit] = sorted(_tasks(lane), key=lambda unit: -unit.cost_s)
-    done: Done
-    for done in _work(run, spread, build_unit, takewhile(lambda _: not status.is_over(run), units)):
-        for name, amount in (("records", done.records), ("rejects", done.rejects), ("bytes", done.bytes)):
-            Metrics.counter(METRICS_NAMESPACE, name).inc(amount)
-    return [_TOKEN]
-
-
-def _lay_out(run: Run, spread: Spread, lane: _Lane) -> Iterable[_Element]:
-    sandbox.release(run.id)
-    return _deal(lay_out(run), spread)
-
-
-def _assemble(run: Run, spread: Spread, lane: _Lane) -> Iterable[_Element]:
-    plans: list[ShardPlan] = _tasks(lane)
-    cores_each = max(1, spread.slots // max(1, len(plans)))
-    list(_work(run, spread, lambda run, plan: assemble(run, plan, cores_each), plans))
-    return [_TOKEN]
-
-
-def _publish(run: Run, spread: Spread, lane: _Lane) -> Iterable[_Element]:
-    sandbox.raise_if_cancelled(run.id)
-    publish(run)
-    return [_TOKEN]

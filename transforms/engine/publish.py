@@ -1,147 +1,206 @@
-"""Publish: stage the index and the rejects, then switch from the old dataset to the new one.
+"""The fifth stage: stages the index, commits the new dataset with one write, and then puts its files in place.
 
-The switch is written down before it starts and each of its steps can be repeated, so whoever comes next can finish it.
+The commit is a manifest that points at the staged files. So OUTPUT holds a whole dataset at every moment, and whoever
+comes next can finish from that manifest alone.
 """
 
-from collections.abc import Iterator
+import math
+import shutil
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from sqlite3 import Connection
+from typing import Any
 
+import numpy as np
 import pyarrow as pa
-from pydantic import BaseModel
+import pyarrow.compute as pc
 
-from shardwright.dataset.index import COLUMNS, index_path, write_index
+from shardwright.dataset.index import COLUMNS, ROW_GROUP, index_path, write_index
+from shardwright.dataset.index_rows import read_rows
 from shardwright.dataset.manifest import MANIFEST, REJECTS, FileInfo, Manifest, ShardInfo, SplitInfo
 from shardwright.formats import storage
+from shardwright.formats.columns import Positions, in_batches, with_columns
+from shardwright.formats.errors import UsageError
+from shardwright.formats.scratch import scratch_database
 from shardwright.formats.threads import map_requests
-from shardwright.transforms.engine import cache, published, status
-from shardwright.transforms.engine.folder import BuildFolder, load, save
-from shardwright.transforms.engine.layout import Layout, SplitLayout, end_as_damaged, load_layout
-from shardwright.transforms.engine.run import Run
-from shardwright.transforms.engine.staging import StagedShard, sha256_of
-from shardwright.transforms.engine.summary import SplitSummary, Summary
+from shardwright.transforms.engine import moves
+from shardwright.transforms.engine.parts import Footer, PartWriter, create_part, read_blocks, require_footer
+from shardwright.transforms.engine.plan import Plan
+from shardwright.transforms.engine.plan_shards import Draft, failure
+from shardwright.transforms.engine.rejects import last_rejects_path
+from shardwright.transforms.engine.state import published, status
+from shardwright.transforms.engine.state.folder import BuildFolder, cache_size, clear_cache
+from shardwright.transforms.engine.state.run import Run
+from shardwright.transforms.engine.state.summary import SplitSummary, Summary
+from shardwright.transforms.engine.write_shards import Shard
+from shardwright.transforms.hashing import digest
+from shardwright.transforms.inputs.splits import in_usual_order
 
 
-class _Switch(BaseModel, frozen=True):
-    """
-    Attributes:
-        moves: The staged name for each path of the dataset that changes.
-        fingerprints: Of each split.
-    """
-
-    moves: dict[str, str]
-    manifest: Manifest
-    fingerprints: dict[str, str]
-
-
-def publish(run: Run) -> None:
-    if status.is_over(run):
-        return
-    folder = run.folder
-    layout = load_layout(run)
-    switch = load(run.scratch("switch.json"), _Switch) or (layout and _prepare(run, layout))
-    if not (layout and switch and _carry_out(folder, switch)):
-        end_as_damaged(run, "a shard could not be assembled")
-        return
-    cache.prune(run, layout.parts)
-    if run.options.cache:
-        storage.write(published.last_rejects_path(run), storage.read(run.scratch("rejects")))
-    status.note_ended(folder, run.id, _summarise(run, layout.summary, switch.manifest))
-    storage.delete(folder.path(published.UNPUBLISHED_REJECTS))
-    folder.clear_work()
-
-
-def finish_interrupted_switch(folder: BuildFolder) -> None:
-    """Makes the folder hold a whole dataset again, if its last run was stopped in the middle of its switch."""
-    started = status.read_started(folder)
-    if started and (switch := load(folder.scratch(started.run_id, "switch.json"), _Switch)):
-        _carry_out(folder, switch)
-
-
-def _prepare(run: Run, layout: Layout) -> _Switch | None:
-    intact = published.intact_splits(run.folder)
-    splits = {}
-    moves: dict[str, str] = {}
-    for name, split in layout.splits.items():
-        info = intact.get(split.fingerprint) if split.unchanged else _stage_split(run, name, split)
-        if info is None:
-            return None
-        splits[name] = info
-        if not split.unchanged:
-            moves |= {path: f"{shard.fingerprint}.shard" for path, shard in split.shards.items()}
-            moves[info.index.path] = f"{split.fingerprint}.index"
-    rejects = storage.read(run.scratch("rejects"))
-    if not _holds(storage.join(run.output, REJECTS), rejects):
-        moves[REJECTS] = f"{run.id}.rejects"
-        storage.write(run.folder.staged(moves[REJECTS]), rejects, durable=True)
-    manifest = Manifest(
-        kind=run.recipe.kind,
-        compression=run.options.compression,
-        schema=run.recipe.schema and run.recipe.schema.to_json(),
-        options=dict(sorted({**run.recipe.options, **run.options.for_manifest()}.items())),
-        classes=dict(sorted(layout.classes.items(), key=lambda item: item[1])),
-        splits=splits,
-        rejects=layout.summary.rejects_by_reason,
-    )
-    fingerprints = {name: split.fingerprint for name, split in layout.splits.items()}
-    switch = _Switch(moves=moves, manifest=manifest, fingerprints=fingerprints)
-    published.claim(run.folder, manifest.paths)
-    save(run.scratch("switch.json"), switch, durable=True)
-    return switch
-
-
-def _stage_split(run: Run, name: str, split: SplitLayout) -> SplitInfo | None:
-    """Joins the shards' rows into the split's index. None where a shard is missing."""
-    receipts = map_requests(lambda plan: StagedShard(run, plan).receipt(), split.shards.values(), run.output)
-    shards = []
-    for (path, plan), receipt in zip(split.shards.items(), receipts, strict=True):
-        if receipt is None:
-            return None
-        shards.append(ShardInfo(path=path, records=plan.records, bytes=receipt.bytes, sha256=receipt.sha256))
-
-    def rows() -> Iterator[dict[str, pa.Array]]:
-        for path, plan in split.shards.items():
-            for batch in StagedShard(run, plan).index_rows():
-                columns = [pa.repeat(name, len(batch)), pa.repeat(path, len(batch)), *batch.columns]
-                yield dict(zip(COLUMNS, columns, strict=True))
-
-    staged = run.folder.staged(f"{split.fingerprint}.index")
-    with storage.create(staged, durable=True) as file:
-        write_index(file, rows(), shards)
-        size = file.tell()
-    index = FileInfo(path=index_path(name), bytes=size, sha256=sha256_of(staged))
-    records = sum(shard.records for shard in shards)
-    return SplitInfo(records=records, sources=split.sources, shards=tuple(shards), index=index)
-
-
-def _carry_out(folder: BuildFolder, switch: _Switch) -> bool:
-    """False where a staged file has gone without arriving."""
-    manifest_path, manifest = storage.join(folder.output, MANIFEST), switch.manifest
-    sizes = {file.path: file.bytes for split in manifest.splits.values() for file in (*split.shards, split.index)}
-
-    def move(path: str) -> bool:
-        target = storage.join(folder.output, path)
+def publish(plan: Plan, shards: Iterable[Shard]) -> Summary | None:
+    """Returns None if another run has taken over the folder."""
+    run, in_order = plan.run, sorted({shard.plan.name: shard for shard in shards}.values(), key=_number)
+    finish_publishing(run.folder)  # An engine may run this stage again after it has committed.
+    draft = in_order[0].plan.draft.load()
+    results = require_footer(draft.results)
+    footer = f"{draft.results}.footer"
+    manifest = _stage(plan, draft, results, in_order, footer)
+    if not plan.has_checked_splits:
+        indexes = (storage.join(run.output, split.index.path) for split in manifest.splits.values())
+        sources = (rows for index in indexes for rows in read_rows(index, moves.COLUMNS))
         try:
-            storage.move(folder.staged(switch.moves[path]), target)
-        except FileNotFoundError:
-            there = storage.stat(target)
-            return there is not None and there.size == sizes.get(path, there.size)
-        return True
+            moves.require_same_splits(run, plan.split_file, manifest.splits, sources)
+        except UsageError as error:
+            raise failure(plan, draft.summary, draft.rejects, error) from None
+    if status.is_over(run):
+        return None
 
-    stale = [storage.join(folder.output, path) for path in published.owned(folder).difference(manifest.paths)]
-    changes = bool(switch.moves or stale) or not _holds(manifest_path, manifest.to_bytes())
-    if changes:
-        storage.delete(manifest_path)
-        list(map_requests(storage.delete, stale, folder.output))
-        if not all(map_requests(move, switch.moves, folder.output)):
-            return False
-    splits = {switch.fingerprints[name]: split for name, split in manifest.splits.items()}
-    published.record(folder, manifest.paths, splits)
-    if changes:
-        storage.write(manifest_path, manifest.to_bytes(), durable=True)
-    return True
+    if plan.work:
+        storage.copy(footer, published.footer_path(run.folder, manifest))
+    _commit(run.folder, manifest, draft.rejects)
+    summary = _summarise(run, draft.summary, manifest)
+    is_repeatable = plan.work and pc.min(results.entries["stands_until_s"]).as_py() == math.inf
+    ledger = published.Ledger(
+        stamps=published.stamps_of(run.folder, manifest.in_place().paths),
+        fingerprint=plan.work.fingerprint if plan.work and is_repeatable else None,
+        split_file=plan.split_file,
+        summary=summary,
+    )
+    published.write_ledger(run.folder, ledger)
+    return conclude(run, summary)
 
 
-def _holds(path: str, data: bytes) -> bool:
-    return storage.stat(path) is not None and storage.read(path) == data
+def conclude(run: Run, summary: Summary) -> Summary:
+    """Ends a run whose dataset is in place, and removes all that the dataset no longer needs."""
+    folder, figures = run.folder, dict[str, Any](cache=run.cache)
+    if run.options.cache:
+        _copy_bytes(storage.join(run.output, REJECTS), last_rejects_path(run, str(summary.kind)))
+        figures["cache_bytes"] = cache_size(run.cache)
+    summary = summary.model_copy(update=figures)
+    status.note_ended(folder, run.id, summary)
+    if not run.options.cache or run.cache != folder.default_cache:
+        clear_cache(folder.default_cache)
+    storage.delete(folder.path(published.UNPUBLISHED_REJECTS))
+    folder.clear_scratch()
+    return summary
+
+
+def finish_publishing(folder: BuildFolder) -> None:
+    """Puts the files of a committed dataset in place, if its run was stopped before it had done so."""
+    if manifest := published.manifest(folder):
+        with suppress(FileNotFoundError):  # Someone has removed the staged files, so only a new build can help.
+            _put_in_place(folder, manifest)
+
+
+def _number(shard: Shard) -> int:
+    return shard.plan.number
+
+
+def _stage(plan: Plan, draft: Draft, results: Footer, shards: Sequence[Shard], footer_path: str) -> Manifest:
+    """Stages each split's index and the dataset's footer, and returns the manifest that points at the staged files."""
+    splits = {}
+    with create_part(footer_path, durable=True) as footer:
+        footer.entries, footer.about["recipe"] = results.entries, plan.work.recipe_id if plan.work else ""
+        for notes in results.read("notes"):
+            footer.add("notes", notes)
+        for name in in_usual_order({shard.plan.split for shard in shards}):
+            splits[name] = _stage_split(plan.run, [shard for shard in shards if shard.plan.split == name], footer)
+    return plan.manifest.model_copy(update={"splits": splits, "rejects": draft.summary.rejects_by_reason})
+
+
+def _stage_split(run: Run, shards: Sequence[Shard], footer: PartWriter) -> SplitInfo:
+    split, entry_of = shards[0].plan.split, Positions(footer.entries["source_id"].to_numpy())
+    infos = tuple(
+        ShardInfo(
+            **_staged_as(run, shard.path, shard.plan.name),
+            bytes=shard.bytes,
+            sha256=shard.sha256,
+            records=shard.plan.records,
+        )
+        for shard in shards
+    )
+    records, named_records = sum(shard.records for shard in infos), 0
+    path = run.folder.staged(f"{digest(split, [(shard.plan.name, shard.plan.fingerprint) for shard in shards])}.index")
+
+    def index_rows(sources: Connection) -> Iterator[Mapping[str, pa.Array]]:
+        """On the way it gives the footer its rows, and collects the sources. Each row of a table counts as one."""
+        nonlocal named_records
+        for rows in in_batches(_rows_of(shards), ROW_GROUP):
+            entries = entry_of.of(rows["source_id"].to_numpy()).astype(np.int32)
+            footer.add("owners", with_columns(rows.select(["order", "checksum"]), entry=entries), split)
+            named = rows["source"].filter(rows["order"].is_valid())
+            named_records += len(named)
+            sources.executemany("INSERT INTO sources VALUES (?)", zip(pc.unique(named).to_pylist()))
+            yield {name: pa.repeat(split, len(rows)) if name == "split" else rows[name] for name in COLUMNS}
+
+    with scratch_database() as database, storage.create(path, durable=True) as file:
+        database.execute("CREATE TABLE sources (name)")
+        write_index(file, index_rows(database), infos)
+        size = file.tell()
+        (sources,) = database.execute("SELECT count(DISTINCT name) FROM sources").fetchone()
+    index = FileInfo(**_staged_as(run, path, index_path(split)), bytes=size, sha256=published.sha256_of(path))
+    return SplitInfo(records=records, sources=sources + records - named_records, shards=infos, index=index)
+
+
+def _staged_as(run: Run, staged: str, final_path: str) -> dict[str, Any]:
+    return {"path": staged.removeprefix(run.output).lstrip("/"), "final_path": final_path}
+
+
+def _rows_of(shards: Sequence[Shard]) -> Iterator[pa.Table]:
+    footers = map_requests(require_footer, (shard.rows for shard in shards), shards[0].rows)
+    blocks = [
+        (shard, located) for shard, footer in zip(shards, footers, strict=True) for located in footer.locate("index")
+    ]
+    for (shard, _), rows in zip(blocks, read_blocks(located for _, located in blocks), strict=True):
+        yield with_columns(rows, shard=pa.repeat(shard.plan.name, len(rows)))
+
+
+def _commit(folder: BuildFolder, staged: Manifest, rejects: str) -> None:
+    old, intact = published.manifest(folder), published.intact_files(folder)
+    in_place = {(file.path, file.sha256) for file in old.files if file.path in intact} if old else set()
+    manifest = staged.in_place(lambda file: (file.final_path, file.sha256) in in_place)
+    rejects_path = storage.join(folder.output, REJECTS)
+    if REJECTS not in intact or published.sha256_of(rejects_path) != published.sha256_of(rejects):
+        _copy_bytes(rejects, _staged_rejects(folder, manifest))
+    else:
+        storage.delete(_staged_rejects(folder, manifest))
+    owned = published.owned(folder).union(manifest.in_place().paths)
+    published.write_ledger(folder, published.read_ledger(folder).model_copy(update={"owned": owned}))
+    if old:  # A first dataset has no reader to keep serving, and its manifest appears last as a sign that it is there.
+        _write_manifest(folder, manifest)
+    _put_in_place(folder, manifest)
+    _write_manifest(folder, manifest.in_place())
+
+
+def _put_in_place(folder: BuildFolder, manifest: Manifest) -> None:
+    """Each step can be repeated. The staged files stay until the manifest no longer points at them."""
+    output, final = folder.output, manifest.in_place()
+    copies = [(storage.join(output, file.path), file.final_path) for file in manifest.files if file.final_path]
+    if storage.stat(rejects := _staged_rejects(folder, manifest)):
+        copies.append((rejects, REJECTS))
+    stale = [storage.join(output, path) for path in published.read_ledger(folder).owned.difference(final.paths)]
+    footer = published.footer_path(folder, manifest)
+    stale += {folder.path("footers", file.name) for file in storage.files(folder.path("footers"))} - {footer}
+    list(map_requests(storage.delete, stale, output))
+    list(map_requests(lambda copy: storage.copy(copy[0], storage.join(output, copy[1])), copies, output))
+    if manifest != final:
+        _write_manifest(folder, final)
+    list(map_requests(storage.delete, (staged for staged, _ in copies), output))
+
+
+def _copy_bytes(source: str, target: str) -> None:
+    """Unlike `storage.copy`, this works between stores, and the copy's stamp stays when the source is deleted."""
+    with storage.open(source) as original, storage.create(target, durable=True) as file:
+        shutil.copyfileobj(original, file)
+
+
+def _staged_rejects(folder: BuildFolder, manifest: Manifest) -> str:
+    return folder.staged(f"{published.name_of(manifest)}.rejects")
+
+
+def _write_manifest(folder: BuildFolder, manifest: Manifest) -> None:
+    if published.manifest(folder) != manifest:
+        storage.write(storage.join(folder.output, MANIFEST), manifest.to_bytes(), durable=True)
 
 
 def _summarise(run: Run, so_far: Summary, manifest: Manifest) -> Summary:
@@ -155,6 +214,5 @@ def _summarise(run: Run, so_far: Summary, manifest: Manifest) -> Summary:
         "records": sum(split.records for split in splits.values()),
         "bytes": sum(split.bytes for split in splits.values()),
         "rejects_file": storage.join(run.output, REJECTS),
-        "cache_bytes": cache.size(run.cache),
     }
     return so_far.model_copy(update=figures)

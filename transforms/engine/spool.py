@@ -1,18 +1,23 @@
-"""Turns one piece into validated, framed and compressed records in a scratch file. This runs in the sandbox."""
+"""Frames and compresses records into a scratch file, from which they become a part.
 
-from collections import Counter
+This runs in a child process, which imports Arrow only for a recipe that yields `Rows`.
+"""
+
+import math
+import pickle
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import IO, TYPE_CHECKING, Any, NamedTuple
+
+import cloudpickle
 
 from shardwright.formats import heartbeat, tfrecord
 from shardwright.formats.deflate import Chunk, Compression, deflate
 from shardwright.formats.errors import BadInput
 from shardwright.schemas import Schema, SchemaError, encode_plain
-from shardwright.transforms.engine.units import Piece
-from shardwright.transforms.hashing import record_hash
-from shardwright.transforms.recipe import Indivisible, Recipe, Record, Reject, Rows
+from shardwright.transforms.engine.identity import contents_id, require_unchanged
+from shardwright.transforms.hashing import hash_column
+from shardwright.transforms.recipe import Indivisible, Recipe, Record, Reject, Rows, Source
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -21,141 +26,181 @@ SEGMENT_BYTES = 64 * 1024
 """A record this large is deflated alone. Smaller ones compress badly so, and are deflated in runs of this size."""
 
 
-class SpooledRecord(NamedTuple):
-    """A record in the scratch file.
-
-    Attributes:
-        length: In the file.
-        size: Once inflated.
-        checksum: What its segment adds to a stream.
-        crc: Of its bytes in the file.
-        row_source: Where each record is a source, its name. Its split then follows from `group_hash`.
-    """
+class Written(NamedTuple):
+    """A record in the scratch file, where it takes `length` bytes. The other attributes are columns of a part."""
 
     key: str
-    key_hash: int
     length: int
     size: int
-    checksum: int
     crc: int
-    row_source: str | None = None
-    group_hash: int = 0
+    checksum: int
+
+
+class Note(NamedTuple):
+    """A reject, or a tally if it has no reason. No source stands for the one that is being read."""
+
+    source: str | None
+    reason: str | None
+    detail: str
+    times: int = 1
+
+
+@dataclass
+class Outcome:
+    """What became of a source or a span.
+
+    Attributes:
+        records: Those that the recipe gave one by one.
+        rows: Those that it gave in columns, which are the attributes of `Written` with `source` and `row_hash`.
+        length: Of them all, in the scratch file.
+        stands_until_s: A build with a longer `--stall-timeout` tries again. With 0, every build does.
+        is_indivisible: Whether it is a span that found that its source must be read whole.
+    """
+
+    records: list[Written] = field(default_factory=list)
+    rows: list["pa.Table"] = field(default_factory=list)
+    notes: list[Note] = field(default_factory=list)
+    length: int = 0
+    failed: bool = False
+    stands_until_s: float = math.inf
+    is_indivisible: bool = False
+
+
+def rejected(reason: str, detail: str, stands_until_s: float = math.inf) -> Outcome:
+    return Outcome(notes=[Note(None, reason, detail)], failed=True, stands_until_s=stands_until_s)
 
 
 @dataclass(frozen=True)
 class Encoder:
-    recipe: Recipe[Any, Any]
-    compression: Compression
-    level: int
+    """Turns values into the bytes that a part holds."""
 
-    @cached_property
-    def _schema(self) -> Schema | None:
-        return self.recipe.schema
+    schema: Schema | None
+    compression: Compression = "none"
+    level: int = 1
 
     def encode(self, values: Mapping[str, Any]) -> Sequence[tfrecord.Part]:
         """Validates a record's values and serializes them. Raises `SchemaError`."""
-        return self._schema.encode_lazily(values) if self._schema else encode_plain(values)
+        return self.schema.encode_lazily(values) if self.schema else encode_plain(values)
 
-    def write(self, file: IO[bytes], key: str, payload: Sequence[tfrecord.Part]) -> SpooledRecord:
-        chunks: Iterable[Chunk] = tfrecord.frame(payload)
-        size, length, checksum, crc = sum(map(len, payload)) + tfrecord.FRAMING_BYTES, 0, 0, 0
-        if self.compression != "none" and size >= SEGMENT_BYTES:
-            segment = deflate(chunks, self.compression, self.level)
+    def write(self, file: IO[bytes], key: str, payload: Sequence[tfrecord.Part]) -> Written:
+        framed = tfrecord.Framed(payload)
+        chunks: Iterable[Chunk] = framed
+        checksum = 0
+        if self.compression != "none" and framed.size >= SEGMENT_BYTES:
+            segment = deflate(framed, self.compression, self.level)
             chunks, checksum = [segment.data], segment.checksum
-        for chunk in chunks:
-            length += file.write(chunk)
-            crc = tfrecord.crc32c(chunk, crc)
-        return SpooledRecord(key, record_hash(key), length, size, checksum, crc)
+        length = sum(map(file.write, chunks))
+        return Written(key, length, framed.size, framed.crc, checksum)
+
+    def write_rows(self, file: IO[bytes], rows: Rows) -> "pa.Table":
+        """Does the same for a column of records, without a Python step for each where they are small."""
+        import pyarrow as pa
+        import pyarrow.compute as pc
+
+        from shardwright.formats.columns import as_list, join_bytes
+
+        sizes = pc.binary_length(rows.payloads).to_numpy() + tfrecord.FRAMING_BYTES
+        if sizes.max() >= SEGMENT_BYTES:
+            written = [self.write(file, "", [payload]) for payload in as_list(rows.payloads)]
+            _, lengths, _, crcs, checksums = zip(*written, strict=True)
+        else:
+            framed, crcs = tfrecord.frame_column(rows.payloads)
+            file.write(join_bytes(framed))
+            lengths, checksums = sizes, 0 * sizes
+        columns = dict(zip(Written._fields, [rows.keys, lengths, sizes, crcs, checksums], strict=True))
+        columns["source"] = pa.concat_arrays([rows.sources])  # A slice would be pickled with all that it was cut from.
+        columns["row_hash"] = pa.nulls(len(sizes), pa.uint64()) if rows.contents is None else hash_column(rows.contents)
+        return pa.table(columns)
 
 
-@dataclass
-class Spooled:
-    """What became of a piece.
+class PicklingEncoder(Encoder):
+    """Keeps the values as they are, for records that go on as the elements of a pipeline."""
 
-    Attributes:
-        singles: Its records, where the recipe gives them one by one.
-        batches: Its records, where the recipe gives `Rows`.
-        length: Of them all, in the file.
-        rejects: Each one's source, reason and detail. No source stands for the piece's own.
-        failed: Whether the whole source is rejected.
-        unreached: Whether that is because a file could not be opened, which may pass without the file changing.
-        stalled: Whether it is because the work made no progress, which more time may mend.
-    """
-
-    singles: list[SpooledRecord] = field(default_factory=list)
-    batches: list["pa.RecordBatch"] = field(default_factory=list)
-    length: int = 0
-    rejects: list[tuple[str, str, str]] = field(default_factory=list)
-    tallies: Counter[str] = field(default_factory=Counter)
-    failed: bool = False
-    unreached: bool = False
-    stalled: bool = False
-
-    @property
-    def records(self) -> int:
-        return len(self.singles) + sum(map(len, self.batches))
+    def encode(self, values: Mapping[str, Any]) -> Sequence[tfrecord.Part]:
+        if self.schema:
+            self.schema.encode_lazily(values)  # A source is rejected for an invalid record, as in a build.
+        return [cloudpickle.dumps(dict(values))]
 
 
-def failure(reason: str, detail: str, *, unreached: bool = False) -> Spooled:
-    return Spooled(rejects=[("", reason, detail)], failed=True, unreached=unreached)
+@dataclass(frozen=True)
+class Maker:
+    """What a child process is given once: a recipe, and the way to store its records."""
+
+    recipe: Recipe[Any, Any]
+    encoder: Encoder
 
 
-def find_spans(encoder: Encoder, piece: Piece) -> list[Any]:
+class Piece(NamedTuple):
+    """A pickled source, with a pickled span if only that is to be read. Only a child needs to unpickle them."""
+
+    source: bytes
+    span: bytes | None = None
+
+
+def find_spans(maker: Maker, source: bytes) -> list[bytes]:
     try:
-        return list(encoder.recipe.divide(piece.source))
+        return list(map(cloudpickle.dumps, maker.recipe.divide(pickle.loads(source))))
     except (BadInput, FileNotFoundError, PermissionError):
-        return []  # Building it whole meets the same fault, and reports it.
+        return []  # Reading it whole meets the same fault, and reports it.
 
 
-def spool_pieces(encoder: Encoder, pieces: Sequence[Piece], descriptor: int, offset: int) -> list[Spooled]:
+def identify_contents(_: Maker, sources: Sequence[bytes], descriptions: Sequence[int | None]) -> list[int]:
+    """Returns the `contents_id` of each source that has a description, and makes sure that none has changed."""
+    stamps = [pickle.loads(source).stamp for source in sources]
+    pairs = zip(descriptions, stamps, strict=True)
+    ids = [0 if description is None else contents_id(description, stamp) for description, stamp in pairs]
+    require_unchanged(stamps)
+    return ids
+
+
+def spool_pieces(maker: Maker, pieces: Sequence[Piece], descriptor: int, offset: int) -> list[Outcome]:
     """Writes the pieces' records to an open file, from `offset` on."""
-    results = []
+    outcomes = []
     with open(descriptor, "wb", closefd=False) as file:
         file.seek(offset)
         for piece in pieces:
             heartbeat.beat()
-            results.append(spooled := _spool_or_fail(encoder, piece, file))
-            offset += spooled.length
-            if spooled.failed:
+            outcomes.append(outcome := _spool_or_reject(maker, piece, file))
+            offset += outcome.length
+            if outcome.failed:
                 file.seek(offset)
-    return results
+    return outcomes
 
 
-def _spool_or_fail(encoder: Encoder, piece: Piece, file: IO[bytes]) -> Spooled:
+def _spool_or_reject(maker: Maker, piece: Piece, file: IO[bytes]) -> Outcome:
+    source, span = pickle.loads(piece.source), pickle.loads(piece.span) if piece.span else None
     try:
-        return _spool(encoder, piece, file)
-    except BadInput as error:
+        return _spool(maker, source, span, file)
+    except BadInput as error:  # A file that could not be reached may come within reach without changing.
         unreached = isinstance(error.__cause__ or error.__context__, FileNotFoundError | PermissionError)
-        return failure(error.reason, error.detail, unreached=unreached)
+        return rejected(error.reason, error.detail, 0 if unreached else math.inf)
     except FileNotFoundError:
-        return failure("missing", "a file of this source was not there when it was read", unreached=True)
+        return rejected("missing", "a file of this source was not there when it was read", 0)
+    except PermissionError:
+        return rejected("unreadable", "there is no permission to read a file of this source", 0)
     except Indivisible as error:
         if piece.span is None:
             raise TypeError("only a span can raise Indivisible") from error
-        raise
-    except PermissionError:
-        return failure("unreadable", "there is no permission to read a file of this source", unreached=True)
+        return Outcome(is_indivisible=True)
 
 
-def _spool(encoder: Encoder, piece: Piece, file: IO[bytes]) -> Spooled:
-    spooled, start = Spooled(), file.tell()
-    for made in encoder.recipe.records(piece.source, piece.span):
+def _spool(maker: Maker, source: Source[Any], span: object, file: IO[bytes]) -> Outcome:
+    outcome, start = Outcome(), file.tell()
+    for made in maker.recipe.records(source, span):
         heartbeat.beat()
-        if isinstance(made, Record | Rows) and isinstance(made, Rows) != encoder.recipe.rows_are_sources:
-            raise TypeError("a recipe yields Rows if it has rows_are_sources, and otherwise Records")
+        if isinstance(made, Record | Rows) and isinstance(made, Rows) != source.has_rows:
+            raise TypeError("a recipe yields Rows for a source that has_rows, and Records for any other")
         if isinstance(made, Record):
             try:
-                payload = encoder.encode(made.values)
+                payload = maker.encoder.encode(made.values)
             except SchemaError as error:
-                raise BadInput("invalid", f"record {made.key}: {error}") from error
-            spooled.singles.append(encoder.write(file, made.key, payload))
+                raise BadInput("invalid", f"{error}." if source.row else f"record {made.key}: {error}") from error
+            outcome.records.append(maker.encoder.write(file, made.key, payload))
         elif isinstance(made, Rows):
-            from shardwright.transforms.engine.spool_rows import spool_rows  # Other kinds have no need of Arrow.
-
-            spooled.batches.append(spool_rows(encoder, file, made))
+            outcome.rows.append(maker.encoder.write_rows(file, made))
         elif isinstance(made, Reject):
-            spooled.rejects.append((made.source, made.reason, made.detail))
-        else:
-            spooled.tallies[made.what] += made.count
-    spooled.length = file.tell() - start
-    return spooled
+            outcome.notes.append(Note(made.source, made.reason, made.detail))
+        elif made.count:
+            outcome.notes.append(Note(None, None, made.what, made.count))
+    outcome.length = file.tell() - start
+    return outcome

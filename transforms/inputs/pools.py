@@ -8,8 +8,8 @@ from typing import Generic, TypeVar
 import numpy as np
 
 from shardwright.transforms.inputs.drawn import Drawn
-from shardwright.transforms.inputs.selection import select
-from shardwright.transforms.inputs.splits import assign_splits
+from shardwright.transforms.inputs.selection import natural_order, select
+from shardwright.transforms.inputs.splits import Member, Splitter, in_usual_order, require_filled
 from shardwright.transforms.options import WriteOptions
 from shardwright.transforms.recipe import Inventory, Source
 
@@ -45,14 +45,18 @@ class Pools(Generic[Spec]):
 def divide_pool(found: Inventory[Spec], options: WriteOptions) -> Pools[Spec]:
     """Applies the options that choose sources and their splits to the files, since samples have no names to match."""
     taken = select(found, options)
-    splits = assign_splits(taken.sources, [source.name for source in found.sources], options)
+    files = sorted(taken.sources, key=natural_order)
+    members = [Member(file.name, file.split, file.group) for file in files]
+    splitter = Splitter(options, members, found.sources)
     by_split = defaultdict(list)
-    for source in taken.sources:
-        by_split[splits.by_source[source.name]].append(source)
+    for file, member in zip(files, members, strict=True):
+        by_split[splitter.of_source(member)].append(file)
+    require_filled(splitter.required, by_split, f"none of the {len(files):,} files falls into it")
+    names = in_usual_order(by_split)
     if options.splits and options.splits.keys() == by_split.keys():
-        shares = {name: options.splits[name] for name in splits.names}
+        shares = {name: options.splits[name] for name in names}
     else:  # The input has splits of its own, which --splits does not cover.
-        shares = {name: len(by_split[name]) for name in splits.names}
-    sizes = ", ".join(f"{name}: {len(by_split[name]):,}" for name in splits.names)
-    summary = f"The samples are made from {len(taken.sources):,} file(s) ({sizes})."
-    return Pools(by_split, shares, [*taken.notices, *splits.notices, summary])
+        shares = {name: len(by_split[name]) for name in names}
+    sizes = ", ".join(f"{name}: {len(by_split[name]):,}" for name in names)
+    summary = f"The samples are made from {len(files):,} file(s) ({sizes})."
+    return Pools(by_split, shares, [*taken.notices, *splitter.notices, summary])

@@ -1,39 +1,57 @@
-"""Which of the sources that were found a build takes."""
+"""Chooses which of the sources that were found a build takes."""
 
 import dataclasses
-from collections.abc import Sequence
+import heapq
+from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
 from itertools import accumulate
-from typing import Any
+from typing import TypeVar
 
 from shardwright.formats.errors import DataError
 from shardwright.formats.names import natural_key
 from shardwright.transforms.options import WriteOptions
-from shardwright.transforms.recipe import Inventory
+from shardwright.transforms.recipe import Inventory, Source
+
+Spec = TypeVar("Spec")
 
 
-def select(found: Inventory[Any], options: WriteOptions) -> Inventory[Any]:
-    """Applies `--include`, `--exclude` and `--limit`, and puts the sources in natural order."""
+def select(found: Inventory[Spec], options: WriteOptions) -> Inventory[Spec]:
+    """Applies `--include`, `--exclude` and `--limit`. The result's sources can be gone through once."""
+    sources = _wanted_sources(found, options)
+    rejects = [reject for reject in found.rejects if _is_wanted(reject.source, options)]
+    if options.limit is None:
+        return dataclasses.replace(found, sources=sources, rejects=rejects)
+    first = heapq.nsmallest(options.limit + 1, sources, key=natural_order)
+    is_cut = len(first) > options.limit
+    return dataclasses.replace(found, sources=first[: options.limit], rejects=[] if is_cut else rejects)
 
-    def wanted(name: str) -> bool:
-        return (not options.include or _matches(name, options.include)) and not _matches(name, options.exclude)
 
-    if not found.sources:
-        message = ["No input found.", f"Looked for {found.sought}."]
+def natural_order(source: Source[Spec]) -> bytes:
+    return natural_key(source.row.key if source.row else source.name)
+
+
+def _wanted_sources(found: Inventory[Spec], options: WriteOptions) -> Iterator[Source[Spec]]:
+    seen, taken, example = 0, 0, ""
+    for source in found.sources:
+        seen, example = seen + 1, example or source.name
+        if source.row or _is_wanted(source.name, options):  # A row was chosen with its file.
+            taken += 1
+            yield source
+    if not seen:
+        message = f"No input found. Looked for {found.sought}."
         if found.rejects:
             first = found.rejects[0]
-            message = [f"Every input was rejected ({len(found.rejects):,}). The first, {first.source}: {first.detail}"]
-        raise DataError(" ".join([*message, *found.notices]))
-    sources = sorted((s for s in found.sources if wanted(s.name)), key=lambda source: natural_key(source.name))
-    if not sources:
+            message = f"Every input was rejected ({len(found.rejects):,}). The first, {first.source}: {first.detail}"
+        raise DataError(" ".join([message, *found.notices]))
+    if not taken:
         raise DataError(
-            f"--include and --exclude leave none of the {len(found.sources):,} sources. "
-            f"They are matched against paths relative to INPUT, such as {found.sources[0].name}."
+            f"--include and --exclude leave none of the {seen:,} sources. "
+            f"They are matched against paths relative to INPUT, such as {example}."
         )
-    rejects = [reject for reject in found.rejects if wanted(reject.source)]
-    if options.limit is not None and options.limit < len(sources):
-        sources, rejects = sources[: options.limit], []
-    return dataclasses.replace(found, sources=sources, rejects=rejects)
+
+
+def _is_wanted(name: str, options: WriteOptions) -> bool:
+    return (not options.include or _matches(name, options.include)) and not _matches(name, options.exclude)
 
 
 def _matches(name: str, globs: Sequence[str]) -> bool:

@@ -1,142 +1,213 @@
-"""Which split each source goes to. It depends on the source's group and the seed alone, so added data moves nothing."""
+"""Decides each source's split. It follows from the source's group and the seed alone, so added data moves nothing."""
 
 import re
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, Self
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
+import pyarrow.compute as pc
 
+from shardwright.dataset.index_rows import read_rows
+from shardwright.dataset.manifest import read_manifest
+from shardwright.formats import storage
+from shardwright.formats.columns import Integers, Positions, as_list
 from shardwright.formats.errors import DataError, UsageError
-from shardwright.transforms.hashing import hash64, record_hashes, shuffled
+from shardwright.transforms.hashing import digest, hash64, hash_column, record_hash, shuffled
 from shardwright.transforms.inputs.split_file import read_row_splits, read_split_file
 from shardwright.transforms.options import WriteOptions
 from shardwright.transforms.recipe import Source
 
-_TRAIN = "train"
+TRAIN = "train"
+
 _USUAL_ORDER = {"train": 0, "val": 1, "valid": 1, "validation": 1, "test": 2}
 
 
-@dataclass(frozen=True)
-class Assignment:
-    """The split of each source, and the names of all splits in the order that people list them."""
+class Member(NamedTuple):
+    """What a source's split depends on: its name, and the split and the group that the input gives it."""
 
-    by_source: Mapping[str, str]
-    names: Sequence[str]
-    notices: Sequence[str]
-
-
-def assign_splits(sources: Sequence[Source[Any]], all_names: Collection[str], options: WriteOptions) -> Assignment:
-    """`all_names` also has the sources that the build leaves out, which a split file may name as well."""
-    groups = {source.name: _group(source, options.group_by) for source in sources}
-    given = {source.name: source.split for source in sources if source.split}
-    notices = []
-    if options.split_file:
-        table = read_split_file(options.split_file, all_names)
-        if not table.splits:
-            raise UsageError(f"{options.split_file} names none of the sources, such as {sources[0].name}.")
-        given |= {name: split for name, split in table.splits.items() if name in groups}
-        if table.unmatched:
-            notices.append(f"{len(table.unmatched):,} rows of the split file name no source: {table.unmatched[0]}, ...")
-
-    first_given: dict[str, str] = {}
-    for name, split in given.items():
-        other = first_given.setdefault(groups[name], name)
-        if given[other] != split:
-            raise UsageError(
-                f"{other} is in {given[other]} and {name} is in {split}, but both belong to the group "
-                f"{groups[name]!r}, which would leak. Move one of them, or change --group-by."
-            )
-    if given and (left := sum(group not in first_given for group in groups.values())):
-        notices.append(f"{left:,} sources have no split of their own, and count as {_TRAIN}.")
-
-    by_source = {}
-    for name, group in groups.items():
-        split = given[first_given[group]] if group in first_given else _TRAIN
-        by_source[name] = (
-            draw_split(group, options.splits, options.seed) if options.splits and split == _TRAIN else split
-        )
-    used = set(by_source.values())
-    if empty := [name for name in options.splits or () if name not in used]:
-        raise empty_split(empty[0], f"none of the {len(set(groups.values())):,} sources or groups falls into it")
-    return Assignment(by_source, _in_order(used), notices)
+    name: str
+    split: str | None = None
+    group: str | None = None
 
 
-@dataclass(frozen=True)
-class RowSplits:
-    """The same for rows, which are known only once they are built.
+class Splitter:
+    """Gives the split of any source or row.
+
+    A dataset that `--split-file` names has the last word. Next come a table that it names and the input's own splits.
+    Whatever is in `train` by then is divided by `--splits`.
+
+    Args:
+        members: The sources, where they are known before they are read. They are gone through several times.
+        found: All sources, also those that the build leaves out. A split file may name any of them by a path, a stem
+            or an id. Without `members` it must name sources exactly.
 
     Attributes:
-        listed: The split file's splits, by group.
-        required: The splits that were asked for. `names` has those that rows may end up in.
+        required: The splits that the options ask for, none of which may stay empty.
+        file_digest: Changes when the contents of `--split-file` do.
     """
 
-    names: Sequence[str]
-    required: set[str]
-    listed: Mapping[str, str]
-    options: WriteOptions
+    def __init__(
+        self, options: WriteOptions, members: Iterable[Member] = (), found: Iterable[Source[Any]] = ()
+    ) -> None:
+        self._shares, self._seed, self._pattern = options.splits or {}, options.seed, options.group_by
+        self.notices: list[str] = []
+        self.file_digest = ""
+        self._kept: _PublishedSplits | None = None
+        self._kept_groups: dict[str, str] = {}
+        self._given: dict[str, str] = {}
+        has_members = any(True for _ in members)
+        listed: Mapping[str, str] = {}
+        if options.split_file and storage.is_folder(path := storage.absolute(options.split_file)):
+            self._keep(path, members if has_members else None)
+        elif options.split_file:
+            listed = self._match(options.split_file, found) if has_members else read_row_splits(options.split_file)
+            self.file_digest = digest(sorted(listed.items()))
+        if has_members:
+            self._place_groups(members, listed)
+        else:
+            self._given = self._by_group(Member(name, split) for name, split in listed.items())
+        self.required = {*self._shares, *self._given.values()} - ({TRAIN} - self._shares.keys())
 
-    @classmethod
-    def of(cls, files: Sequence[Source[Any]], options: WriteOptions) -> tuple[Self, Assignment]:
-        listed: dict[str, str] = {}
-        for name, split in read_row_splits(options.split_file).items() if options.split_file else ():
-            if listed.setdefault(group := _group_of(name, options.group_by), split) != split:
-                raise UsageError(f"{options.split_file} puts the group {group!r} in two splits, which would leak.")
-        by_file = {file.name: file.split or _TRAIN for file in files}
-        required = {*(options.splits or ()), *listed.values(), *by_file.values()} - {_TRAIN}
-        names = _in_order({*required, _TRAIN})
-        required |= {_TRAIN} & set(options.splits or ())
-        return cls(names, required, listed, options), Assignment(by_file, names, ())
+    def of_source(self, source: Member) -> str:
+        group = self._group(source)
+        if self._kept and (kept := self._kept.of_name(source.name) or self._kept_groups.get(group)):
+            return kept
+        split = self._given.get(group) or source.split or TRAIN
+        return draw_split(group, self._shares, self._seed) if self._shares and split == TRAIN else split
 
-    def assign(self, of_file: NDArray[Any], sources: pa.ChunkedArray, hashes: NDArray[np.uint64]) -> NDArray[Any]:
-        """Each row's split as its place in `names`, given that of its file."""
-        options, splits = self.options, of_file
-        if options.group_by or self.listed:
-            groups = [_group_of(name, options.group_by) for name in sources.to_pylist()]
-            hashes = record_hashes(map(str.encode, groups)) if options.group_by else hashes
-            listed = np.array([self.names.index(self.listed[each]) if each in self.listed else -1 for each in groups])
-            splits = np.where(listed < 0, splits, listed)
-        if options.splits:
-            ends = np.cumsum(list(options.splits.values()))
-            places = shuffled(hashes, options.seed, "split") / 2**64 * ends[-1]
-            drawn = np.array([self.names.index(name) for name in options.splits])[
-                ends[:-1].searchsorted(places, "right")
-            ]
-            splits = np.where(splits == self.names.index(_TRAIN), drawn, splits)
+    def of_rows(self, names: pa.Array, row_hashes: pa.Array, own_splits: pa.Array) -> pa.Array:
+        """Does the same for a column of rows at once. They are drawn by a quicker hash than other sources are."""
+        splits = own_splits.fill_null(TRAIN)
+        if not (self._shares or self._given or self._kept):
+            return splits
+        hashes = _identities(names, row_hashes)
+        groups = [self._group(Member(name)) for name in as_list(names)] if self._pattern or self._given else []
+        if self._given:
+            splits = pc.coalesce(pa.array(map(self._given.get, groups), pa.string()), splits)
+        if self._shares:
+            drawn = self._draw(hash_column(pa.array(groups)) if self._pattern else hashes)
+            splits = pc.if_else(pc.equal(splits, TRAIN), drawn, splits)
+        if self._kept_groups:
+            splits = pc.coalesce(pa.array(map(self._kept_groups.get, groups), pa.string()), splits)
+        if self._kept:  # An older dataset has no row hashes, and knows rows only by their names.
+            splits = pc.coalesce(self._kept.of_hashes(hashes), self._kept.of_hashes(hash_column(names)), splits)
         return splits
 
+    def _draw(self, hashes: Integers) -> pa.Array:
+        ends = np.cumsum(list(self._shares.values()))
+        points = shuffled(hashes, self._seed, "split") / 2**64 * ends[-1]
+        return pa.array(list(self._shares)).take(ends[:-1].searchsorted(points, "right"))
 
-def _in_order(names: Collection[str]) -> list[str]:
-    return sorted(names, key=lambda name: (_USUAL_ORDER.get(name, 3), name))
+    def _match(self, path: str, found: Iterable[Source[Any]]) -> Mapping[str, str]:
+        names = [source.name for source in found]
+        table = read_split_file(path, names)
+        if not table.splits:
+            raise UsageError(f"{path} names none of the sources, such as {names[0]}.")
+        if unmatched := table.unmatched:
+            self.notices.append(f"{len(unmatched):,} rows of the split file name no source: {unmatched[0]}, ...")
+        return table.splits
+
+    def _keep(self, dataset: str, members: Iterable[Member] | None) -> None:
+        self._kept = kept = _PublishedSplits(dataset)
+        self.file_digest = kept.digest
+        if members is not None:
+            known = [source._replace(split=split) for source in members if (split := kept.of_name(source.name))]
+            if not known:
+                raise UsageError(f"The dataset {dataset} has none of the sources, such as {next(iter(members)).name}.")
+            self._kept_groups = self._by_group(known)
+        elif pattern := self._pattern:
+            self._kept_groups = self._by_group(row for row in kept.members() if re.search(pattern, row.name))
+
+    def _place_groups(self, members: Iterable[Member], listed: Mapping[str, str]) -> None:
+        """Puts each group where the split file or the input has any of its sources."""
+        placed = (source._replace(split=listed.get(source.name, source.split)) for source in members)
+        if listed or self._pattern or any(source.group for source in members):
+            self._given = self._by_group(source for source in placed if source.split)
+        left = sum(not source.split and self._group(source) not in self._given for source in members)
+        if left and (self._given or any(source.split for source in members)):
+            self.notices.append(f"{left:,} sources have no split of their own, and count as {TRAIN}.")
+
+    def _by_group(self, placed: Iterable[Member]) -> dict[str, str]:
+        firsts: dict[str, Member] = {}
+        for source in placed:
+            first = firsts.setdefault(group := self._group(source), source)
+            if first.split != source.split:
+                raise UsageError(
+                    f"{first.name} is in {first.split} and {source.name} is in {source.split}, but both belong to the "
+                    f"group {group!r}, which would leak. Move one of them, or change --group-by."
+                )
+        return {group: str(first.split) for group, first in firsts.items()}
+
+    def _group(self, source: Member) -> str:
+        if not self._pattern:
+            return source.group or source.name
+        match = re.search(self._pattern, source.name)
+        group = match[1 if match.re.groups else 0] if match else None
+        if not group:
+            raise UsageError(
+                f"--group-by {self._pattern} does not match the source {source.name}. It must match every source."
+            )
+        return group
 
 
-def empty_split(name: str, cause: str) -> DataError:
-    return DataError(
-        f"The split {name} would be empty: {cause}. "
-        "Choose its sources with --split-file, or try another --seed or a larger share."
-    )
+class _PublishedSplits:
+    """The split of each source of a dataset, held by its hash so that a table's rows take little memory."""
+
+    def __init__(self, dataset: str) -> None:
+        splits = read_manifest(dataset).splits
+        self._indexes = {name: storage.join(dataset, split.index.path) for name, split in splits.items()}
+        self.digest = digest([(name, split.index.sha256) for name, split in splits.items()])
+        by_split = [np.unique(np.concatenate(list(self._hashes(index)))) for index in self._indexes.values()]
+        hashes, first, counts = np.unique(np.concatenate(by_split), return_index=True, return_counts=True)
+        numbers = np.arange(len(by_split), dtype=np.int16).repeat(list(map(len, by_split)))[first]
+        # Equal rows that the input itself put in two splits stay where it puts them.
+        self._positions, self._split_numbers = Positions(hashes[counts == 1]), np.append(numbers[counts == 1], -1)
+
+    def of_hashes(self, hashes: Integers) -> pa.Array:
+        numbers = self._split_numbers[self._positions.of(hashes)]
+        return pa.array(list(self._indexes)).take(pa.array(numbers, mask=numbers < 0))
+
+    def of_name(self, name: str) -> str | None:
+        (number,) = self._split_numbers[self._positions.of(np.array([record_hash(name)], np.uint64))]
+        return list(self._indexes)[number] if number >= 0 else None
+
+    def members(self) -> Iterator[Member]:
+        for split, index in self._indexes.items():
+            for rows in read_rows(index, ["source"]):
+                yield from (Member(name, split) for name in rows["source"].unique().to_pylist())
+
+    @staticmethod
+    def _hashes(index: str) -> Iterator[Integers]:
+        return (np.unique(identities_in(rows)) for rows in read_rows(index, ["source", "row_hash"]))
 
 
-def _group(source: Source[Any], pattern: str | None) -> str:
-    return _group_of(source.name, pattern) if pattern else source.group or source.name
+def identities_in(rows: pa.Table) -> Integers:
+    """Returns a hash for the source of each row of an index, which stays the same from build to build."""
+    return _identities(rows["source"].combine_chunks(), rows["row_hash"].combine_chunks())
 
 
-def _group_of(name: str, pattern: str | None) -> str:
-    if not pattern:
-        return name
-    match = re.search(pattern, name)
-    group = match[1 if match.re.groups else 0] if match else None
-    if not group:
-        raise UsageError(f"--group-by {pattern} does not match the source {name}. It must match every source.")
-    return group
+def _identities(names: pa.Array, row_hashes: pa.Array) -> Integers:
+    hashes: Integers = (pc.coalesce(row_hashes, hash_column(names)) if row_hashes.null_count else row_hashes).to_numpy()
+    return hashes
 
 
 def draw_split(group: str, shares: Mapping[str, float], seed: int) -> str:
-    place = hash64(f"split:{seed}:{group}") / 2**64 * sum(shares.values())
+    point = hash64(f"split:{seed}:{group}") / 2**64 * sum(shares.values())
     for name, share in shares.items():
-        place -= share
-        if place < 0:
+        point -= share
+        if point < 0:
             return name
     return list(shares)[-1]
+
+
+def in_usual_order(names: Collection[str]) -> Sequence[str]:
+    return sorted(names, key=lambda name: (_USUAL_ORDER.get(name, 3), name))
+
+
+def require_filled(required: Collection[str], filled: Collection[str], cause: str) -> None:
+    if empty := [name for name in in_usual_order(required) if name not in filled]:
+        raise DataError(
+            f"The split {empty[0]} would be empty: {cause}. "
+            "Choose its sources with --split-file, or try another --seed or a larger share."
+        )

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from shardwright.pipelines import build
-from shardwright.transforms.engine import assemble, layout, sorting
+from shardwright.transforms.engine import commit, write_shards
 from tests.support.lines import LINES, files_of, index_of, manifest_of, read_with_tensorflow, write_sources
 
 
@@ -42,9 +42,9 @@ def test_bytes_do_not_depend_on_workers_spans_or_how_much_fits_in_memory(tmp_pat
     write_sources(tmp_path / "in", 10, 200)
     options = {"compression": "gzip", "splits": "train=0.6,val=0.4", "shard_size": "200KB", "padding": 600}
     build(LINES, tmp_path / "in", tmp_path / "a", workers=1, shuffle=shuffle, **options)
-    monkeypatch.setattr(sorting, "ROWS_IN_MEMORY", 97)
-    monkeypatch.setattr(layout, "PLAN_ROWS", 31)
-    monkeypatch.setattr(assemble, "_LOCAL_WINDOW_BYTES", 5000)
+    monkeypatch.setattr(commit, "_LEAST_BLOCK_BYTES", 2000)
+    monkeypatch.setattr(commit, "_READ_AT_ONCE_BYTES", 0)
+    monkeypatch.setattr(write_shards, "MERGE_BYTES", 5000)
     build(LINES, tmp_path / "in", tmp_path / "b", workers=3, shuffle=shuffle, span_lines=70, **options)
     assert len(manifest_of(tmp_path / "a")["splits"]["train"]["shards"]) > 1
     assert files_of(tmp_path / "a") == files_of(tmp_path / "b")

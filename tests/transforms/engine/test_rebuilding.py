@@ -1,21 +1,25 @@
 """Finished work is kept, and only Shardwright's own files are replaced."""
 
+import itertools
 import json
 import os
+import pickle
+import shutil
 import signal
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import psutil
 import pytest
 
+from shardwright.dataset import check_paths, open_dataset
 from shardwright.dataset.manifest import read_manifest
-from shardwright.formats import DataError, StorageError, UsageError, storage
-from shardwright.pipelines import build, clean
+from shardwright.formats import StorageError, UsageError, storage
+from shardwright.pipelines import BuildFailed, build, clean
+from shardwright.pipelines.runners.local import LocalRunner
 from shardwright.transforms.engine import graph
-from tests.support.lines import LINES, files_of, write_sources
+from tests.support.lines import LINES, files_of, wait_until, write_sources
 
 
 @pytest.fixture
@@ -24,19 +28,12 @@ def run(tmp_path):
     return lambda output="out", **options: build(LINES, tmp_path / "in", tmp_path / output, **options)
 
 
-def parts_of(output):
-    return sorted(Path(output, ".cache").rglob("*.part"))
+def parts_of(folder):
+    return sorted(Path(folder).rglob("*.part"))
 
 
 def times_of(output):
     return {name: os.stat(output / name).st_mtime_ns for name in files_of(output)}
-
-
-def wait_until(holds):
-    deadline = time.monotonic() + 60
-    while not holds():
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
 
 
 def test_an_unchanged_rerun_touches_nothing_but_a_damaged_shard(run, tmp_path):
@@ -64,12 +61,20 @@ def test_changed_inputs_cost_only_themselves_and_equal_a_fresh_build(run, tmp_pa
     assert files_of(tmp_path / "out") == files_of(tmp_path / "fresh")
 
 
-def test_another_option_is_not_served_from_old_work_which_is_then_dropped(run, tmp_path):
+def test_another_option_is_not_served_from_old_work(run, tmp_path):
     run()
-    old = parts_of(tmp_path / "out")
     assert run(padding=10).built == 12
-    assert old
-    assert set(old).isdisjoint(parts_of(tmp_path / "out"))
+
+
+def test_a_shard_that_would_come_out_the_same_is_left_alone(run, tmp_path):
+    (tmp_path / "in/test").mkdir()
+    (tmp_path / "in/test/a.txt").write_text("a")
+    run()
+    before = times_of(tmp_path / "out")
+    (tmp_path / "in/added.txt").write_text("added")
+    run()
+    kept = {name for name, _ in before.items() & times_of(tmp_path / "out").items()}
+    assert kept == {"test-00000-of-00001.tfrecord", "index/test.parquet", "rejects.jsonl"}
 
 
 def test_a_shared_cache_serves_another_folder_and_remembers_the_rejects(run, tmp_path):
@@ -80,54 +85,100 @@ def test_a_shared_cache_serves_another_folder_and_remembers_the_rejects(run, tmp
     assert files_of(tmp_path / "monday") == files_of(tmp_path / "tuesday")
 
 
-@pytest.mark.parametrize("place", ["records", "table", "footer"])
-def test_damaged_work_is_done_again(run, tmp_path, place):
-    run()
-    part = parts_of(tmp_path / "out")[0]
+@pytest.mark.parametrize("options", [{}, {"seed": 1}], ids=["kept", "copied"])
+@pytest.mark.parametrize("place", ["records", "footer"])
+def test_damaged_work_is_done_again(run, tmp_path, place, options):
+    run("first", cache=tmp_path / "cache")
+    part = parts_of(tmp_path / "cache")[0]
     data = bytearray(part.read_bytes())
-    data[{"records": 20, "table": data.index(b"key_hash"), "footer": -30}[place]] ^= 1
+    data[{"records": data.index(b" line "), "footer": -30}[place]] ^= 1
     part.write_bytes(data)
-    assert 0 < run(shards=2).built < 12
-    run("fresh", shards=2)
+    assert 0 < run(cache=tmp_path / "cache", **options).built < 12
+    run("fresh", **options)
     assert files_of(tmp_path / "out") == files_of(tmp_path / "fresh")
 
 
 def test_running_every_step_twice_is_harmless(run, tmp_path, monkeypatch):
-    run("once", shards=2, span_lines=2)
-
     def twice(step):
-        return lambda *given: [step(*given), step(*given)][1]
+        return lambda *given, **named: [step(*given, **named), step(*given, **named)][1]
 
-    for name in ("divide_unit", "build_unit", "lay_out", "assemble", "publish"):
+    run("once", shards=2, span_lines=2)
+    for name in ("cut_into_spans", "build_parts", "plan_shards", "write_shard"):
         monkeypatch.setattr(graph, name, twice(getattr(graph, name)))
-    run("twice", shards=2, span_lines=2)
+    monkeypatch.setattr(graph, "_publish", twice(graph._publish))
+    for options in ({"seed": 1}, {}):
+        run("twice", shards=2, span_lines=2, **options)
     assert files_of(tmp_path / "once") == files_of(tmp_path / "twice")
 
 
-def test_an_interrupted_switch_is_seen_and_finished(run, tmp_path, monkeypatch):
+def test_output_opens_as_the_old_dataset_or_the_new_wherever_publishing_fails(run, tmp_path, monkeypatch):
+    """It is opened after every single change to the folder, each of which a kill could have been the last."""
+    out, seen = tmp_path / "out", []
     run(shards=2)
-    move, moved = storage.move, []
+    old = [record["text"] for record in open_dataset(out)]
+    (tmp_path / "in/added.txt").write_text("added\n!skip")
 
-    def fail_on_the_second(source, target):
-        if moved:
-            raise OSError(5, "Input/output error", target)
-        moved.append(move(source, target))
+    def look():
+        dataset = open_dataset(out)
+        seen.append([record["text"] for record in dataset])
+        assert [dataset[key]["text"] for key in dataset.keys()] == seen[-1]  # noqa: SIM118
+        shutil.copytree(out, tmp_path / f"killed{len(seen)}")
 
     with monkeypatch.context() as patch:
-        patch.setattr(storage, "move", fail_on_the_second)
+        for name in ("copy", "delete", "write"):
+            change = getattr(storage, name)
+            patch.setattr(storage, name, lambda *given, change=change, **named: (change(*given, **named), look())[0])
+        run(shards=2, seed=1, workers=1)
+    new = [record["text"] for record in open_dataset(out)]
+    assert [key for key, _ in itertools.groupby(seen)] == [old, new]
+    committed = [tmp_path / f"killed{number}" for number, records in enumerate(seen, 1) if records == new]
+    assert any(read_manifest(folder).is_interim for folder in committed)
+    for folder in committed:
+        assert check_paths(folder).ok
+        clean(folder)
+        assert files_of(folder) == files_of(out)
+
+
+def test_a_publish_that_fails_is_finished_by_the_next_build(run, tmp_path, monkeypatch):
+    run(shards=2)
+    copy = storage.copy
+
+    def fail_on_the_second_shard(source, target):
+        if target.endswith("00001-of-00003.tfrecord"):
+            raise OSError(5, "Input/output error", target)
+        copy(source, target)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(storage, "copy", fail_on_the_second_shard)
         with pytest.raises(StorageError, match="Input/output error"):
             run(shards=3)
-    with pytest.raises(DataError, match="interrupted"):
-        read_manifest(str(tmp_path / "out"))
+    assert len(open_dataset(tmp_path / "out").shards) == 3
     assert run(shards=3).built == 0
     run("fresh", shards=3)
     assert files_of(tmp_path / "out") == files_of(tmp_path / "fresh")
 
 
+def test_a_plan_that_someone_else_has_written_is_not_unpickled(run, tmp_path, monkeypatch):
+    class Trap:
+        def __reduce__(self):
+            return os.mkdir, (str(tmp_path / "sprung"),)
+
+    def tampering(self, plan, start=LocalRunner.start):
+        with open(plan.work.tasks.path, "r+b") as file:
+            file.seek(plan.work.tasks.offset)
+            file.write(pickle.dumps(Trap()))
+        return start(self, plan)
+
+    monkeypatch.setattr(LocalRunner, "start", tampering)
+    with pytest.raises(BuildFailed, match="damaged"):
+        run()
+    assert not (tmp_path / "sprung").exists()
+
+
 @pytest.mark.parametrize("suffix", ["shard", "rows"])
 def test_a_staged_file_that_was_damaged_between_runs_is_made_again(run, tmp_path, monkeypatch, suffix):
     with monkeypatch.context() as patch:
-        patch.setattr(graph, "publish", lambda run: Path("/dev/full").write_bytes(b"x"))
+        patch.setattr(graph, "publish", lambda *_: Path("/dev/full").write_bytes(b"x"))
         with pytest.raises(StorageError):
             run(shards=2)
     damaged, _ = (tmp_path / "out").rglob(f"*.{suffix}")
@@ -146,12 +197,15 @@ def test_someone_elses_file_is_never_replaced(run, tmp_path, name):
     assert files_of(tmp_path / "out") == {name: b"mine"}
 
 
-def test_clean_removes_only_finished_work(run, tmp_path):
+def test_clean_removes_only_the_work_of_a_build_that_did_not_publish(run, tmp_path):
     for name in ("other.tfrecord", "index/notes", ".cache/pip/wheel"):
         storage.write(f"{tmp_path}/out/{name}", b"mine")
-    summary = run()
+    assert run().cache_bytes == 0
     files = files_of(tmp_path / "out")
-    assert clean(tmp_path / "out") == summary.cache_bytes > 0
+    (tmp_path / "in/bad").write_text("!reject undecodable")
+    with pytest.raises(BuildFailed) as caught:
+        run(max_rejects=0)
+    assert clean(tmp_path / "out") == caught.value.summary.cache_bytes > 0
     assert (files_of(tmp_path / "out"), parts_of(tmp_path / "out")) == (files, [])
     assert files["other.tfrecord"] == files["index/notes"] == (tmp_path / "out/.cache/pip/wheel").read_bytes()
 

@@ -4,16 +4,19 @@ import pytest
 
 from shardwright.formats import DataError, UsageError
 from shardwright.transforms import Inventory, Source
-from shardwright.transforms.inputs.selection import select
-from shardwright.transforms.inputs.splits import assign_splits
+from shardwright.transforms.inputs.selection import natural_order, select
+from shardwright.transforms.inputs.splits import Member, Splitter, require_filled
 from shardwright.transforms.options import WriteOptions
 
 SHARES = "train=0.8,val=0.1,test=0.1"
 
 
 def assign(names, own=(), **options):
-    sources = [Source(name, None, "", 1, split=dict(own).get(name)) for name in names]
-    return assign_splits(sources, names, WriteOptions(**options)).by_source
+    members = [Member(name, dict(own).get(name)) for name in names]
+    splitter = Splitter(WriteOptions(**options), members, members)
+    splits = {member.name: splitter.of_source(member) for member in members}
+    require_filled(splitter.required, splits.values(), "it has no source")
+    return splits
 
 
 def videos(count):
@@ -77,4 +80,6 @@ def test_a_split_file_takes_a_sources_group_along(tmp_path):
 )
 def test_selection(options, expected):
     found = Inventory([Source(name, None, "", 1) for name in ("b [1]/v1.mp4", "a/v10.mp4", "a/v9.avi")], "videos")
-    assert [source.name for source in select(found, WriteOptions(**options)).sources] == expected
+    assert [
+        source.name for source in sorted(select(found, WriteOptions(**options)).sources, key=natural_order)
+    ] == expected

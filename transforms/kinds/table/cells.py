@@ -3,13 +3,12 @@
 import json
 import re
 from contextlib import suppress
-from typing import Any
+from typing import Any, Protocol
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from shardwright.formats.tables.numbers import parse_number, whole_number
-from shardwright.formats.tables.rows import RowFile
 from shardwright.schemas import Bytes, Float, Int, Raw, Sequence, Text
 from shardwright.schemas.fields import Field, per_step
 
@@ -20,13 +19,23 @@ WHOLE = r"^-?[0-9]{1,18}$"
 _BETWEEN_NUMBERS = re.compile(r"\s*[;,]\s+|\s*;\s*|\s+")
 
 
+class Notation(Protocol):
+    """Says how a table writes its cells, as a `RowFile` does."""
+
+    @property
+    def decimal_mark(self) -> str | None: ...
+
+    @property
+    def typed(self) -> bool: ...
+
+
 def decimal_pattern(mark: str | None) -> str:
     """Matches numbers that can be read in only one way."""
     fraction = {None: "", ",": "(,[0-9]+)?"}.get(mark, r"(\.[0-9]+)?")
     return rf"^-?[0-9]{{1,18}}{fraction}([eE][-+]?[0-9]{{1,2}})?$"
 
 
-def typed_column(field: Field | Sequence, cells: pa.Array, file: RowFile) -> pa.Array:
+def typed_column(field: Field | Sequence, cells: pa.Array, file: Notation) -> pa.Array:
     """The plainly written cells as values, and null for those that are left to `value_of`."""
     if cells.type not in (pa.string(), pa.large_string()):
         return cells
@@ -38,7 +47,7 @@ def typed_column(field: Field | Sequence, cells: pa.Array, file: RowFile) -> pa.
     return pa.nulls(len(cells)) if field.shape and not file.typed else cells
 
 
-def value_of(field: Field | Sequence, cell: Any, file: RowFile) -> Any:
+def value_of(field: Field | Sequence, cell: Any, file: Notation) -> Any:
     item = per_step(field)
     shape = (field.length,) if isinstance(field, Sequence) else field.shape
     is_number, mark = isinstance(item, Int | Float | Raw), file.decimal_mark

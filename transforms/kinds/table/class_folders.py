@@ -1,6 +1,7 @@
 """A record for each image in a tree of class folders."""
 
-from collections.abc import Iterator, Mapping, Sequence
+import posixpath
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -10,6 +11,7 @@ from shardwright.transforms.inputs.labels.entries import from_folders
 from shardwright.transforms.inputs.labels.folders import Layout
 from shardwright.transforms.inputs.labels.settling import settle_classes
 from shardwright.transforms.inputs.matching import some
+from shardwright.transforms.kinds.table.files import Listing
 from shardwright.transforms.kinds.table.media import load_image
 from shardwright.transforms.kinds.table.settings import ImageSettings
 from shardwright.transforms.recipe import Inventory, Recipe, Record, Source
@@ -24,27 +26,34 @@ class LabelledImage:
     text: str
 
 
-def label_images(
-    files: Sequence[Source[tuple[str, int]]], settings: ImageSettings, published: Mapping[str, int]
-) -> Inventory[LabelledImage]:
-    """Takes files with their paths and sizes."""
-    layout = Layout(file.name for file in files)
-    entries = from_folders((file.name for file in files), layout)
-    labelling = settle_classes(entries, layout, settings.classes, published)
-    sources = [
-        Source(
-            file.name,
-            LabelledImage(file.spec[0], labelling.ids[name] if name else 0, name or ""),
-            file.stamp,
-            _IMAGE_COST_S + file.spec[1] * _BYTE_COST_S,
-            split=layout.place(file.name).split,
-        )
-        for file, name in zip(files, labelling.names, strict=True)
-    ]
+@dataclass(frozen=True)
+class _Sources:
+    """Makes the sources anew whenever they are gone through, so that none is held."""
+
+    files: Listing
+    layout: Layout
+    class_by_folder: Mapping[str, str | None]
+    ids: Mapping[str, int]
+
+    def __iter__(self) -> Iterator[Source[LabelledImage]]:
+        for file in self.files:
+            name = self.class_by_folder[posixpath.dirname(file.name)]
+            image = LabelledImage(file.path, self.ids[name] if name else 0, name or "")
+            cost_s, split = _IMAGE_COST_S + file.size * _BYTE_COST_S, self.layout.place(file.name).split
+            yield Source(file.name, image, {file.path: file.stamp}, cost_s, split=split)
+
+
+def label_images(files: Listing, settings: ImageSettings, published: Mapping[str, int]) -> Inventory[LabelledImage]:
+    """Settles the classes by one image of each folder."""
+    examples = dict(sorted({posixpath.dirname(file.name): file.name for file in files}.items()))
+    layout = Layout(examples.values())
+    labelling = settle_classes(from_folders(examples.values(), layout), layout, settings.classes, published)
+    classes = dict(zip(examples, labelling.names, strict=True))
     notices = [*layout.notices, *labelling.notices]
-    if bare := [source.name for source in sources if not source.spec.label]:
+    if not all(classes.values()):
+        bare = [file.name for file in files if not classes[posixpath.dirname(file.name)]]
         notices.append(f"{len(bare):,} image(s) are in no class folder, so their label is 0: {some(bare)}")
-    return Inventory(sources, "images", classes=labelling.ids, notices=notices)
+    return Inventory(_Sources(files, layout, classes, labelling.ids), "images", classes=labelling.ids, notices=notices)
 
 
 class ImageRecipe(Recipe[LabelledImage, None]):

@@ -1,29 +1,28 @@
-"""Finds the tables and images under INPUT, and settles the tables' schema."""
+"""Settles the schema of some tables, and makes sources of them."""
 
 import posixpath
 import re
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 from shardwright.formats import storage
 from shardwright.formats.errors import BadInput, DataError, UsageError
 from shardwright.formats.inputs import name_of
-from shardwright.formats.media import is_image
-from shardwright.formats.names import as_text
-from shardwright.formats.tables.files import EXTENSIONS, open_rows
+from shardwright.formats.tables.files import open_rows
 from shardwright.formats.tables.parquet import ParquetFile
 from shardwright.formats.tables.rows import Batch, RowFile, cells_of, find_column
-from shardwright.transforms.inputs.listing import list_input
+from shardwright.transforms.engine.identity import require_unchanged
 from shardwright.transforms.inputs.matching import some
-from shardwright.transforms.inputs.selection import select
 from shardwright.transforms.inputs.split_file import USUAL_SPLITS
 from shardwright.transforms.kinds.table.bindings import Binding, bind, read_bindings
+from shardwright.transforms.kinds.table.files import InputFile, Inputs
 from shardwright.transforms.kinds.table.inference import infer
+from shardwright.transforms.kinds.table.media_rows import MediaRow, row_sources
 from shardwright.transforms.kinds.table.paths import Neighbours
-from shardwright.transforms.kinds.table.recipe import Table, TableRecipe
+from shardwright.transforms.kinds.table.recipe import TableRecipe
 from shardwright.transforms.kinds.table.settings import RowSettings
-from shardwright.transforms.options import WriteOptions
+from shardwright.transforms.kinds.table.table import Table
 from shardwright.transforms.recipe import Inventory, Source
 
 _BYTE_COST_S, _FILE_COST_S = 1e-7, 0.01
@@ -33,33 +32,9 @@ _TOTAL = re.compile(r"(grand )?(total|sum)s?:?", re.IGNORECASE)
 _SHARD_NUMBER = re.compile(r"[-_][0-9].*")
 
 
-File = Source[tuple[str, int]]
-"""With its path and size."""
-
-
-@dataclass(frozen=True)
-class Inputs:
-    """The tables that the options select, in natural order, and all images."""
-
-    tables: Sequence[File]
-    images: Sequence[File]
-
-
-def find_inputs(root: str, skip: Callable[[str], bool], options: WriteOptions) -> Inputs:
-    top, folders = list_input(root, skip)
-    named = ((posixpath.join(folder.name, file.name), file) for folder in folders for file in folder.files)
-    files = [Source(as_text(name), (storage.join(top, name), file.size), file.stamp, 0) for name, file in named]
-    images = [file for file in files if is_image(file.name)]
-    named_alone = top != root and not images  # Such a file may have any extension.
-    tables = [file for file in files if named_alone or file.name.lower().endswith(EXTENSIONS)]
-    if images and not tables:
-        return Inputs([], images)
-    found = Inventory([*tables, *images], f"tables ({' '.join(EXTENSIONS)}) and class folders of images")
-    taken = select(found, options.model_copy(update={"limit": None})).sources  # The limit counts rows.
-    return Inputs([file for file in taken if not is_image(file.name)], images)
-
-
-def open_tables(found: Inputs, settings: RowSettings, limit: int | None) -> tuple[TableRecipe, Inventory[Table]]:
+def open_tables(
+    found: Inputs, settings: RowSettings, limit: int | None
+) -> tuple[TableRecipe, Inventory[Table | MediaRow]]:
     """`limit` counts rows."""
     files = found.tables
     declared = read_bindings(storage.absolute(settings.schema)) if settings.schema else ()
@@ -68,19 +43,48 @@ def open_tables(found: Inputs, settings: RowSettings, limit: int | None) -> tupl
     if limit:
         tables = list(_first_rows(tables, limit))
     bindings, notices = (declared, []) if declared else _inferred(tables)
-    if found.images and not declared:
+    if found.images.tables and not declared:
         notices.append("INPUT has tables, so its images were not read. --schema embeds those that a column names.")
-    neighbours = Neighbours()
-    sources = [
-        _source(file, replace(table, bindings=bindings), neighbours)
-        for file, table in zip(files, tables, strict=False)
-        if table.last != 0
-    ]
+    bound = [(file, replace(table, bindings=bindings)) for file, table in zip(files, tables, strict=False)]
+    sources = _Sources([(file, table) for file, table in bound if table.last != 0], settings.key)
     return TableRecipe(bindings, settings.key), Inventory(sources, "tables with rows", notices=notices)
 
 
-def _open(file: File, needed: Sequence[str], settings: RowSettings) -> Table:
-    path = file.spec[0]
+@dataclass(frozen=True)
+class _Sources:
+    """A table is one source, unless its rows name files. Those are costly, so each row is then a source of its own."""
+
+    tables: Sequence[tuple[InputFile, Table]]
+    key: str | None
+
+    def __iter__(self) -> Iterator[Source[Any]]:
+        neighbours = Neighbours()
+        for file, table in self.tables:
+            stamp, split = {file.path: file.stamp}, _split(file.name)
+            if _names_files(table):
+                yield from row_sources(file.name, table, self.key, split, neighbours)
+                require_unchanged([stamp])
+            else:  # Parquet can hold any number of rows in a few bytes.
+                divisible = file.size > _DIVISIBLE_BYTES or isinstance(table.file, ParquetFile)
+                cost_s = _FILE_COST_S + file.size * _BYTE_COST_S
+                yield Source(file.name, table, stamp, cost_s, divisible, split, has_rows=True)
+
+
+def _names_files(table: Table) -> bool:
+    """A table that cannot be read to its end stays one source, and so is rejected whole."""
+    loaded = [binding for binding in table.bindings if binding.folder is not None]
+    names_files = False
+    try:
+        for batch in table.batches() if loaded else ():
+            cells = (cell for binding in loaded for cell in cells_of(table.cells(batch, binding)))
+            names_files = names_files or any(isinstance(cell, str | list) for cell in cells)
+    except BadInput:
+        return False
+    return names_files
+
+
+def _open(file: InputFile, needed: Sequence[str], settings: RowSettings) -> Table:
+    path = file.path
     try:
         rows = open_rows(path, needed, settings.encoding, _MARKS[settings.decimal])
     except BadInput as error:
@@ -137,28 +141,6 @@ def _inferred(tables: Sequence[Table]) -> tuple[tuple[Binding, ...], list[str]]:
 def _ends_in_total(batch: Batch) -> bool:
     cells = (column[-1].as_py() for column in batch.columns.values())
     return bool(_TOTAL.fullmatch(next(filter(None, cells), "")))
-
-
-def _source(file: File, table: Table, neighbours: Neighbours) -> Source[Table]:
-    size, stamp, named = file.spec[1], file.stamp, 0
-
-    def paths() -> Iterator[str]:
-        nonlocal named
-        for batch in table.batches():
-            for binding in loaded:
-                for cell in cells_of(table.cells(batch, binding)):
-                    named += 1
-                    with suppress(BadInput):
-                        found = table.paths(binding, cell)
-                        yield from [found] if isinstance(found, str) else found or ()
-
-    if loaded := [binding for binding in table.bindings if binding.folder is not None]:
-        with suppress(BadInput):
-            stamp = f"{stamp}+{neighbours.stamp(paths())}"
-    # Parquet can hold any number of rows in a few bytes.
-    divisible = size > _DIVISIBLE_BYTES or bool(named) or isinstance(table.file, ParquetFile)
-    cost_s = size * _BYTE_COST_S + (1 + named) * _FILE_COST_S
-    return Source(file.name, table, stamp, cost_s, divisible, _split(file.name))
 
 
 def _split(name: str) -> str | None:

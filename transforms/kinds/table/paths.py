@@ -1,8 +1,6 @@
 """Finds the files that cells name."""
 
-import hashlib
 import posixpath
-from collections.abc import Iterable
 from contextlib import suppress
 
 from shardwright.formats import storage
@@ -35,7 +33,7 @@ def _store_and_path(path: str) -> tuple[str, str]:
 
 
 class Neighbours:
-    """Lists each folder once, to name the file that a wrong path probably means."""
+    """Lists each folder once, to find its files and to name the one that a wrong path probably means."""
 
     def __init__(self) -> None:
         self._folders: dict[str, dict[str, list[storage.File]]] = {}
@@ -51,16 +49,11 @@ class Neighbours:
         stems = dict.fromkeys([name, posixpath.splitext(name)[0]])
         return [file for stem in stems for file in self._folders[folder].get(stem, ())]
 
-    def require(self, path: str) -> None:
-        with suppress(NotADirectoryError):
-            if storage.stat(path):
-                return
-        near = " or ".join(as_text(file.name) for file in self.like(path)[:3])
-        raise BadInput("missing", f"{name_of(path)} does not exist." + (f" Did you mean {near}?" if near else ""))
-
-    def stamp(self, paths: Iterable[str]) -> str:
-        """Changes when one of the files does, or one that a reject would name in its place."""
-        digest = hashlib.blake2b(digest_size=12)
-        for path in paths:
-            digest.update(ascii([(file.name, file.stamp) for file in self.like(path)]).encode())
-        return digest.hexdigest()
+    def find(self, path: str) -> storage.File:
+        """Describes the file, or raises `BadInput`."""
+        near = self.like(path)
+        exact = next((file for file in near if file.name == posixpath.basename(path)), None)
+        if file := exact or (near and storage.stat(path)):  # Some file systems ignore letter case.
+            return file
+        names = " or ".join(as_text(file.name) for file in near[:3])
+        raise BadInput("missing", f"{name_of(path)} does not exist." + (f" Did you mean {names}?" if names else ""))

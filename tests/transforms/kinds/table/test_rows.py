@@ -33,14 +33,26 @@ def made(path, content=None, schema=None, **options):
     if content is not None:
         path.write_bytes(content if isinstance(content, bytes) else content.encode())
     recipe, found = prepare(path, schema, **options)
-    results = [each for source in found.sources for each in recipe.records(source, None)]
+    payloads, rejects = {}, []
+    for source in found.sources:
+        try:
+            results = list(recipe.records(source, None))
+        except BadInput as error:
+            if not source.row:
+                raise
+            results = [Reject(source.name, error.reason, f"{source.row.where}: {error.detail}")]
+        for each in results:
+            if isinstance(each, Rows):
+                payloads |= dict(zip(each.keys.to_pylist(), each.payloads.to_pylist(), strict=True))
+            elif isinstance(each, Reject):
+                rejects.append(each.detail)
+            else:
+                payloads[source.row.key] = b"".join(recipe.schema.encode(each.values))
     records = {
         key.rpartition(":")[2]: {name: np.asarray(value).tolist() for name, value in recipe.schema.decode(data).items()}
-        for rows in results
-        if isinstance(rows, Rows)
-        for key, data in zip(rows.keys.to_pylist(), rows.payloads.to_pylist(), strict=True)
+        for key, data in payloads.items()
     }
-    return records, [each.detail for each in results if isinstance(each, Reject)]
+    return records, rejects
 
 
 @pytest.mark.parametrize(
@@ -151,11 +163,14 @@ def test_files_are_loaded_and_near_matches_named(tmp_path):
     assert ["Did you mean red.png?" in each for each in rejects] == [True, True, False]
     assert "pickles are never loaded" in rejects[2]
 
-    before = prepare(tmp_path / "t.csv", schema)[1].sources[0].stamp
+    def stamps():
+        return [source.stamp for source in prepare(tmp_path / "t.csv", schema)[1].sources]
+
+    before = stamps()
     (tmp_path / "unrelated.png").touch()
-    assert prepare(tmp_path / "t.csv", schema)[1].sources[0].stamp == before
+    assert stamps() == before
     os.utime(tmp_path / "a.npy", (1, 1))
-    assert prepare(tmp_path / "t.csv", schema)[1].sources[0].stamp != before
+    assert stamps() != before
 
 
 def test_a_path_stays_in_its_store():
@@ -176,7 +191,11 @@ def test_class_folders(tmp_path):
     assert (found.classes, {source.split for source in found.sources}) == ({"cat": 1, "Dog": 2}, {"val"})
     assert values["a"]["image"] == (tmp_path / "val/cat/a.JPEG").read_bytes()
     assert (values["b"]["image"].shape, values["c"]["image"].shape, values["c"]["label"]) == ((8, 4, 3), (4, 8, 3), 2)
-    assert next(prepare(tmp_path, size=2)[0].records(found.sources[0], None)).values["image"].shape == (2, 2, 3)
+    assert next(prepare(tmp_path, size=2)[0].records(next(iter(found.sources)), None)).values["image"].shape == (
+        2,
+        2,
+        3,
+    )
 
 
 def test_json_lines_reject_one_line_at_a_time(tmp_path):

@@ -1,0 +1,102 @@
+"""The program that a child process runs. It answers one call at a time, and does not outlive its parent."""
+
+import importlib
+import os
+import pickle
+import signal
+import socket
+import sys
+import threading
+import traceback
+from typing import Any
+
+import cloudpickle
+
+from shardwright.formats import heartbeat
+from shardwright.formats.errors import ShardwrightError
+from shardwright.formats.tuning import importing
+
+IDLE_S = 60
+"""A child with nothing to do for this long ends, since a cluster's worker is not told when a job is over."""
+
+
+class Channel:
+    """Passes objects over a socket, which is far quicker for a large one than `multiprocessing`'s pipes.
+
+    Sending and receiving raise `EOFError` once the other end has closed.
+    """
+
+    def __init__(self, end: socket.socket) -> None:
+        end.settimeout(None)  # Google's clients set a default for the whole process.
+        self._socket = end
+        self._reader = end.makefile("rb")
+
+    def send(self, message: object) -> None:
+        try:
+            # A message may hold classes that the other end cannot import, such as those of a user's script.
+            self._socket.sendall(cloudpickle.dumps(message))
+        except ConnectionError:
+            raise EOFError from None
+
+    def receive(self) -> Any:
+        try:
+            return pickle.load(self._reader)
+        except (ConnectionError, pickle.UnpicklingError):  # The second is for a message that stops in the middle.
+            raise EOFError from None
+
+    def is_ready(self, within_s: float) -> bool:
+        self._socket.settimeout(within_s)
+        try:
+            return bool(self._reader.peek(1))
+        except TimeoutError:
+            return False
+        finally:
+            self._socket.settimeout(None)
+
+    def close(self) -> None:
+        self._reader.close()
+        self._socket.close()
+
+
+def main() -> None:
+    parent = Channel(socket.socket(fileno=int(sys.argv[1])))
+    stall_s, quiet = int(sys.argv[2]), sys.argv[3] == "quiet"
+    threading.Thread(target=_end_with_parent, daemon=True).start()
+    # The alarm's default action ends the process from the kernel, also when a codec spins holding the GIL.
+    signal.signal(signal.SIGALRM, signal.SIG_DFL)
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGALRM])
+    heartbeat.listen(lambda: signal.alarm(stall_s))
+
+    with importing():
+        state, preloads = parent.receive()
+        for module in preloads:
+            importlib.import_module(module)
+    if quiet:  # Codecs print warnings of their own. A failure to start, above, is still shown.
+        nowhere = os.open(os.devnull, os.O_WRONLY)
+        os.dup2(nowhere, 1)
+        os.dup2(nowhere, 2)
+    parent.send(None)
+
+    while parent.is_ready(IDLE_S):
+        function, arguments = parent.receive()
+        heartbeat.beat()
+        try:
+            answer = function(state, *arguments)
+        except (ShardwrightError, OSError) as error:
+            answer = error
+        except Exception:
+            answer = RuntimeError(traceback.format_exc())
+        signal.alarm(0)
+        try:
+            parent.send(answer)
+        except (pickle.PicklingError, TypeError):  # Dying of it would pass for a crash, and reject the source.
+            parent.send(RuntimeError(traceback.format_exc()))
+
+
+def _end_with_parent() -> None:
+    os.read(0, 1)  # Nothing is ever written, so this returns when the parent's end closes.
+    os._exit(0)
+
+
+if __name__ == "__main__":
+    main()

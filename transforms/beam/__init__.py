@@ -1,1 +1,0 @@
-"""Transforms for users' own Beam pipelines: thin shells on the functions that the jobs use."""

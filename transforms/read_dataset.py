@@ -1,0 +1,129 @@
+"""Reads a dataset back in parallel, also within a shard."""
+
+import json
+import math
+import os
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cache
+from itertools import pairwise
+from typing import Any
+
+import apache_beam as beam
+
+from shardwright.dataset.manifest import REJECTS, Manifest, read_manifest
+from shardwright.dataset.reader import Dataset
+from shardwright.formats import storage
+from shardwright.schemas import Jpeg, Png, Schema, Sequence
+from shardwright.schemas.encoding.parsing import parse
+from shardwright.schemas.fields import per_step
+from shardwright.transforms.elements import Origin, PublishedReject, SourceName, Values, digest_pixels
+from shardwright.transforms.engine.graph import Workers
+
+_WRITING = ("seed", "shuffle", "group_by", "shard_size", "shards", "shard_records", "shard_name", "compression_level")
+
+
+@dataclass(frozen=True)
+class _Stretch:
+    """Consecutive records of one shard."""
+
+    split: str
+    numbers: range
+
+    @property
+    def name(self) -> str:
+        return f"{self.split}:{self.numbers.start}"
+
+
+class ReadDataset(beam.PTransform):  # type: ignore[misc]  # Beam has no types.
+    """Gives the decoded records of a dataset. `ReadDataset(a) | WriteDataset(b)` is a faithful copy.
+
+    Args:
+        split: The only one to read. By default all are, and each record keeps its own.
+        with_sources: Give pairs of source and record, so that a step can make new values and keep source and split.
+        task_bytes: About how much of a shard one task reads.
+    """
+
+    def __init__(
+        self,
+        path: str | os.PathLike[str],
+        split: str | None = None,
+        *,
+        with_sources: bool = False,
+        task_bytes: int = 16 << 20,
+    ) -> None:
+        super().__init__()
+        manifest = read_manifest(path)
+        self._splits = [Dataset(os.fspath(path), manifest, name) for name in ([split] if split else manifest.splits)]
+        self._is_whole = split is None
+        self._with_sources = with_sources
+        self._task_bytes = task_bytes
+
+    def expand(self, begin: Any) -> Any:
+        path, manifest, with_sources = self._splits[0].path, self._splits[0].manifest, self._with_sources
+        splits = {dataset.split: dataset for dataset in self._splits}
+        stretches = (
+            begin
+            | "Splits" >> beam.Create(list(splits), reshuffle=False)
+            | "Divide" >> beam.FlatMap(_divide, manifest, self._task_bytes).with_output_types(_Stretch)
+        )
+        records = Workers().deal(stretches, _Stretch) | "Read" >> beam.FlatMap(
+            lambda group: (each for own in group[1] for each in _read(splits[own.split], own.numbers, with_sources))
+        ).with_output_types(Any)
+
+        @cache
+        def rejects() -> Any:
+            label = f"{records.producer.full_label}/Rejects"
+            return begin | f"{label}/Path" >> beam.Create([path], reshuffle=False) | label >> beam.FlatMap(_rejects)
+
+        records.origin = Origin(
+            manifest.kind,
+            self._splits[0].schema,
+            manifest.classes,
+            shaping={name: value for name, value in manifest.options.items() if name not in _WRITING},
+            defaults={"compression": manifest.compression}
+            | {name: value for name, value in manifest.options.items() if name in _WRITING},
+            splits=frozenset(splits),
+            rejects=rejects if self._is_whole else None,
+        )
+        return records
+
+
+def _divide(split: str, manifest: Manifest, task_bytes: int) -> Iterator[_Stretch]:
+    first = 0
+    for shard in manifest.splits[split].shards:
+        count = min(shard.records, math.ceil(shard.bytes / task_bytes))
+        edges = (first + shard.records * task // count for task in range(count + 1))
+        yield from (_Stretch(split, range(start, stop)) for start, stop in pairwise(edges))
+        first += shard.records
+
+
+def _read(dataset: Dataset, numbers: range, with_sources: bool) -> Iterator[Any]:
+    split = dataset.manifest.splits[dataset.split]
+    for number, (row, payload) in zip(numbers, dataset.read_stored(numbers), strict=True):
+        values = Values(dataset.decode(payload))
+        values.key, values.source, values.place = row["key"], SourceName(row["source"], dataset.split), number
+        values.is_row, values.row_hash = split.sources == split.records, row["row_hash"]
+        if dataset.schema:
+            values.images = _stored_images(dataset.schema, values, payload)
+        yield (values.source, values) if with_sources else values
+
+
+def _stored_images(schema: Schema, values: Mapping[str, Any], payload: bytes) -> dict[str, tuple[int, Any]]:
+    fields = {name: field for name, field in schema.fields.items() if isinstance(per_step(field), Jpeg | Png)}
+    if not fields:
+        return {}
+    features, images = parse(payload), {}
+    for name, field in fields.items():
+        is_sequence = isinstance(field, Sequence)
+        stored = [
+            bytes(step.values[0]) for step in (features.sequences[name] if is_sequence else [features.context[name]])
+        ]
+        images[name] = digest_pixels(field, values[name]), stored if is_sequence else stored[0]
+    return images
+
+
+def _rejects(path: str) -> Iterator[PublishedReject]:
+    with storage.open(storage.join(path, REJECTS)) as file:
+        for line in map(json.loads, file):
+            yield PublishedReject(line["source"], line["reason"], line["detail"])

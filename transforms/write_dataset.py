@@ -1,0 +1,252 @@
+"""Writes any PCollection of mappings as a dataset: commits its elements as parts, and runs the last three stages."""
+
+import hashlib
+import os
+import tempfile
+import uuid
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+import apache_beam as beam
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from apache_beam.transforms.window import GlobalWindows
+
+from shardwright.dataset.manifest import MANIFEST, REJECTS
+from shardwright.formats import storage, tfrecord
+from shardwright.formats.columns import table_of, with_columns
+from shardwright.formats.errors import DataError, UsageError
+from shardwright.formats.names import as_text
+from shardwright.schemas import Schema, SchemaError
+from shardwright.transforms.elements import (
+    PLAIN,
+    Origin,
+    PublishedReject,
+    SourceName,
+    Values,
+    digest_pixels,
+    origins_above,
+    refuse_dask,
+)
+from shardwright.transforms.engine.commit import SPOOLED, commit_part, notes_table
+from shardwright.transforms.engine.graph import PlanShards, Publish, Workers, WriteShards
+from shardwright.transforms.engine.identity import versions_of
+from shardwright.transforms.engine.parts import Part
+from shardwright.transforms.engine.plan import Plan, describe_dataset
+from shardwright.transforms.engine.publish import finish_publishing
+from shardwright.transforms.engine.spool import Encoder, Note
+from shardwright.transforms.engine.state import published, status
+from shardwright.transforms.engine.state.folder import BuildFolder
+from shardwright.transforms.engine.state.lock import locked
+from shardwright.transforms.engine.state.run import Run
+from shardwright.transforms.engine.state.summary import Summary
+from shardwright.transforms.hashing import hash64, hash_column, shuffled
+from shardwright.transforms.inputs.listing import split_of
+from shardwright.transforms.inputs.splits import Member, Splitter, in_usual_order
+from shardwright.transforms.option_types import parse_options
+from shardwright.transforms.options import WriteOptions
+from shardwright.transforms.recipe import Reject
+
+_NOT_FOR_COLLECTIONS = ("include", "exclude", "limit", "cache", "stall_timeout")
+_WAYS_TO_CUT = {"shard_size", "shards", "shard_records"}
+_PART_BYTES = 32 << 20
+_PART_RECORDS = 100_000
+_ROWS = pa.schema([*SPOOLED, ("split", pa.string()), ("place", pa.uint64())])
+
+
+class WriteDataset(beam.PTransform):  # type: ignore[misc]  # Beam has no types.
+    """Validates, shuffles, splits and shards its input, and gives a PCollection of one `Summary`.
+
+        pipeline | beam.Create([("a", {"x": 1}), ("b", {"x": 2})]) | WriteDataset("out", Schema(x=Int()))
+
+    An element is a mapping, a pair of a source's name and a mapping, or a `Reject`. All records of a source stay in
+    one split; a bare mapping is its own source. The rejects of every Shardwright transform upstream are listed. The
+    pipeline fails if the data does, and the folder's old dataset then stays.
+
+    Args:
+        schema: Without one, each value's type chooses its feature.
+        like: The PCollection that a Shardwright transform gave, whose kind, schema and classes are taken over. If such
+            a transform feeds this one directly, that is the default.
+        rejects: A PCollection of more rejects to list.
+        classes: Class names with their labels, for the manifest.
+        options: Those of a build, on splits, shards, compression and rejects.
+    """
+
+    def __init__(
+        self,
+        output: str | os.PathLike[str],
+        schema: Schema | None = None,
+        *,
+        like: Any = None,
+        rejects: Any = None,
+        classes: Mapping[str, int] | None = None,
+        **options: Any,
+    ) -> None:
+        super().__init__()
+        if idle := [name for name in _NOT_FOR_COLLECTIONS if name in options]:
+            raise UsageError(f"WriteDataset has no option {idle[0]}, as it is given records and not files.")
+        if not parse_options(WriteOptions, options).shuffle:
+            raise UsageError("A PCollection has no order to keep, so WriteDataset always shuffles.")
+        self._output = storage.absolute(output)
+        self._schema, self._like, self._rejects = schema, like, rejects
+        self._classes = classes
+        self._options = options
+        published.require_replaceable(BuildFolder(self._output), [MANIFEST, REJECTS])
+
+    def expand(self, elements: Any) -> Any:
+        pipeline, workers = elements.pipeline, Workers.of(elements.pipeline)
+        refuse_dask(pipeline, "WriteDataset")
+        origin = getattr(elements, "origin", PLAIN) if self._like is None else _origin_of(self._like)
+        above = list(origins_above(elements, through_side_inputs=False))
+        if any(each.is_synthetic for each in above) and self._options.keys() & {"splits", "split_file", "group_by"}:
+            raise UsageError("Give splits to the step that synthesises, or a photo or mesh would serve several.")
+        options = _with_defaults(self._options, origin.defaults)
+        splitter, schema = Splitter(options, origin.members, origin.found), self._schema or origin.schema
+        run = Run(self._output, options, versions_of(None, options))
+        manifest = describe_dataset(origin.kind, schema, origin.shaping, self._classes or origin.classes, options)
+        forecast = Summary(
+            state="running", kind=origin.kind, output=run.output, runner="beam", classes=len(manifest.classes)
+        )
+        plan = Plan(run, manifest, forecast, frozenset(splitter.required), splitter.file_digest, origin.is_synthetic)
+
+        listed = [each.rejects() for each in origins_above(elements, through_side_inputs=True) if each.rejects]
+        listed += [] if self._rejects is None or self._rejects in listed else [self._rejects]
+        commit = _CommitParts(run, schema, splitter, {split for each in above for split in each.splits})
+        start = pipeline | "Start" >> beam.Create([None], reshuffle=False)
+        parts = (elements, *listed) | "WithRejects" >> beam.Flatten() | "CommitParts" >> beam.ParDo(commit)
+        summaries = (
+            (parts, start | "Begin" >> beam.Map(lambda _: _begin(plan)))
+            | "Parts" >> beam.Flatten()
+            | PlanShards(plan, workers)
+            | WriteShards(plan, workers)
+            | Publish(plan, workers)
+        )
+        # A run that fails gives no summary, so the last step is set off by `start` and only waits for them.
+        return start | "Report" >> beam.Map(lambda _, __: _report(run), beam.pvalue.AsList(summaries))
+
+
+def _origin_of(like: Any) -> Origin:
+    origins = list(origins_above(like, through_side_inputs=False)) if isinstance(like, beam.PCollection) else [PLAIN]
+    if len(origins) > 1 or origins[0] is PLAIN:
+        raise UsageError("like= takes the PCollection that one Shardwright transform gave, such as MakeClips.")
+    return origins[0]
+
+
+def _with_defaults(given: Mapping[str, Any], defaults: Mapping[str, Any]) -> WriteOptions:
+    replaced = _WAYS_TO_CUT if given.keys() & _WAYS_TO_CUT else ()
+    return parse_options(WriteOptions, {**{name: defaults[name] for name in defaults.keys() - replaced}, **given})
+
+
+def _begin(plan: Plan) -> Part:
+    """Takes over the folder. The empty part makes the next stage run even if there is no record."""
+    run = plan.run
+    if not status.read_ended(run.folder, run.id):
+        with locked(run.folder):
+            finish_publishing(run.folder)
+            status.note_started(run.folder, status.Started(run_id=run.id, forecast=plan.forecast))
+    return commit_part(run.scratch("parts", "empty"), None, -1)
+
+
+def _report(run: Run) -> Summary:
+    summary = status.read_ended(run.folder, run.id)
+    storage.delete_tree(run.scratch())  # No later pipeline could reuse its parts.
+    if summary is None or summary.state != "published":
+        raise DataError(summary.error if summary else f"A later build took over {run.output}.")
+    return summary.model_copy(update={"cache": None})
+
+
+@beam.typehints.with_output_types(Part)
+class _CommitParts(beam.DoFn):  # type: ignore[misc]
+    """Validates elements and commits them. Beam passes on only the parts of bundles that succeed, so none counts twice.
+
+    Args:
+        splits_above: The splits that the transforms upstream give their records.
+    """
+
+    def __init__(self, run: Run, schema: Schema | None, splitter: Splitter, splits_above: Iterable[str]) -> None:
+        self._run = run
+        self._encoder = Encoder(schema, run.options.compression, run.options.compression_level)
+        self._splitter = splitter
+        self._splits_above = in_usual_order(set(splits_above))
+
+    def start_bundle(self) -> None:
+        self._scratch = tempfile.TemporaryFile()  # noqa: SIM115 - It is closed when its part is committed.
+        self._records: list[tuple[Any, ...]] = []
+        self._notes: list[Note] = []
+
+    def process(self, element: Any) -> Iterator[Part]:
+        name, values = element if isinstance(element, tuple) and len(element) == 2 else (None, element)
+        if isinstance(values, Reject):
+            counts = not isinstance(values, PublishedReject)
+            self._notes.append(Note(values.source, values.reason, values.detail, int(counts)))
+        else:
+            self._add(values.source if name is None and isinstance(values, Values) else name, values)
+        if self._scratch.tell() >= _PART_BYTES or len(self._records) + len(self._notes) >= _PART_RECORDS:
+            yield self._commit()
+            self.start_bundle()
+
+    def finish_bundle(self) -> Iterator[Any]:
+        if self._records or self._notes:
+            yield GlobalWindows.windowed_value(self._commit())
+        self._scratch.close()
+
+    def _add(self, name: object, values: Any) -> None:
+        source = None if name is None else as_text(str(name))
+        carried = values if isinstance(values, Values) else None
+        try:
+            payload = self._encoder.encode(self._as_stored(carried) if carried is not None else values)
+        except SchemaError as error:
+            self._notes.append(Note(source or f"{hash64(ascii(values)):016x}", "invalid", str(error)))
+            return
+        if carried is not None and source == carried.source:
+            key, name = carried.key, carried.source
+            row_hash, order, place = carried.row_hash, None if carried.is_row else 0, carried.place
+        else:  # A key made of the record's bytes is the same however the runner bundles the records.
+            mark = _hash_contents(payload)
+            key, source = f"{source}#{mark}" if source else mark, source or mark
+            row_hash, order, place = None, 0, None
+        known = name if isinstance(name, SourceName) else getattr(carried, "source", None)
+        group = getattr(name, "group", None) if row_hash is None else str(row_hash)
+        split = self._splitter.of_source(Member(source, known.split_name if known else self._own_split(source), group))
+        self._records.append((*self._encoder.write(self._scratch, key, payload), source, row_hash, order, split, place))
+
+    def _own_split(self, source: str) -> str:
+        """Returns the split of a record that no longer says which one it came with."""
+        if split := split_of(source):
+            return split
+        if len(self._splits_above) > 1:
+            raise UsageError(
+                f"The input has the splits {', '.join(self._splits_above)}, and a step has dropped what told that of "
+                f"the record {source}. Pass on each pair's source as it is (ReadDataset gives it with "
+                "with_sources=True), or start a name with its split, as in val/a."
+            )
+        return self._splits_above[0]
+
+    def _as_stored(self, values: Values) -> Mapping[str, Any]:
+        """Puts back what reading the record has changed, wherever no step has changed it since."""
+        if (schema := self._encoder.schema) is None:  # An empty list would have no type.
+            return {name: np.array([], "S") if isinstance(v, list) and not v else v for name, v in values.items()}
+        stored = dict(values)
+        for name in values.images.keys() & values.keys() & schema.fields.keys():
+            pixels, encoded = values.images[name]
+            if digest_pixels(schema.fields[name], values[name]) == pixels:
+                stored[name] = encoded
+        return stored
+
+    def _commit(self) -> Part:
+        records, options = table_of(self._records, _ROWS), self._run.options
+        hashed = pa.array(shuffled(hash_column(records["key"]), options.seed))
+        places = hashed if options.shuffle else pc.coalesce(records["place"], hashed)
+        records = with_columns(records, place=places, source_id=np.zeros(len(records), np.uint64))
+        with self._scratch as scratch:
+            scratch.flush()
+            notes = notes_table((0, note) for note in self._notes)
+            return commit_part(self._run.scratch("parts", uuid.uuid4().hex), records, scratch.fileno(), [notes])
+
+
+def _hash_contents(payload: Iterable[tfrecord.Part]) -> str:
+    contents = hashlib.blake2b(digest_size=8)
+    for chunk in tfrecord.expand(payload):
+        contents.update(chunk)
+    return contents.hexdigest()
