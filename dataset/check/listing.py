@@ -64,7 +64,7 @@ def check_listing(path: str, rules: Rules, report: Report) -> list[Task]:
         )
     else:
         report.add(_unlisted_faults(path, manifest, sizes))
-    check_names(indexes, sum(manifest.splits[name].records for name in indexes), report)
+    check_names(indexes, report)
     return tasks
 
 

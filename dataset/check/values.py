@@ -82,7 +82,7 @@ def check_values(features: Features, rules: Rules) -> set[str]:
         usual = (rules.types if step is None else rules.step_types).get(name)
         if usual and feature.type and feature.type != usual:
             raise SchemaError(name, f"a list of {usual}, as other records have", f"a list of {feature.type}", step)
-        if feature.type == "float" and not (finite := np.isfinite(feature.values)).all():
+        if feature.type == "float" and np.count_nonzero(finite := np.isfinite(feature.values)) < len(finite):
             if not rules.decoders:
                 raise SchemaError(name, "finite numbers", f"{feature.values[~finite][0]} at [{finite.argmin()}]", step)
             not_finite.add(name)

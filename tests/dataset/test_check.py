@@ -8,7 +8,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from shardwright.dataset import check_paths
-from shardwright.dataset.check import names, workers
+from shardwright.dataset.check import workers
 from shardwright.formats.errors import UsageError
 from shardwright.schemas import Int, Schema
 from tests.support.lines import index_of, manifest_of
@@ -124,14 +124,12 @@ def test_a_wrong_place_in_the_index_is_traced_to_its_record(copy_of, compression
     assert column in fault.message
 
 
-@pytest.mark.parametrize("names_in_memory", [1000, 7])
-def test_a_repeated_key_and_a_leak_are_found(copy_of, monkeypatch, names_in_memory):
-    monkeypatch.setattr(names, "NAMES_IN_MEMORY", names_in_memory)
+def test_a_repeated_key_and_a_leak_are_found(copy_of):
     out = copy_of()
     edit_index(out, lambda rows: rows[3].update(key="test/file0.txt#0", source="test/file1.txt"))
     key, leak = check_paths(out).faults
     assert key.message == "2 records have the key 'test/file0.txt#0'"
-    assert leak.message.startswith("the source 'test/file1.txt' has records in the splits")
+    assert leak.message == "the source 'test/file1.txt' has records in the splits 'train' and 'test'"
 
 
 def test_labels_are_held_to_the_manifests_classes(tf, copy_of):

@@ -10,7 +10,7 @@ from google.protobuf import text_format
 from tensorflow_metadata.proto.v0 import schema_pb2
 
 from shardwright.dataset import check_paths, inspect_files
-from shardwright.dataset.check import twins, workers
+from shardwright.dataset.check import workers
 from shardwright.dataset.export import export_schema
 from shardwright.dataset.foreign import sampling
 from shardwright.dataset.foreign.finding import guess_splits
@@ -200,9 +200,8 @@ def test_a_copied_video_is_found_under_another_name(tf, write):
     assert f"record 1 of {train} in split 'train'" in report.faults[0].message
 
 
-@pytest.mark.parametrize(("rows_in_memory", "processes"), [(1000, 1), (7, 2)])
-def test_every_twin_is_counted(write, monkeypatch, rows_in_memory, processes):
-    monkeypatch.setattr(twins, "ROWS_IN_MEMORY", rows_in_memory)
+@pytest.mark.parametrize("processes", [1, 2])
+def test_every_twin_is_counted(write, monkeypatch, processes):
     monkeypatch.setattr(workers, "BYTES_PER_PROCESS", 10)
     paths = [write("train", [{"n": n} for n in range(300)]), write("val", [{"n": n} for n in range(275, 320)])]
     report = check_paths(paths, workers=processes)
