@@ -8,7 +8,7 @@ import yaml
 
 from shardwright.formats import storage
 from shardwright.formats.errors import BadInput, UsageError
-from shardwright.formats.text import decode
+from shardwright.formats.inputs import decode
 
 MOST_YAML_BYTES = 1 << 20
 MOST_JSON_BYTES = 32 << 20  # A manifest, which lists every shard, may serve as a schema file.

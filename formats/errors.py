@@ -1,5 +1,8 @@
 """The failures that Shardwright expects. Any other exception is a bug."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 
 class ShardwrightError(Exception):
     """An expected failure. Its message names the thing, the fault and the way out."""
@@ -36,3 +39,18 @@ class BadInput(DataError):
 
     def __str__(self) -> str:
         return self.detail
+
+
+@contextmanager
+def needs_extra(extra: str, purpose: str) -> Iterator[None]:
+    """Goes around the import of a library that only some users need, so that a missing one names its install command.
+
+    `purpose` starts the sentence "... needs".
+    """
+    try:
+        yield
+    except ImportError as error:
+        raise UsageError(
+            f"{purpose} needs the {extra} extra ({error}). "
+            f"Install it: pip install '.[{extra}]' in the clone, or pip install 'shardwright[{extra}]'"
+        ) from error

@@ -1,10 +1,40 @@
-"""File names as people mean them: their order, and which ones are an operating system's litter."""
+"""What a file's name tells: whether it is a video, an image or an operating system's litter, and its place in order."""
 
 import os
+import posixpath
 import re
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:  # Storage imports this module.
+    from shardwright.formats.storage import File
+
+VIDEO_EXTENSIONS = frozenset(
+    {".mp4", ".m4v", ".mov", ".qt", ".3gp", ".3g2", ".mkv", ".webm", ".avi", ".flv", ".f4v", ".wmv", ".asf", ".ogv"}
+    | {".ts", ".mts", ".m2ts", ".mpg", ".mpeg", ".vob", ".mxf", ".dv", ".nut", ".gif", ".y4m", ".ivf"}
+    | {".h264", ".264", ".hevc", ".h265", ".265", ".m2v"}
+)
+IMAGE_EXTENSIONS = frozenset({".jpg", ".jpeg", ".png", ".bmp", ".webp", ".tif", ".tiff", ".ppm", ".pgm", ".pbm"})
 
 _DIGITS = re.compile(r"([0-9]+)")
 _LITTER = frozenset({"thumbs.db", "desktop.ini", "__macosx", "@eadir", "$recycle.bin", "lost+found"})
+
+
+def is_video(name: str) -> bool:
+    return _extension(name) in VIDEO_EXTENSIONS
+
+
+def is_image(name: str) -> bool:
+    return _extension(name) in IMAGE_EXTENSIONS
+
+
+def frame_files(files: list["File"]) -> list["File"]:
+    """The images among a folder's files, in the order in which they are shown."""
+    images = (file for file in files if is_image(file.name) and not is_stray(file.name))
+    return sorted(images, key=lambda file: natural_key(file.name))
+
+
+def _extension(name: str) -> str:
+    return posixpath.splitext(name)[1].lower()
 
 
 def natural_key(path: str) -> bytes:

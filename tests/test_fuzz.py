@@ -13,9 +13,9 @@ import pytest
 from PIL import Image
 
 from shardwright.formats import tfrecord
+from shardwright.formats.arrays import parse_binvox
 from shardwright.formats.errors import BadInput, DataError, UsageError
-from shardwright.formats.geometry.binvox import parse_binvox
-from shardwright.formats.geometry.rgbd.matrices import read_redwood_log
+from shardwright.formats.geometry.rgbd import read_redwood_log
 from shardwright.formats.images import codecs as image_codecs
 from shardwright.formats.images.files import stored_rgb
 from shardwright.formats.images.framing import Size

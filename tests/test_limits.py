@@ -29,7 +29,7 @@ from shardwright.formats.geometry.meshes import read_mesh
 from shardwright.formats.images import codecs as image_codecs
 from shardwright.formats.images.files import read_depth, stored_rgb
 from shardwright.formats.images.framing import Framing, Size
-from shardwright.formats.poses import bag_images, comma2k19, timed
+from shardwright.formats.poses import bags, layouts
 from shardwright.formats.video.reader import Video
 from shardwright.pipelines.options import read_job_file
 from shardwright.schemas import Bytes, Float, Png, Schema
@@ -121,7 +121,7 @@ def cell(path, field):
 
 def pose_array(data):
     put("global_pose/frame_times", data)
-    return comma2k19.read(os.getcwd(), None)
+    return layouts.read_comma2k19(os.getcwd(), None)
 
 
 HUGE = png(10_000, 9_000)
@@ -135,7 +135,7 @@ REFUSALS = {
     "decode_png": (lambda: image_codecs.decode_png(HUGE), PIXELS),
     "decode_jpeg": (lambda: image_codecs.decode_jpeg(HUGE_JPEG), PIXELS),
     "depth": (lambda: read_depth(put("a.png", HUGE)), PIXELS),
-    "bag image": (lambda: bag_images.still_of(SimpleNamespace(width=10_000, height=9_000), 0), PIXELS),
+    "bag image": (lambda: bags.still_of(SimpleNamespace(width=10_000, height=9_000), 0), PIXELS),
     "video": (lambda: play(put("a.y4m", "YUV4MPEG2 W10000 H9000 F25:1 C420jpeg\nFRAME\n")), PIXELS),
     "growing video": (lambda: play(growing_video()), PIXELS),
     "texture": (lambda: read_mesh(textured(HUGE)), PIXELS),
@@ -163,7 +163,7 @@ REFUSALS = {
     "large schema": (lambda: Schema.from_file(put("a.yaml", "", 1 << 32)), "over 32 MiB"),
     "deep JSON": (lambda: Schema.from_file(put("a.json", "[" * 10**6)), "32 levels"),
 }
-READERS = [read_job_file, Schema.from_file, read_bindings, read_scene_file, timed._sensor]
+READERS = [read_job_file, Schema.from_file, read_bindings, read_scene_file, layouts._sensor]
 DOCUMENTS = {
     "deep": ("[" * 100 + "]" * 100, "32 levels"),
     "deep by aliases": ("\n- &a0 []" + "".join(f"\n- &a{n + 1} [*a{n}]" for n in range(40)), "32 levels"),

@@ -3,7 +3,7 @@
 from typing import Any
 
 from shardwright.formats.images.framing import Fit, Framing
-from shardwright.formats.media import IMAGE_EXTENSIONS
+from shardwright.formats.names import IMAGE_EXTENSIONS
 from shardwright.transforms.file_recipes import FrameRecipe, PictureRecipe, PoseRecipe
 from shardwright.transforms.inputs.listing import existing_input, find_files, skip_nothing
 from shardwright.transforms.kinds.clips.discovery import find_footage

@@ -1,1 +1,1 @@
-"""3-D data: meshes, voxel grids and posed RGB-D captures."""
+"""3-D data: meshes and posed RGB-D captures."""

@@ -9,8 +9,7 @@ from typing import Self
 
 from shardwright.formats.images.framing import Framing, Intrinsics, Margins, Size
 from shardwright.formats.poses.trajectory import Stamps, Trajectory
-from shardwright.formats.video.folder import FrameFolder
-from shardwright.formats.video.reel import Reel
+from shardwright.formats.video.reel import FrameFolder, Reel
 
 
 class Frames(ABC):

@@ -14,8 +14,7 @@ from shardwright.formats import heartbeat
 from shardwright.formats.errors import BadInput
 from shardwright.formats.inputs import input_text, name_of
 from shardwright.formats.poses.conventions import TimeUnit
-from shardwright.formats.tables.delimited import WORDS, Row, split_rows
-from shardwright.formats.tables.layout import HEAD_BYTES, find_layout, find_number_separator
+from shardwright.formats.tables.delimited import HEAD_BYTES, WORDS, Row, find_layout, find_number_separator, split_rows
 from shardwright.formats.tables.numbers import find_decimal_mark, is_number, plain_number
 
 # A spreadsheet quotes a comment that holds its separator, and its errors, such as #N/A, are data.

@@ -10,8 +10,7 @@ from typing import Any
 
 import google_crc32c
 
-from shardwright.formats.errors import StorageError, UsageError
-from shardwright.formats.extras import needs_extra
+from shardwright.formats.errors import StorageError, UsageError, needs_extra
 from shardwright.formats.storage.bucket import Address, BucketClient, PastTheEnd
 from shardwright.formats.storage.retrying import TIMEOUT_S, Transient, is_transient
 from shardwright.formats.storage.store import File

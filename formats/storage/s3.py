@@ -4,8 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing
 from typing import Any
 
-from shardwright.formats.errors import StorageError, UsageError
-from shardwright.formats.extras import needs_extra
+from shardwright.formats.errors import StorageError, UsageError, needs_extra
 from shardwright.formats.storage.bucket import Address, BucketClient, PastTheEnd
 from shardwright.formats.storage.retrying import TIMEOUT_S, Transient, is_transient
 from shardwright.formats.storage.store import File

@@ -1,17 +1,50 @@
-"""Tables of any size, read in batches: text with a separator, JSON Lines and Parquet."""
+"""Opens a table of any size to be read in batches, and reads those that are text."""
 
-from collections.abc import Collection
+import io
+import json
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import chain
+from typing import Any, Self
 
-from shardwright.formats.inputs import input_bytes
-from shardwright.formats.tables import is_json
-from shardwright.formats.tables.delimited_file import DelimitedFile
-from shardwright.formats.tables.json_lines import JsonLinesFile
-from shardwright.formats.tables.layout import HEAD_BYTES
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+from numpy.typing import NDArray
+
+from shardwright.formats import heartbeat, storage
+from shardwright.formats.errors import BadInput
+from shardwright.formats.inputs import decode_pieces, encoding_of, input_bytes, name_of
+from shardwright.formats.tables.delimited import (
+    HEAD_BYTES,
+    LONGEST_ROW_BYTES,
+    SEPARATORS,
+    Row,
+    find_layout,
+    full_rows,
+    heading_key,
+    line_after,
+    open_quotes,
+    split_rows,
+    width_fault,
+)
+from shardwright.formats.tables.numbers import find_decimal_mark, is_number
 from shardwright.formats.tables.parquet import ParquetFile
-from shardwright.formats.tables.rows import RowFile
-from shardwright.formats.tables.text_file import TextFile
+from shardwright.formats.tables.rows import Batch, Column, RowFile, Span
+from shardwright.formats.tables.table import flatten, is_json
+from shardwright.formats.threads import map_ordered
 
 EXTENSIONS = (".csv", ".tsv", ".jsonl", ".ndjson", ".parquet", ".pq")
+
+_BLOCK_BYTES = 4 << 20
+_BLOCK_ROWS = 50_000
+_ADVICE = ", or name its encoding, as in --encoding cp1252"
+
+_PADDING = " \t\r\n"  # Other spaces, such as the indent of a Chinese paragraph, are part of a cell's text.
+_WHOLE_FILE_THREADS = 2  # A whole file is read before any worker has started, to infer its types.
 
 
 def open_rows(
@@ -27,3 +60,240 @@ def open_rows(
         return ParquetFile.open(path)
     text, head = TextFile.open(path, start, encoding)
     return JsonLinesFile.open(text, head) if is_json(path, head) else DelimitedFile.open(text, head, headings, decimal)
+
+
+@dataclass(frozen=True)
+class TextFile:
+    """A text file of any size as blocks of whole rows in UTF-8, each of which can be read again alone.
+
+    Attributes:
+        as_stored: Whether it is UTF-8 with line feeds. Any other file is decoded from its start to reach a span.
+        separator: Given where a cell in quotes may hold several lines, which then stay in one block.
+    """
+
+    path: str
+    encoding: str
+    as_stored: bool
+    separator: str = ""
+
+    @classmethod
+    def open(cls, path: str, start: bytes, encoding: str | None) -> tuple[Self, str]:
+        """Also gives the first lines. A byte-order mark outranks `encoding`."""
+        encoding = encoding_of(name_of(path), start, encoding)
+        file = cls(path, encoding, encoding in ("utf-8", "utf-8-sig") and (b"\n" in start or b"\r" not in start))
+        return file, file.decode(*next(file._cut(2000, HEAD_BYTES), (Span(0, 0, 1), b"")))
+
+    def spans(self, most_rows: int) -> Iterator[Span]:
+        return (span for span, _ in self._cut(most_rows, _BLOCK_BYTES))
+
+    def blocks(self, span: Span | None) -> Iterator[tuple[Span, bytes]]:
+        """The block of one span, or all blocks."""
+        return iter([(span, self._read(span))]) if span else self._cut(_BLOCK_ROWS, _BLOCK_BYTES)
+
+    def decode(self, span: Span, block: bytes) -> str:
+        text = "".join(decode_pieces(name_of(self.path), [block], "utf-8", span.first, _ADVICE))
+        # Files that were joined have byte-order marks in the middle. A lone \r stays, as `_cut` counts no line there.
+        return text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\n\ufeff", "\n")
+
+    def _cut(self, most_rows: int, most_bytes: int) -> Iterator[tuple[Span, bytes]]:
+        pieces = self._pieces(most_bytes)
+        held, at, offset, line, ended = b"", 0, 0, 1, False
+        while at < len(held) or not ended:
+            heartbeat.beat()
+            sample = held[at : at + HEAD_BYTES]
+            size = min(most_bytes, most_rows * len(sample) // max(1, sample.count(b"\n")))
+            stop = held.find(b"\n", at + size) + 1
+            if not ended and (not stop or len(held) - stop <= LONGEST_ROW_BYTES):
+                more = next(pieces, None)
+                held, at, ended = held[at:] + (more or b""), 0, more is None
+                continue
+            stop = stop or len(held)
+            stop = max([stop, *(end for _, end in open_quotes(held, self.separator, at, stop) if end)])
+            yield Span(offset, offset + stop - at, line), held[at:stop]
+            offset, line, at = offset + stop - at, line + held.count(b"\n", at, stop), stop
+
+    def _read(self, span: Span) -> bytes:
+        if self.as_stored:
+            return storage.read(self.path, span.start, span.stop - span.start)
+        block, at = b"", 0
+        for piece in self._pieces(_BLOCK_BYTES):
+            heartbeat.beat()
+            block += piece[max(0, span.start - at) : span.stop - at]
+            if (at := at + len(piece)) >= span.stop:
+                break
+        return block
+
+    def _pieces(self, size: int) -> Iterator[bytes]:
+        """The whole file as UTF-8 whose lines end in line feeds."""
+        with storage.open(self.path) as file:
+            stored = iter(partial(file.read, size), b"")
+            if self.as_stored:
+                yield from stored
+                return
+            newlines = io.IncrementalNewlineDecoder(None, translate=True)
+            for text in decode_pieces(name_of(self.path), stored, self.encoding, advice=_ADVICE):
+                yield newlines.decode(text).encode(errors="surrogatepass")  # `decode` refuses these, with their line.
+
+
+@dataclass(frozen=True)
+class DelimitedFile(RowFile):
+    """CSV and its like. Arrow is the fast way through a block in which every line is a sound row."""
+
+    text: TextFile
+    header: tuple[str, ...]
+    first_line: int
+
+    typed = False
+
+    @classmethod
+    def open(cls, text: TextFile, head: str, headings: Collection[str], decimal: str | None) -> Self:
+        name = name_of(text.path)
+        separator, header = find_layout(head, headings)
+        if separator not in SEPARATORS:
+            separator, header = ",", None
+        header = header or _unnamed_header(name, full_rows(head, separator), headings)
+        columns = tuple(cell or f"column_{number}" for number, cell in enumerate(header.cells, 1))
+        if len(set(columns)) < len(columns):
+            twice = max(columns, key=columns.count)
+            raise BadInput("invalid", f"{name} has more than one column called {twice!r}. Rename the others.")
+        rows = (row for row in split_rows(head, separator) if row.number > header.number and row.width >= len(columns))
+        mark = decimal or find_decimal_mark((cell for row in rows for cell in row.cells), separator)
+        return cls(columns, mark, replace(text, separator=separator), header.cells, line_after(header))
+
+    def spans(self, most_rows: int) -> Iterator[Span]:
+        return self.text.spans(most_rows)
+
+    def batches(self, span: Span | None = None) -> Iterator[Batch]:
+        threads = 1 if span else _WHOLE_FILE_THREADS
+        parsed = map_ordered(lambda block: self._parse(*block), self.text.blocks(span), threads)
+        yield from (batch for batch in parsed if batch is not None)
+
+    def _parse(self, where: Span, block: bytes) -> Batch | None:
+        above = max(0, self.first_line - where.first)
+        lines = self.text.decode(where, block).split("\n", above)
+        if len(lines) <= above or not lines[above]:
+            return None
+        body, first = lines[above], where.first + above
+        return self._regular(body.encode(), first) or self._irregular(body, first)
+
+    def _regular(self, body: bytes, first: int) -> Batch | None:
+        body = body if body.endswith(b"\n") else body + b"\n"
+        # Arrow would not see the quotes around a cell that starts with a space.
+        padded_starts = (f"{before} {then}".encode() for before in (self.text.separator, "\n") for then in ('"', " "))
+        spaced_quote = b'"' in body and any(start in body for start in padded_starts)
+        if (
+            spaced_quote
+            or body[:1] == b" "
+            or b"\r" in body
+            or any(open_quotes(body, self.text.separator, 0, len(body)))
+        ):
+            return None
+        try:
+            table = pyarrow.csv.read_csv(
+                pa.BufferReader(body),
+                pyarrow.csv.ReadOptions(column_names=self.columns, use_threads=False, block_size=len(body) + 1),
+                pyarrow.csv.ParseOptions(delimiter=self.text.separator, ignore_empty_lines=False),
+                pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(self.columns, pa.string()), check_utf8=False),
+            )
+        except pa.ArrowInvalid:
+            return None
+        columns = [pc.ascii_trim(column.combine_chunks(), " \t") for column in table.columns]
+        return self._batch(np.arange(first, first + len(table)), columns, [])
+
+    def _irregular(self, body: str, first: int) -> Batch:
+        width, rows, faults = len(self.columns), [], []
+        for row in split_rows(body, self.text.separator, first, _PADDING):
+            if row.fault or not len(row.cells) <= width <= row.width:
+                faults.append((row.number, row.fault or width_fault(row, width, self.text.separator)))
+            else:
+                rows.append(row)
+        columns = [pa.array([row.cell(n) for row in rows], pa.string()) for n in range(width)]
+        return self._batch(np.array([row.number for row in rows], np.int64), columns, faults)
+
+    def _batch(self, lines: NDArray[np.int64], columns: list[pa.Array], faults: list[tuple[int, str]]) -> Batch:
+        """Leaves out blank rows, and the header where it is repeated."""
+        for idle in ([""] * len(columns), self.header):
+            if len(rows := _rows_that_are(idle, columns)):
+                kept = np.delete(np.arange(len(lines)), rows)
+                lines, columns = lines[kept], [column.take(kept) for column in columns]
+        return Batch(lines, dict(zip(self.columns, columns, strict=True)), faults=faults)
+
+
+def _unnamed_header(name: str, rows: Sequence[Row], headings: Collection[str]) -> Row:
+    """Takes the first full row for the header, unless it has numbers just where the next one has."""
+    if not rows:
+        raise BadInput("empty", f"{name} has no header and no rows.")
+    header = rows[0]
+    is_named = not set(map(heading_key, headings)).isdisjoint(map(heading_key, header.cells))
+    numbers = [list(map(is_number, row.cells)) for row in rows[:2]]
+    if not is_named and any(numbers[0]) and numbers[0] == numbers[-1]:
+        raise BadInput(
+            "no_header",
+            f"{name}, line {header.number}: this looks like data, and no line above it names all {len(header.cells)} "
+            "columns. Add a header or, if this is one, name its columns in --schema.",
+        )
+    return header
+
+
+def _rows_that_are(cells: Sequence[str], columns: Sequence[pa.Array]) -> NDArray[np.intp]:
+    same = np.ones(len(columns[0]), bool)
+    for cell, column in zip(cells, columns, strict=True):
+        if same.any():
+            same &= pc.equal(column, cell).to_numpy(zero_copy_only=False)
+    return np.flatnonzero(same)
+
+
+@dataclass(frozen=True)
+class JsonLinesFile(RowFile):
+    """Python parses each line, as Arrow would fail a whole block on one and read some texts as times."""
+
+    text: TextFile
+
+    lists_columns = False
+
+    @classmethod
+    def open(cls, text: TextFile, head: str) -> Self:
+        if not (first := _parse_json_lines(head, 1)) or head.lstrip().startswith("[\n"):
+            raise BadInput("invalid", f"{name_of(text.path)} is not JSON Lines. Write one object on each line.")
+        return cls(tuple(first.columns), "", text)
+
+    def spans(self, most_rows: int) -> Iterator[Span]:
+        return self.text.spans(most_rows)
+
+    def batches(self, span: Span | None = None) -> Iterator[Batch]:
+        for where, block in self.text.blocks(span):
+            yield _parse_json_lines(self.text.decode(where, block), where.first)
+
+
+def _parse_json_lines(text: str, first: int) -> Batch:
+    numbers, rows, contents, faults = [], [], [], []
+    decode = json.JSONDecoder().raw_decode
+    for number, line in enumerate(map(str.strip, text.split("\n")), first):
+        if not line:
+            continue
+        try:
+            row, end = decode(line)
+            if end < len(line) or not isinstance(row, dict):
+                raise ValueError("a line must be one object, in { }")
+            if "\\ud" in line or "\\uD" in line:
+                json.dumps(row, ensure_ascii=False).encode()  # refuses half of a surrogate pair
+            rows.append(dict(flatten(row)) if line.find("{", 1) > 0 else row)
+        except (ValueError, RecursionError) as error:
+            fault = f"{error.msg} at character {error.colno}" if isinstance(error, json.JSONDecodeError) else error
+            faults.append((number, f"not valid JSON Lines: {fault}"))
+        else:
+            numbers.append(number)
+            contents.append(line)
+    columns = {name: _json_column([row.get(name) for row in rows]) for name in dict.fromkeys(chain.from_iterable(rows))}
+    return Batch(np.array(numbers, np.int64), columns, pa.array(contents, pa.string()), faults)
+
+
+def _json_column(values: list[Any]) -> Column:
+    """An array only where that changes no value, so that no row depends on its neighbours."""
+    types = set(map(type, values)) - {type(None)}
+    if types == {list}:
+        types = set(map(type, chain.from_iterable(filter(None, values))))
+    if len(types) == 1 and types <= {bool, int, float, str}:
+        with suppress(OverflowError, pa.ArrowInvalid):
+            return pa.array(values)
+    return values

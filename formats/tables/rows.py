@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from shardwright.formats.tables.layout import heading_key
+from shardwright.formats.tables.delimited import heading_key
 
 Column = Any
 """An Arrow array, or a list of Python values where they have no one type. Null or None stands for no value."""

@@ -9,8 +9,7 @@ from typing import Any
 import cloudpickle
 
 from shardwright.formats import storage
-from shardwright.formats.errors import UsageError
-from shardwright.formats.extras import needs_extra
+from shardwright.formats.errors import UsageError, needs_extra
 from shardwright.formats.threads import usable_cores
 from shardwright.pipelines.options import BuildOptions
 from shardwright.pipelines.runners.cluster import ClusterRunner, failure

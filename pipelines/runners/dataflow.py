@@ -6,8 +6,7 @@ from collections.abc import Mapping, Sequence
 from apache_beam.options.pipeline_options import GoogleCloudOptions
 
 from shardwright.formats import storage
-from shardwright.formats.errors import UsageError
-from shardwright.formats.extras import needs_extra
+from shardwright.formats.errors import UsageError, needs_extra
 from shardwright.pipelines.options import BuildOptions
 from shardwright.pipelines.runners.cluster import ClusterRunner, Submitted
 from shardwright.pipelines.runners.runner import Execution

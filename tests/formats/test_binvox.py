@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
+from shardwright.formats.arrays import parse_binvox
 from shardwright.formats.errors import BadInput
-from shardwright.formats.geometry.binvox import parse_binvox
 from tests.transforms.kinds.scenes.plain_scene import binvox
 
 GRID = np.random.default_rng(0).random((12, 12, 12)) < np.linspace(-0.5, 0.5, 12)[:, None, None]

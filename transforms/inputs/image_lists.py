@@ -5,7 +5,7 @@ import posixpath
 from shardwright.formats.errors import BadInput
 from shardwright.formats.names import is_stray
 from shardwright.formats.poses.conventions import TimeUnit
-from shardwright.formats.poses.timed import read_image_list
+from shardwright.formats.poses.layouts import read_image_list
 
 
 def image_places(path: str, unit: TimeUnit, under: str = "") -> list[str]:

@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections.abc import Collection, Iterable, Sequence
 
-from shardwright.formats.media import is_image, is_video
+from shardwright.formats.names import is_image, is_video
 from shardwright.formats.tables import Row, Table
 
 NAME_HEADINGS = (

@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
-from shardwright.formats.media import is_image, is_video
+from shardwright.formats.names import is_image, is_video
 from shardwright.formats.tables import Row, Table, whole_number
 from shardwright.formats.tables.delimited import split_words
 from shardwright.transforms.inputs.matching import Matcher

@@ -5,8 +5,7 @@ from typing import Any
 from shardwright.dataset.loaders.tf_data.plan import Plan, host_share
 from shardwright.dataset.loaders.training_view import TrainingView
 from shardwright.dataset.reader import Dataset
-from shardwright.formats.errors import UsageError
-from shardwright.formats.extras import needs_extra
+from shardwright.formats.errors import UsageError, needs_extra
 from shardwright.schemas.schema import Schema
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from shardwright.formats import storage
 from shardwright.formats.errors import UsageError
-from shardwright.formats.media import VIDEO_EXTENSIONS
+from shardwright.formats.names import VIDEO_EXTENSIONS
 from shardwright.transforms.inputs.labels.entries import Entry, from_folders
 from shardwright.transforms.inputs.labels.folders import Layout
 from shardwright.transforms.inputs.labels.settling import Labelling, settle_classes

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from shardwright.formats import storage
 from shardwright.formats.errors import UsageError
-from shardwright.formats.media import is_image
+from shardwright.formats.names import is_image
 from shardwright.formats.tables import Row, Table, heading_key, read_table, whole_number
 from shardwright.transforms.inputs.labels.entries import Entry
 from shardwright.transforms.inputs.matching import NAME_HEADINGS, Matcher, is_trimmed_to, path_parts, trimmed_suffix

@@ -7,8 +7,7 @@ from collections.abc import Hashable, Sequence
 from shardwright.formats import storage
 from shardwright.formats.errors import BadInput
 from shardwright.formats.inputs import rejecting_unavailable
-from shardwright.formats.media import frame_files
-from shardwright.formats.names import as_text
+from shardwright.formats.names import as_text, frame_files
 
 _LAST_NUMBER = re.compile(r"([0-9]+)[^0-9]*$")
 

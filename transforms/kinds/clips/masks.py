@@ -11,8 +11,7 @@ from shardwright.formats.errors import BadInput
 from shardwright.formats.images.codecs import encode_png
 from shardwright.formats.images.framing import Placement, Size
 from shardwright.formats.images.resize import on_canvas, place, resize
-from shardwright.formats.video.folder import frame_names
-from shardwright.formats.video.reel import Picture
+from shardwright.formats.video.reel import Picture, frame_names
 from shardwright.transforms.kinds.clips.mask_folder import MaskFolder
 from shardwright.transforms.kinds.clips.spec import Box, Footage
 

@@ -5,8 +5,7 @@ from fractions import Fraction
 
 from shardwright.formats.errors import BadInput
 from shardwright.formats.images.framing import Framing
-from shardwright.formats.video.folder import FrameFolder, frame_names
-from shardwright.formats.video.reel import Reel
+from shardwright.formats.video.reel import FrameFolder, Reel, frame_names
 from shardwright.formats.video.timeline import Timeline
 from shardwright.transforms.kinds.clips.settings import ClipSettings
 from shardwright.transforms.kinds.clips.spec import Footage

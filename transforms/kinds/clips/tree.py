@@ -5,8 +5,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 from shardwright.formats import storage
-from shardwright.formats.media import is_image, is_video
-from shardwright.formats.names import as_text
+from shardwright.formats.names import as_text, is_image, is_video
 from shardwright.transforms.inputs.listing import Stamps, file_stamps, folder_stamps, folders_in
 from shardwright.transforms.inputs.matching import some
 

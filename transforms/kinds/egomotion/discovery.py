@@ -6,12 +6,11 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from shardwright.formats import storage
-from shardwright.formats.extras import needs_extra
+from shardwright.formats.errors import needs_extra
 from shardwright.formats.inputs import name_of
-from shardwright.formats.media import is_video
-from shardwright.formats.names import as_text
-from shardwright.formats.poses import comma2k19, kitti
+from shardwright.formats.names import as_text, is_video
 from shardwright.formats.poses.conventions import Conventions
+from shardwright.formats.poses.layouts import COMMA2K19_FILES, KITTI_CALIBRATION_FILES, kitti_shared_poses
 from shardwright.formats.threads import map_requests
 from shardwright.transforms.inputs.image_lists import image_places
 from shardwright.transforms.inputs.listing import Stamps, Tree, list_input, split_of
@@ -125,18 +124,18 @@ def _stamps(tree: Tree, seen: _Seen) -> Stamps:
     own = partial(tree.stamps, seen.name)
     match seen.layout:
         case layouts.COMMA2K19:
-            return own(comma2k19.FILES)
+            return own(COMMA2K19_FILES)
         case layouts.KITTI_ODOMETRY:
             images = "image_2" if "image_2" in tree.subfolders[seen.name] else "image_0"
-            poses = own(["poses.txt"]) or _stamps_outside([kitti.shared_poses(path)])
+            poses = own(["poses.txt"]) or _stamps_outside([kitti_shared_poses(path)])
             return own([images, "times.txt", "calib.txt"]) | poses
         case layouts.KITTI_RAW:
             dates = own(["oxts/timestamps.txt"]) or own(["image_02/timestamps.txt"])
-            if kitti.CALIBRATION_FILES[0] in files:
-                calibration = own(kitti.CALIBRATION_FILES)
+            if KITTI_CALIBRATION_FILES[0] in files:
+                calibration = own(KITTI_CALIBRATION_FILES)
             else:
                 day = posixpath.dirname(path)
-                calibration = _stamps_outside(storage.join(day, name) for name in kitti.CALIBRATION_FILES)
+                calibration = _stamps_outside(storage.join(day, name) for name in KITTI_CALIBRATION_FILES)
             return own(["image_02/data", "oxts/data"]) | dates | calibration
         case layouts.TUM:
             return own(["groundtruth.txt", "rgb.txt", *image_places(storage.join(path, "rgb.txt"), "s")])
@@ -163,7 +162,7 @@ def _lack_of_poses(top: str, seen: _Seen, stamps: Stamps) -> str | None:
     if seen.layout != layouts.KITTI_ODOMETRY:
         return f"It has no poses: there is no {seen.layout.poses}."
     sequence = storage.join(top, seen.name)
-    if kitti.shared_poses(sequence) in stamps:
+    if kitti_shared_poses(sequence) in stamps:
         return None
     return f"It has no poses.txt, and there is no ../../poses/{name_of(sequence)}.txt."
 

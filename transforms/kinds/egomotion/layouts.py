@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from shardwright.formats.errors import BadInput
-from shardwright.formats.poses import comma2k19, kitti, timed
+from shardwright.formats.poses import layouts
 from shardwright.formats.poses.conventions import Conventions
 from shardwright.formats.poses.recording import Recording
 from shardwright.formats.poses.trajectory import from_roll_pitch_yaw
@@ -64,16 +64,16 @@ def read_recording(found: Found) -> Recording:
 
 def _read(found: Found) -> Recording:
     if found.layout == VIDEO:
-        return timed.read_video(found.path, found.table, found.given)
+        return layouts.read_video(found.path, found.table, found.given)
     if found.layout == BAG:
         from shardwright.formats.poses import bags
 
         return bags.read(found.path, found.given)
     readers = {
-        COMMA2K19: comma2k19.read,
-        KITTI_ODOMETRY: kitti.read_odometry,
-        KITTI_RAW: kitti.read_raw,
-        TUM: timed.read_tum,
-        EUROC: timed.read_euroc,
+        COMMA2K19: layouts.read_comma2k19,
+        KITTI_ODOMETRY: layouts.read_kitti_odometry,
+        KITTI_RAW: layouts.read_kitti_raw,
+        TUM: layouts.read_tum,
+        EUROC: layouts.read_euroc,
     }
     return readers[found.layout](found.path, found.given)

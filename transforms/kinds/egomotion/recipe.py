@@ -7,8 +7,8 @@ from functools import partial
 from typing import Any
 
 from shardwright.formats.images.framing import Framing, Margins, Placement, Size
-from shardwright.formats.poses.pairing import Posed, pair_by_index, pair_by_time
 from shardwright.formats.poses.recording import Clock, Recording
+from shardwright.formats.poses.trajectory import Posed, pair_by_index, pair_by_time
 from shardwright.formats.video.reel import SPAN_S, Picture, Reel
 from shardwright.formats.video.timeline import Timeline
 from shardwright.schemas import Schema

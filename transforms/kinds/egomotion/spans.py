@@ -11,9 +11,8 @@ from numpy.typing import NDArray
 
 from shardwright.formats.errors import BadInput
 from shardwright.formats.images.framing import Framing, Intrinsics
-from shardwright.formats.poses.pairing import Posed
 from shardwright.formats.poses.recording import Frames, Recording
-from shardwright.formats.poses.trajectory import Trajectory
+from shardwright.formats.poses.trajectory import Posed, Trajectory
 from shardwright.formats.video.timeline import Timeline
 from shardwright.schemas.kinds.egomotion import FRAMES
 from shardwright.transforms.inputs.gathering import Group

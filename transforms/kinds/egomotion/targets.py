@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from shardwright.formats.poses.pairing import Posed
-from shardwright.formats.poses.trajectory import Floats, Trajectory
+from shardwright.formats.poses.trajectory import Floats, Posed, Trajectory
 from shardwright.schemas.kinds.egomotion import ORIENTATIONS, POSITIONS
 
 _VEHICLE_SPEED = 1.5  # Metres a second. Hand-held cameras and indoor drones are slower, and go any way.

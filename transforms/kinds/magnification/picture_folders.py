@@ -7,8 +7,7 @@ from collections.abc import Callable, Iterable, Mapping
 
 from shardwright.formats import storage
 from shardwright.formats.errors import DataError, UsageError
-from shardwright.formats.media import IMAGE_EXTENSIONS, is_image
-from shardwright.formats.names import as_text, natural_key
+from shardwright.formats.names import IMAGE_EXTENSIONS, as_text, is_image, natural_key
 from shardwright.transforms.inputs.listing import Stamps, file_stamps, list_input, split_of
 from shardwright.transforms.inputs.pools import Pools
 from shardwright.transforms.inputs.splits import draw_split

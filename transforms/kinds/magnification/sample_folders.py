@@ -5,8 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from shardwright.formats import storage
-from shardwright.formats.media import is_image
-from shardwright.formats.names import as_text, natural_key
+from shardwright.formats.names import as_text, is_image, natural_key
 from shardwright.schemas.kinds.magnification import FRAMES
 from shardwright.transforms.inputs.listing import Stamps, file_stamps, split_of
 from shardwright.transforms.kinds.magnification.factors import read_factor_list

@@ -5,8 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from shardwright.formats import storage
-from shardwright.formats.errors import BadInput
-from shardwright.formats.extras import needs_extra
+from shardwright.formats.errors import BadInput, needs_extra
 from shardwright.formats.geometry.mesh_files import MESH_EXTENSIONS, companions
 from shardwright.formats.inputs import name_of
 from shardwright.formats.names import as_text

@@ -9,9 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shardwright.formats import storage
-from shardwright.formats.arrays import parse_npy
+from shardwright.formats.arrays import parse_binvox, parse_npy
 from shardwright.formats.errors import BadInput
-from shardwright.formats.geometry.binvox import parse_binvox
 from shardwright.formats.images.files import ImageFile, read_depth
 from shardwright.formats.images.framing import size_of
 from shardwright.formats.images.resize import resize, resize_nearest

@@ -8,8 +8,7 @@ from numpy.typing import NDArray
 
 from shardwright.formats import storage
 from shardwright.formats.errors import BadInput
-from shardwright.formats.geometry.rgbd.capture import Capture, Frame, read_capture
-from shardwright.formats.geometry.rgbd.layouts import UNITS_PER_METRE
+from shardwright.formats.geometry.rgbd import UNITS_PER_METRE, Capture, Frame, read_capture
 from shardwright.formats.images.files import ImageFile, read_depth
 from shardwright.formats.images.framing import Framing, Intrinsics, Size, size_of
 from shardwright.formats.images.resize import resize, resize_nearest

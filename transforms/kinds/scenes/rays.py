@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shardwright.formats import heartbeat
-from shardwright.formats.extras import needs_extra
+from shardwright.formats.errors import needs_extra
 from shardwright.formats.geometry.meshes import Mesh
 
 with needs_extra("meshes", "Making scenes from meshes"):

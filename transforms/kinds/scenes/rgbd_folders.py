@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 
 from shardwright.formats import storage
 from shardwright.formats.errors import BadInput, UsageError
-from shardwright.formats.geometry.rgbd.layouts import Layout, layout_of
+from shardwright.formats.geometry.rgbd import Layout, layout_of
 from shardwright.formats.names import as_text
 from shardwright.transforms.inputs.image_lists import image_places
 from shardwright.transforms.inputs.listing import Stamps, Tree, split_of

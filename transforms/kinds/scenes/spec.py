@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from shardwright.formats.geometry.rgbd.layouts import Layout
+from shardwright.formats.geometry.rgbd import Layout
 from shardwright.transforms.inputs.drawn import Drawn
 from shardwright.transforms.kinds.scenes.scene_file import Arrangement
 

@@ -11,8 +11,7 @@ import pyarrow as pa
 
 from shardwright.formats import storage
 from shardwright.formats.columns import table_of
-from shardwright.formats.media import is_image
-from shardwright.formats.names import as_text
+from shardwright.formats.names import as_text, is_image
 from shardwright.formats.tables.files import EXTENSIONS
 from shardwright.transforms.inputs.listing import list_input
 from shardwright.transforms.inputs.selection import natural_order, select

@@ -14,8 +14,7 @@ from shardwright.formats.images.codecs import decode_png, image_format, jpeg_hea
 from shardwright.formats.images.files import ImageFile
 from shardwright.formats.images.framing import Fit, Framing, Size
 from shardwright.formats.images.resize import on_canvas, place, resize_nearest
-from shardwright.formats.inputs import input_bytes, name_of
-from shardwright.formats.text import decode
+from shardwright.formats.inputs import decode, input_bytes, name_of
 from shardwright.formats.video.reel import Reel, WrongTimeline
 from shardwright.formats.video.timeline import Timeline
 from shardwright.schemas import Bytes, Jpeg, Png, Sequence, Text

@@ -5,7 +5,7 @@ import pytest
 
 from shardwright.formats import heartbeat
 from shardwright.formats.poses import bags
-from shardwright.formats.poses.bag_images import still_of
+from shardwright.formats.poses.bags import still_of
 
 R, G, B = 200, 120, 40
 Y, U, V = 131, 81, 169  # The same colour in BT.601.

@@ -8,8 +8,8 @@ import pytest
 from scipy.spatial.transform import Rotation, Slerp
 
 from shardwright.formats.poses.conventions import Conventions
-from shardwright.formats.poses.pairing import pair_by_time
-from shardwright.formats.poses.timed import read_table
+from shardwright.formats.poses.layouts import read_table
+from shardwright.formats.poses.trajectory import pair_by_time
 from shardwright.transforms.kinds.egomotion.discovery import find_recordings
 from shardwright.transforms.kinds.egomotion.recipe import EgomotionRecipe
 from shardwright.transforms.kinds.egomotion.settings import EgomotionSettings

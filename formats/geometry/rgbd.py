@@ -1,32 +1,47 @@
-"""Pairs a folder's colours, depths and poses. Poses take right, down and forward into the world, in metres."""
+"""Posed RGB-D frames, as TUM, Redwood, ScanNet and 7-Scenes lay them out.
+
+Poses take right, down and forward into the world, in metres.
+"""
 
 import posixpath
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Literal
 
 import numpy as np
 
 from shardwright.formats import storage
+from shardwright.formats.documents import parse_json
 from shardwright.formats.errors import BadInput
-from shardwright.formats.geometry.rgbd.layouts import SEVEN_SCENES_FILE, Layout
-from shardwright.formats.geometry.rgbd.matrices import (
-    pose_matrices,
-    read_matrix_camera,
-    read_open3d_camera,
-    read_pose,
-    read_redwood_log,
-)
 from shardwright.formats.images.framing import Intrinsics, Size
-from shardwright.formats.inputs import name_of, rejecting_unavailable
+from shardwright.formats.inputs import input_text, name_of, rejecting_unavailable
 from shardwright.formats.names import as_text, is_stray, natural_key
 from shardwright.formats.poses.conventions import Conventions
-from shardwright.formats.poses.pairing import pair_by_time
-from shardwright.formats.poses.timed import read_image_list, read_table
-from shardwright.formats.poses.trajectory import Floats
+from shardwright.formats.poses.layouts import read_image_list, read_table
+from shardwright.formats.poses.text import read_log
+from shardwright.formats.poses.trajectory import Floats, from_matrices, pair_by_time, pose_matrices
+
+Layout = Literal["tum", "redwood", "scannet", "7scenes"]
+
+UNITS_PER_METRE: dict[Layout, float] = {"tum": 5000, "redwood": 1000, "scannet": 1000, "7scenes": 1000}
+SEVEN_SCENES_FILE = re.compile(r"(?P<stem>frame-[0-9]+)\.(?P<end>color\.(?:png|jpg)|depth\.png|pose\.txt)")
 
 _COLOUR_ENDS = (".jpg", ".jpeg", ".png")
 _USUAL_LOG = "trajectory.log"
 _MOST_APART_NS = 20_000_000  # Of a colour image and its depth, as in TUM's own tools.
+
+_LOG_ENTRY = (3, 4, 4, 4, 4)  # Values on each line: the frame's numbers, then a matrix.
+_LARGEST_CAMERA_FILE = 1 << 16
+
+
+def layout_of(files: Collection[str], folders: Collection[str]) -> Layout | None:
+    """Given the names directly in a folder. A scene that lacks its poses is recognised, so that it gets a reject."""
+    if "rgb.txt" in files and "depth.txt" in files:
+        return "tum"
+    if "depth" in folders and ("color" in folders or "image" in folders):
+        return "scannet" if "pose" in folders else "redwood"
+    return "7scenes" if any(map(SEVEN_SCENES_FILE.fullmatch, files)) else None
 
 
 @dataclass(frozen=True, slots=True)
@@ -158,3 +173,73 @@ def _inside(folder: str, part: str, ends: tuple[str, ...]) -> list[str]:
 def _names(folder: str) -> list[str]:
     with rejecting_unavailable(f"The folder {name_of(folder)}"):
         return sorted((file.name for file in storage.files(folder) if not is_stray(file.name)), key=natural_key)
+
+
+def read_redwood_log(path: str) -> Floats:
+    log = read_log(path, _LOG_ENTRY[0])
+    # Redwood has tabs between frame numbers and spaces in the matrices.
+    rows = [(number, " ".join(cells).split()) for number, cells in log.rows()]
+    values = []
+    for place, (number, cells) in enumerate(rows):
+        if len(cells) != (width := _LOG_ENTRY[place % len(_LOG_ENTRY)]):
+            raise log.fault(number, f"{len(cells)} values where a Redwood log has {width}. Is a line lacking?")
+        if width == 4:
+            values += log.numbers(number, cells)
+    if lines := len(rows) % len(_LOG_ENTRY):
+        raise log.fault(rows[-1][0], f"the last pose has {lines} of its {len(_LOG_ENTRY)} lines. Is it cut short?")
+    return _rigid(np.reshape(values, (-1, 4, 4)), log.name)
+
+
+def read_pose(path: str, name: str) -> Floats | None:
+    """None for a matrix that is not finite, which marks a frame on which tracking was lost."""
+    matrix = _matrix(path, 4)
+    return _rigid(matrix[None], name)[0] if np.isfinite(matrix).all() else None
+
+
+def read_matrix_camera(path: str) -> Intrinsics | None:
+    """None where there is no such file."""
+    return _camera(_matrix(path), name_of(path)) if storage.stat(path) else None
+
+
+def read_open3d_camera(path: str) -> tuple[Intrinsics, Size] | None:
+    """None for a file about something else."""
+    file = storage.stat(path)
+    if not (file and file.size) or '"intrinsic_matrix"' not in (text := input_text(path, _LARGEST_CAMERA_FILE)):
+        return None
+    try:
+        stated = parse_json(text)
+        matrix = np.array(stated["intrinsic_matrix"], float).reshape(3, 3).T
+        size = Size(int(stated["width"]), int(stated["height"]))
+    except (LookupError, TypeError, ValueError, OverflowError):
+        raise BadInput(
+            "bad_calibration", f"{name_of(path)} must be JSON with a width, a height and 9 numbers in intrinsic_matrix."
+        ) from None
+    return _camera(matrix, f"{name_of(path)}, read column by column,"), size
+
+
+def _rigid(matrices: Floats, name: str) -> Floats:
+    if len(wrong := np.flatnonzero(abs(matrices[:, 3] - (0, 0, 0, 1)).max(axis=1) > 1e-3)):
+        row = " ".join(f"{value:.6g}" for value in matrices[wrong[0], 3])
+        raise BadInput("bad_poses", f"{name}: matrix {wrong[0] + 1:,} ends in {row}, not 0 0 0 1. Is it transposed?")
+    try:
+        return pose_matrices(*from_matrices(matrices))
+    except BadInput as error:
+        raise BadInput(error.reason, f"{name}: {error}") from None
+
+
+def _matrix(path: str, side: int | None = None) -> Floats:
+    log = read_log(path, 3)
+    side = side or log.width
+    _, matrix = log.read("a row of the matrix", side, range(side))
+    if len(matrix) != side:
+        raise BadInput("bad_poses", f"{log.name} has {len(matrix):,} rows, where the matrix has {side}.")
+    return matrix
+
+
+def _camera(matrix: Floats, name: str) -> Intrinsics:
+    (fx, _, cx), (_, fy, cy), last = rows = matrix[:3, :3].tolist()
+    if not (np.isfinite(matrix).all() and fx > 0 and fy > 0 and last == [0, 0, 1]):
+        raise BadInput(
+            "bad_calibration", f"{name} is {rows}, not [[fx, 0, cx], [0, fy, cy], [0, 0, 1]] with fx, fy > 0."
+        )
+    return Intrinsics(fx, fy, cx, cy)

@@ -1,1 +1,0 @@
-"""Posed RGB-D frames, as TUM, Redwood, ScanNet and 7-Scenes lay them out."""

@@ -1,0 +1,255 @@
+"""Reads each layout of files as a `Recording`.
+
+In TUM RGB-D, EuRoC and a video beside a table, frames and poses have clocks of their own. comma2k19 and KITTI have a
+pose for each frame.
+"""
+
+import posixpath
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from shardwright.formats import storage
+from shardwright.formats.arrays import parse_npy
+from shardwright.formats.documents import PastLimit, parse_yaml
+from shardwright.formats.errors import BadInput
+from shardwright.formats.images.framing import Intrinsics, Margins, Size
+from shardwright.formats.inputs import input_bytes, input_text, name_of
+from shardwright.formats.names import is_stray, natural_key
+from shardwright.formats.poses.conventions import Conventions, TimeUnit, axes_in_frd
+from shardwright.formats.poses.recording import Clock, ImageFiles, Recording, UsualCrop, VideoFile
+from shardwright.formats.poses.table import LEAST_WIDTH, find_columns, read_poses, require_euroc_order
+from shardwright.formats.poses.text import read_log
+from shardwright.formats.poses.trajectory import (
+    Floats,
+    Stamps,
+    Trajectory,
+    from_matrices,
+    from_quaternions,
+    from_roll_pitch_yaw,
+    require_finite,
+    rotation_of,
+    speeds_of,
+)
+from shardwright.formats.tables.delimited import LINES, split_rows
+from shardwright.formats.video.reel import frame_names
+
+_EUROC_POSE_VALUES = 11  # The biases of the IMU follow.
+
+COMMA2K19_FILES = (
+    "video.hevc",
+    *(f"global_pose/frame_{name}" for name in ("times", "positions", "orientations", "velocities")),
+)
+"""All that is read of a segment."""
+
+_WITHOUT_SKY_AND_BONNET = UsualCrop(Size(1164, 874), Margins(top=219, bottom=218))
+
+KITTI_CALIBRATION_FILES = ("calib_imu_to_velo.txt", "calib_velo_to_cam.txt", "calib_cam_to_cam.txt")
+
+_KITTI_PERIOD_NS = 100_000_000
+_EARTH_RADIUS_M = 6_378_137
+_OXTS_VALUES = 30
+
+
+def read_video(video: str, table: str, given: Conventions) -> Recording:
+    return Recording(VideoFile(video), *read_table(table, given), Clock.VIDEO)
+
+
+def read_tum(folder: str, given: Conventions) -> Recording:
+    trajectory, axes = read_table(storage.join(folder, "groundtruth.txt"), given)
+    stamps_ns, names = read_image_list(storage.join(folder, "rgb.txt"), "s")
+    return Recording(ImageFiles.of(folder, names), trajectory, axes, stamps_ns)
+
+
+def read_euroc(folder: str, given: Conventions) -> Recording:
+    """`folder` is the one called `mav0`."""
+    log = read_log(storage.join(folder, "state_groundtruth_estimate0", "data.csv"), 8)
+    require_euroc_order(log)
+    columns = range(1, _EUROC_POSE_VALUES if log.width >= _EUROC_POSE_VALUES else 8)
+    pose_stamps_ns, values = log.read("a EuRoC state", log.width, columns, time=0, unit="ns")
+    body = Trajectory(pose_stamps_ns, values[:, :3], from_quaternions(values[:, 3:7], "wxyz"), speeds_of(values[:, 7:]))
+    body_from_camera, intrinsics = _sensor(storage.join(folder, "cam0", "sensor.yaml"))
+    offsets, rotations = from_matrices(body_from_camera[None], "camera's mount T_BS")
+    stamps_ns, names = read_image_list(storage.join(folder, "cam0", "data.csv"), "ns")
+    frames = ImageFiles.of(storage.join(folder, "cam0", "data"), names)
+    return Recording(frames, body.carrying(offsets[0], rotations[0]), "rdf", stamps_ns, intrinsics)
+
+
+def read_table(path: str, given: Conventions) -> tuple[Trajectory, str]:
+    """The poses, and the axes that they are in."""
+    log = read_log(path, LEAST_WIDTH)
+    columns = find_columns(log, given)
+    return read_poses(log, columns), columns.axes
+
+
+def read_image_list(path: str, unit: TimeUnit) -> tuple[Stamps, list[str]]:
+    """Lines of a time and a file's path."""
+    log = read_log(path, 2)
+    stamps, names = [], []
+    for number, cells in log.rows():
+        name = " ".join(cells[1:]).replace("\\", "/").removeprefix("./")
+        if not name or name.startswith("/") or ".." in name.split("/"):
+            raise log.fault(number, "a time and the path of an image inside the recording were expected.")
+        stamps.append(log.stamp_ns(number, cells[0], unit))
+        names.append(name)
+    return np.array(stamps), names
+
+
+def _sensor(path: str) -> tuple[Floats, Intrinsics | None]:
+    # OpenCV writes a first line and tags that are not YAML.
+    text = input_text(path, 1 << 16).replace("%YAML:1.0", "").replace("!!opencv-matrix", "")
+    try:
+        sensor = parse_yaml(text)
+        intrinsics = Intrinsics(*map(float, sensor["intrinsics"])) if "intrinsics" in sensor else None
+        return np.array([float(value) for value in sensor["T_BS"]["data"]]).reshape(4, 4), intrinsics
+    except PastLimit as error:
+        raise BadInput("too_large", f"sensor.yaml {error}.") from None
+    except (LookupError, TypeError, ValueError, OverflowError):
+        raise BadInput(
+            "bad_calibration", "sensor.yaml must be YAML with 16 numbers in T_BS's data, and 4 in any intrinsics."
+        ) from None
+
+
+def read_comma2k19(folder: str, given: Conventions) -> Recording:
+    """Reads a segment: a bare HEVC stream, and NumPy files without an extension that have a pose for each frame."""
+    times_s = _global_pose(folder, "frame_times", (-1,))
+    require_finite(times_s, "time")
+    count = len(times_s)
+    ecef_from_camera = from_quaternions(_global_pose(folder, "frame_orientations", (count, 4)), "wxyz")
+    has_velocities = storage.stat(storage.join(folder, "global_pose", "frame_velocities"))
+    speeds = speeds_of(_global_pose(folder, "frame_velocities", (count, 3))) if has_velocities else None
+    stamps_ns = np.rint(times_s * 1e9).astype(np.int64)
+    trajectory = Trajectory(stamps_ns, _global_pose(folder, "frame_positions", (count, 3)), ecef_from_camera, speeds)
+    video = VideoFile(storage.join(folder, "video.hevc"))
+    if not storage.stat(video.path):
+        raise BadInput("missing", "It has global_pose, but no video.hevc.")
+    return Recording(video, trajectory, "frd", Clock.INDEX, usual_crop=_WITHOUT_SKY_AND_BONNET)
+
+
+def _global_pose(folder: str, name: str, shape: tuple[int, ...]) -> Floats:
+    data = input_bytes(storage.join(folder, "global_pose", name))
+    try:
+        values = parse_npy(data).astype(np.float64)
+    except (ValueError, TypeError) as error:
+        raise BadInput("bad_poses", f"{name} is no NumPy array of numbers: {error}") from None
+    if shape == (-1,) and values.size:
+        return values.reshape(-1)
+    if values.shape != shape:
+        raise BadInput("bad_poses", f"{name} has the shape {values.shape}, where {shape} was expected.")
+    return values
+
+
+def kitti_shared_poses(folder: str) -> str:
+    """Where the download puts the poses of `sequences/NN`."""
+    return storage.join(posixpath.dirname(posixpath.dirname(folder)), "poses", f"{posixpath.basename(folder)}.txt")
+
+
+def read_kitti_odometry(folder: str, given: Conventions) -> Recording:
+    own_poses = storage.join(folder, "poses.txt")
+    log = read_log(own_poses if storage.stat(own_poses) else kitti_shared_poses(folder))
+    _, rows = log.read("a KITTI pose", 12, range(12))
+    stamps_ns = np.arange(len(rows)) * _KITTI_PERIOD_NS
+    if storage.stat(times := storage.join(folder, "times.txt")):
+        stamps_ns, _ = read_log(times).read("a line of times", 1, (), time=0)
+        _require_equal(len(stamps_ns), "times", len(rows), "poses")
+    camera = "2" if storage.is_folder(storage.join(folder, "image_2")) else "0"
+    images, calibration = storage.join(folder, f"image_{camera}"), storage.join(folder, "calib.txt")
+    intrinsics = _intrinsics(_matrix(calibration, f"P{camera}", 3, 4)) if storage.stat(calibration) else None
+    trajectory = Trajectory(stamps_ns, *from_matrices(rows.reshape(-1, 3, 4)))
+    return Recording(ImageFiles.of(images, frame_names(images)), trajectory, "rdf", Clock.INDEX, intrinsics)
+
+
+def read_kitti_raw(folder: str, given: Conventions) -> Recording:
+    images = storage.join(folder, "image_02", "data")
+    frames = ImageFiles.of(images, frame_names(images))
+    packets = _oxts(storage.join(folder, "oxts", "data"))
+    _require_equal(len(frames.names), "frames", len(packets), "OXTS files")
+    imu = _imu_path(_dates(folder, len(packets)), packets)
+    places = (folder, posixpath.dirname(folder))
+    calibrated = next(
+        (place for place in places if storage.stat(storage.join(place, KITTI_CALIBRATION_FILES[0]))), None
+    )
+    if calibrated is None:
+        remark = "KITTI drives have no calibration files, so their targets are the IMU's motion and not the camera's"
+        return Recording(frames, imu, "flu", Clock.INDEX, remarks=(remark,))
+    camera, intrinsics = _camera_on(imu, calibrated)
+    return Recording(frames, camera, "flu", Clock.INDEX, intrinsics)
+
+
+def _imu_path(stamps_ns: Stamps, packets: Floats) -> Trajectory:
+    """In the Mercator projection of KITTI's own development kit: east, north, up."""
+    (latitude, longitude), altitude = np.radians(packets[:, :2].T), packets[:, 2]
+    scale = _EARTH_RADIUS_M * np.cos(latitude[0])
+    east, north = scale * np.unwrap(longitude), scale * np.log(np.tan(np.pi / 4 + latitude / 2))
+    positions = np.column_stack([east, north, altitude])
+    return Trajectory(stamps_ns, positions, from_roll_pitch_yaw(packets[:, 3:6]), speeds_of(packets[:, 8:11]))
+
+
+def _camera_on(imu: Trajectory, folder: str) -> tuple[Trajectory, Intrinsics]:
+    """The path of camera 2, by the calibration files in `folder`."""
+    to_lidar, to_camera, cameras = (storage.join(folder, name) for name in KITTI_CALIBRATION_FILES)
+    projection = _matrix(cameras, "P_rect_02", 3, 4)
+    intrinsics = _intrinsics(projection)
+    if not (intrinsics.fx > 0 and intrinsics.fy > 0):
+        raise BadInput("bad_calibration", f"P_rect_02 in {name_of(cameras)} has no positive focal length.")
+    if np.linalg.matrix_rank(projection[:, :3]) < 3:
+        raise BadInput("bad_calibration", f"P_rect_02 in {name_of(cameras)} is singular, so it is no camera's.")
+    # The projection's last column is how far camera 2 is from camera 0.
+    second_from_first = _rigid(
+        _matrix(cameras, "R_rect_00", 3, 3), np.linalg.solve(projection[:, :3], projection[:, 3])
+    )
+    first_from_lidar, lidar_from_imu = (
+        _rigid(_matrix(path, "R", 3, 3), _matrix(path, "T", 1, 3)[0]) for path in (to_camera, to_lidar)
+    )
+    shift, camera_from_imu = from_matrices((second_from_first @ first_from_lidar @ lidar_from_imu)[None], "calibration")
+    imu_from_camera = camera_from_imu[0].inv()
+    # The camera gets the IMU's kind of axes, so that --axes means the same with and without calibration.
+    camera_from_flu = rotation_of(np.array(axes_in_frd("rdf")) @ np.array(axes_in_frd("flu")).T)
+    return imu.carrying(-imu_from_camera.apply(shift[0]), imu_from_camera * camera_from_flu), intrinsics
+
+
+def _oxts(folder: str) -> Floats:
+    names = [file.name for file in storage.files(folder) if file.name.endswith(".txt") and not is_stray(file.name)]
+    if not names:
+        raise BadInput("missing", "It has no files in oxts/data.")
+    logs = (read_log(storage.join(folder, name)) for name in sorted(names, key=natural_key))
+    packets = np.array([log.read("an OXTS packet", _OXTS_VALUES, range(_OXTS_VALUES))[1][0, :11] for log in logs])
+    require_finite(packets, "OXTS packet")
+    return packets
+
+
+def _dates(folder: str, count: int) -> Stamps:
+    """The poses' own times, as speeds and gaps are theirs."""
+    paths = (storage.join(folder, sensor, "timestamps.txt") for sensor in ("oxts", "image_02"))
+    if (path := next(filter(storage.stat, paths), None)) is None:
+        return np.arange(count) * _KITTI_PERIOD_NS
+    lines = [row.line for row in split_rows(input_text(path), LINES)]
+    _require_equal(len(lines), "timestamps", count, "OXTS files")
+    try:
+        return np.array(lines, "datetime64[ns]").astype(np.int64)
+    except ValueError as error:
+        raise BadInput("bad_poses", f"timestamps.txt: {error}") from None
+
+
+def _matrix(path: str, key: str, rows: int, columns: int) -> Floats:
+    lines = (line.partition(":") for line in input_text(path).split("\n"))
+    try:
+        values = np.array(next((text for name, _, text in lines if name.strip() == key), "").split(), np.float64)
+        if np.isfinite(values).all():
+            return values.reshape(rows, columns)
+    except ValueError:
+        pass
+    raise BadInput("bad_calibration", f"{name_of(path)} has no line `{key}:` with {rows * columns} numbers.")
+
+
+def _rigid(rotation: Floats, translation: ArrayLike) -> Floats:
+    return np.block([[rotation, np.reshape(translation, (3, 1))], [np.zeros(3), 1]])
+
+
+def _intrinsics(projection: Floats) -> Intrinsics:
+    return Intrinsics(*projection[[0, 1, 0, 1], [0, 1, 2, 2]].tolist())
+
+
+def _require_equal(count: int, things: str, other_count: int, others: str) -> None:
+    if count != other_count:
+        raise BadInput("count_mismatch", f"It has {count:,} {things} and {other_count:,} {others}, paired by index.")
