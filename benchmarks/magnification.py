@@ -8,8 +8,8 @@ from shardwright.formats import storage
 from shardwright.formats.images.codecs import encode_png
 from shardwright.schemas.kinds.magnification import FACTOR, FRAMES
 from shardwright.transforms.kinds.magnification.discovery import draw_samples
+from shardwright.transforms.kinds.magnification.options import FrameSettings, SynthesisSettings
 from shardwright.transforms.kinds.magnification.recipe import SynthesisRecipe
-from shardwright.transforms.kinds.magnification.settings import FrameSettings, SynthesisSettings
 from shardwright.transforms.options import WriteOptions
 from shardwright.transforms.recipe import Record
 

@@ -12,8 +12,8 @@ import numpy as np
 from benchmarks.measure import Bench
 from shardwright.transforms.kinds.scenes.discovery import draw_scenes
 from shardwright.transforms.kinds.scenes.from_meshes import synthesised
+from shardwright.transforms.kinds.scenes.options import SceneSettings
 from shardwright.transforms.kinds.scenes.scene import Grid, Scene
-from shardwright.transforms.kinds.scenes.settings import SceneSettings
 from shardwright.transforms.options import WriteOptions
 
 _DIFFERENT = 6

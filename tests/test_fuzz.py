@@ -25,19 +25,18 @@ from shardwright.schemas import Float, Int, Jpeg, Png, Raw, Schema, SchemaError,
 from shardwright.transforms.engine import parts
 from shardwright.transforms.engine.commit import commit_part, notes_table
 from shardwright.transforms.engine.spool import Note
-from shardwright.transforms.inputs.labels.class_file import read_class_file
+from shardwright.transforms.inputs.classes import read_class_file
 from shardwright.transforms.inputs.matching import Matcher
 from shardwright.transforms.inputs.split_file import read_split_file
-from shardwright.transforms.kinds.clips.box_table import read_boxes
-from shardwright.transforms.kinds.clips.inputs import ClipInputs
-from shardwright.transforms.kinds.clips.label_files import read_labels
+from shardwright.transforms.kinds.clips.annotations import read_boxes, read_labels
+from shardwright.transforms.kinds.clips.options import ClipInputs
 from shardwright.transforms.kinds.egomotion.discovery import find_recordings
+from shardwright.transforms.kinds.egomotion.options import EgomotionSettings
 from shardwright.transforms.kinds.egomotion.recipe import EgomotionRecipe
-from shardwright.transforms.kinds.egomotion.settings import EgomotionSettings
 from shardwright.transforms.kinds.magnification.discovery import find_samples
+from shardwright.transforms.kinds.magnification.options import FrameSettings
 from shardwright.transforms.kinds.magnification.recipe import PackingRecipe
-from shardwright.transforms.kinds.magnification.settings import FrameSettings
-from shardwright.transforms.kinds.scenes.rgbd_boxes import read_own_boxes
+from shardwright.transforms.kinds.scenes.rgbd_discovery import read_own_boxes
 from shardwright.transforms.recipe import Record
 from tests.support.fuzzing import fuzz
 from tests.support.media import numbered_frame, write_frames

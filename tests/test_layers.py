@@ -18,7 +18,7 @@ MAY_NAME_KINDS = (
     "transforms/read_files.py",  # This and the next read videos and pose logs as clips and ego-motion do.
     "transforms/file_recipes.py",
     "transforms/elements.py",  # A plain PCollection is written as a table.
-    "transforms/inputs/labels/settling.py",  # It knows `clips` as a usual name for a folder of videos.
+    "transforms/inputs/labels.py",  # It knows `clips` as a usual name for a folder of videos.
 )
 
 

@@ -33,10 +33,10 @@ from shardwright.formats.poses import bags, layouts
 from shardwright.formats.video.reader import Video
 from shardwright.pipelines.options import read_job_file
 from shardwright.schemas import Bytes, Float, Png, Schema
-from shardwright.transforms.kinds.clips.settings import ClipSettings
+from shardwright.transforms.kinds.clips.options import ClipSettings
 from shardwright.transforms.kinds.scenes.from_prepared import read_box_archive
-from shardwright.transforms.kinds.scenes.scene_file import read_scene_file
-from shardwright.transforms.kinds.scenes.settings import SceneSettings
+from shardwright.transforms.kinds.scenes.options import SceneSettings
+from shardwright.transforms.kinds.scenes.spec import read_scene_file
 from shardwright.transforms.kinds.table import media
 from shardwright.transforms.kinds.table.bindings import read_bindings
 from shardwright.transforms.kinds.table.paths import locate

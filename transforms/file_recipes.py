@@ -10,11 +10,10 @@ from shardwright.formats.images.framing import Framing
 from shardwright.formats.images.resize import place
 from shardwright.formats.video.timeline import Timeline
 from shardwright.transforms.inputs.gathering import Gathering
-from shardwright.transforms.kinds.clips import spans
-from shardwright.transforms.kinds.clips.opening import open_footage
-from shardwright.transforms.kinds.clips.settings import ClipSettings
-from shardwright.transforms.kinds.clips.spec import Footage
-from shardwright.transforms.kinds.egomotion.layouts import Found, read_recording
+from shardwright.transforms.kinds.clips.footage import Footage, open_footage
+from shardwright.transforms.kinds.clips.options import ClipSettings
+from shardwright.transforms.kinds.clips.sampling import plan_clips
+from shardwright.transforms.kinds.egomotion.layouts import RecordingSpec, read_recording
 from shardwright.transforms.recipe import Recipe, Record, Source
 
 Spec = TypeVar("Spec")
@@ -40,7 +39,7 @@ class FrameRecipe(_PlainRecipe[Footage]):
 
     def records(self, source: Source[Footage], span: None) -> Iterator[Record]:
         segments, edges_ns = source.spec.segments, cache(Timeline.edges_ns)
-        plan = partial(spans.whole, self.settings, segments)
+        plan = partial(plan_clips, self.settings, segments)
         with open_footage(source.spec, self.settings) as reel:
             listed = reel.timeline()
             timeline = listed if listed.stamped else reel.true_timeline()  # Every frame is given with its time.
@@ -72,8 +71,8 @@ class PictureRecipe(_PlainRecipe[str]):
         yield Record(source.name, {"image": image, "filename": source.name})
 
 
-class PoseRecipe(_PlainRecipe[Found]):
-    def records(self, source: Source[Found], span: None) -> Iterator[Record]:
+class PoseRecipe(_PlainRecipe[RecordingSpec]):
+    def records(self, source: Source[RecordingSpec], span: None) -> Iterator[Record]:
         poses = read_recording(source.spec).trajectory
         values = {
             "stamps_ns": poses.stamps_ns,

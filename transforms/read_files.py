@@ -7,10 +7,9 @@ from shardwright.formats.names import IMAGE_EXTENSIONS
 from shardwright.transforms.file_recipes import FrameRecipe, PictureRecipe, PoseRecipe
 from shardwright.transforms.inputs.listing import existing_input, find_files, skip_nothing
 from shardwright.transforms.kinds.clips.discovery import find_footage
-from shardwright.transforms.kinds.clips.inputs import ClipInputs
-from shardwright.transforms.kinds.clips.settings import ClipSettings
+from shardwright.transforms.kinds.clips.options import ClipInputs, ClipSettings
 from shardwright.transforms.kinds.egomotion.discovery import find_recordings
-from shardwright.transforms.kinds.egomotion.settings import EgomotionSettings
+from shardwright.transforms.kinds.egomotion.options import EgomotionSettings
 from shardwright.transforms.make_records import MakeRecords
 from shardwright.transforms.option_types import parse_options
 

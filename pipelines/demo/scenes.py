@@ -8,9 +8,14 @@ from numpy.typing import NDArray
 
 from shardwright.formats.images.codecs import encode_png
 from shardwright.pipelines.demo.files import write_new
-from shardwright.transforms.kinds.scenes.cameras import standard_cameras
-from shardwright.transforms.kinds.scenes.scene import Floats, Grid, depth_codes, standard_voxel_from_world
-from shardwright.transforms.kinds.scenes.settings import SceneSettings
+from shardwright.transforms.kinds.scenes.options import SceneSettings
+from shardwright.transforms.kinds.scenes.scene import (
+    Floats,
+    Grid,
+    depth_codes,
+    standard_cameras,
+    standard_voxel_from_world,
+)
 
 _SETTINGS = SceneSettings.model_validate({})
 _CAMERA_DISTANCE = 8

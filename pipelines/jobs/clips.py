@@ -2,8 +2,7 @@
 
 from shardwright.pipelines.options import BuildOptions
 from shardwright.transforms.job import Job, Prepared, Search
-from shardwright.transforms.kinds.clips.inputs import ClipInputs
-from shardwright.transforms.kinds.clips.settings import ClipSettings
+from shardwright.transforms.kinds.clips.options import ClipInputs, ClipSettings
 
 
 class ClipOptions(BuildOptions, ClipInputs, ClipSettings):

@@ -2,7 +2,7 @@
 
 from shardwright.pipelines.options import BuildOptions
 from shardwright.transforms.job import Job, Prepared, Search
-from shardwright.transforms.kinds.egomotion.settings import EgomotionSettings
+from shardwright.transforms.kinds.egomotion.options import EgomotionSettings
 
 
 class EgomotionOptions(BuildOptions, EgomotionSettings):

@@ -6,7 +6,7 @@ from pydantic import Field, model_validator
 
 from shardwright.pipelines.options import BuildOptions
 from shardwright.transforms.job import Job, Prepared, Search
-from shardwright.transforms.kinds.magnification.settings import FrameSettings, SynthesisSettings
+from shardwright.transforms.kinds.magnification.options import FrameSettings, SynthesisSettings
 from shardwright.transforms.option_types import flag, shown_as
 from shardwright.transforms.options import Compression, Location, compressed_by_default
 

@@ -6,7 +6,7 @@ from pydantic import Field, model_validator
 
 from shardwright.pipelines.options import BuildOptions
 from shardwright.transforms.job import Job, Prepared, Search
-from shardwright.transforms.kinds.scenes.settings import SceneSettings
+from shardwright.transforms.kinds.scenes.options import SceneSettings
 from shardwright.transforms.option_types import shown_as
 from shardwright.transforms.options import Compression, compressed_by_default
 

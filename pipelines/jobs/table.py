@@ -5,7 +5,7 @@ from pydantic import BaseModel, Field
 from shardwright.formats.errors import UsageError
 from shardwright.pipelines.options import BuildOptions
 from shardwright.transforms.job import Job, Prepared, Search
-from shardwright.transforms.kinds.table.settings import ImageSettings, RowSettings
+from shardwright.transforms.kinds.table.options import ImageSettings, RowSettings
 from shardwright.transforms.option_types import flag
 from shardwright.transforms.options import Compression, compressed_by_default
 

@@ -9,16 +9,16 @@ from tests.transforms.kinds.egomotion import recordings
 HEAVY = {"PIL", "av", "cv2", "pyarrow", "rosbags", "scipy"}
 CLIPS = """
 from shardwright.transforms.kinds.clips.discovery import find_footage
-from shardwright.transforms.kinds.clips.inputs import ClipInputs
+from shardwright.transforms.kinds.clips.options import ClipInputs
 from shardwright.transforms.kinds.clips.recipe import ClipRecipe
-from shardwright.transforms.kinds.clips.settings import ClipSettings
+from shardwright.transforms.kinds.clips.options import ClipSettings
 recipe = ClipRecipe(ClipSettings())
 (source,) = find_footage(sys.argv[1], ClipInputs(), {}, lambda path: False).sources
 """
 EGOMOTION = """
 from shardwright.transforms.kinds.egomotion.discovery import find_recordings
 from shardwright.transforms.kinds.egomotion.recipe import EgomotionRecipe
-from shardwright.transforms.kinds.egomotion.settings import EgomotionSettings
+from shardwright.transforms.kinds.egomotion.options import EgomotionSettings
 recipe = EgomotionRecipe(EgomotionSettings(clock_offset=5))
 (source,) = find_recordings(sys.argv[1], recipe.settings.conventions(), lambda path: False).sources
 """

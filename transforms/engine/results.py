@@ -15,7 +15,7 @@ from shardwright.transforms.engine.parts import ENTRIES, Footer, read_blocks
 from shardwright.transforms.engine.rejects import RejectCounts, Rejected
 from shardwright.transforms.engine.spool import Note
 from shardwright.transforms.engine.state.stored import Damaged
-from shardwright.transforms.inputs.matching import some
+from shardwright.transforms.inputs.matching import list_first_few
 from shardwright.transforms.options import WriteOptions
 
 _NO_RECORDS = Note(None, "no_records", "it was read without a fault, and gave no record")
@@ -64,7 +64,10 @@ class Results:
                     self._tallied[detail] = sorted({*self._tallied[detail], source})[:_TALLIED_NAMES]
 
     def tally_notices(self) -> list[str]:
-        return [f"{count:,} {what} (in {some(self._tallied[what])})." for what, count in sorted(self._tallies.items())]
+        return [
+            f"{count:,} {what} (in {list_first_few(self._tallied[what])})."
+            for what, count in sorted(self._tallies.items())
+        ]
 
     def weights(self) -> Integers:
         """Returns how many sources each one counts as, which for a file of rows is the number of those."""

@@ -25,7 +25,7 @@ class Group:
     series: int = 0
 
 
-class Plan(Protocol):
+class GroupPlan(Protocol):
     """The groups to gather from the frames of a timeline."""
 
     @property
@@ -39,7 +39,7 @@ class Plan(Protocol):
         """In the order of their first frames."""
 
 
-AnyPlan = TypeVar("AnyPlan", bound=Plan)
+AnyPlan = TypeVar("AnyPlan", bound=GroupPlan)
 Image = TypeVar("Image")
 
 

@@ -6,8 +6,7 @@ from dataclasses import dataclass
 
 from shardwright.formats.errors import UsageError
 from shardwright.formats.tables import Row, Table, read_table
-from shardwright.transforms.inputs.matching import NAME_HEADINGS, Matcher, trimmed_suffix
-from shardwright.transforms.inputs.name_lists import divide_lines
+from shardwright.transforms.inputs.matching import NAME_HEADINGS, Matcher, divide_lines, trimmed_suffix
 
 SPLIT_HEADINGS = ("split", "subset", "set", "partition")
 START_HEADINGS = ("start", "time_start", "start_time", "start_s", "start_sec", "start_seconds", "begin")

@@ -8,14 +8,14 @@ import numpy as np
 import pytest
 import trimesh
 
+from shardwright.transforms.kinds.clips.options import ClipSettings
 from shardwright.transforms.kinds.clips.recipe import ClipRecipe
-from shardwright.transforms.kinds.clips.settings import ClipSettings
 from shardwright.transforms.kinds.magnification.discovery import find_samples
+from shardwright.transforms.kinds.magnification.options import FrameSettings
 from shardwright.transforms.kinds.magnification.recipe import PackingRecipe
-from shardwright.transforms.kinds.magnification.settings import FrameSettings
 from shardwright.transforms.kinds.scenes.discovery import draw_scenes, find_scenes
+from shardwright.transforms.kinds.scenes.options import SceneSettings
 from shardwright.transforms.kinds.scenes.recipe import SceneRecipe
-from shardwright.transforms.kinds.scenes.settings import SceneSettings
 from shardwright.transforms.options import WriteOptions
 from tests.support.media import write_frames, write_video
 from tests.support.stamps import assert_stamps_name_what_is_read

@@ -1,28 +1,47 @@
 """Finds the sources of clips, with their labels, splits and masks, without opening a video."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+import posixpath
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from shardwright.formats import storage
 from shardwright.formats.errors import UsageError
-from shardwright.formats.names import VIDEO_EXTENSIONS
-from shardwright.transforms.inputs.labels.entries import Entry, from_folders
-from shardwright.transforms.inputs.labels.folders import Layout
-from shardwright.transforms.inputs.labels.settling import Labelling, settle_classes
-from shardwright.transforms.inputs.matching import Matcher, some
+from shardwright.formats.names import VIDEO_EXTENSIONS, as_text, is_image, is_video
+from shardwright.transforms.inputs.labels import Entry, FolderLabels, Labelling, from_folders, settle_classes
+from shardwright.transforms.inputs.listing import Stamps, file_stamps, folder_stamps, folders_in
+from shardwright.transforms.inputs.matching import AmbiguousName, Matcher, list_first_few, without_extension
 from shardwright.transforms.inputs.split_file import USUAL_SPLITS
-from shardwright.transforms.kinds.clips.box_table import read_boxes
-from shardwright.transforms.kinds.clips.inputs import ClipInputs
-from shardwright.transforms.kinds.clips.label_files import read_labels
-from shardwright.transforms.kinds.clips.mask_tree import find_masks
-from shardwright.transforms.kinds.clips.spec import Box, Footage, Segment
-from shardwright.transforms.kinds.clips.tree import Found, scan
+from shardwright.transforms.kinds.clips.annotations import read_boxes, read_labels
+from shardwright.transforms.kinds.clips.footage import Box, Footage, Segment
+from shardwright.transforms.kinds.clips.options import ClipInputs
 from shardwright.transforms.recipe import Inventory, Reject, Source
 
 # Asking whether a video can be cut costs opening it twice. That repays only for a long one, or one among few.
 _DIVISIBLE_FRAMES = 500
 _DIVISIBLE_BYTES_AMONG_FEW, _DIVISIBLE_BYTES = 2_000_000, 16_000_000
 _FEW = 32
+
+_BYTES_PER_S = 6e6
+_S_PER_FRAME = 0.002
+_LEAST_S = 0.02
+_MOST_COVER_IMAGES = 4
+_THUMBNAIL_FOLDERS = frozenset({"thumbs", "thumbnails"})
+_PAPERWORK_STARTS = ("readme", "license", "licence", "notice", "citation")
+_PAPERWORK_ENDS = (".txt", ".md", ".csv", ".tsv", ".json", ".jsonl", ".yaml", ".yml", ".xlsx", ".log", ".py", ".sh")
+
+
+@dataclass(frozen=True, slots=True)
+class _ListedFiles:
+    """A video, or a folder with this many `frames`."""
+
+    path: str
+    stamps: Stamps
+    size: int
+    frames: int = 0
+
+    @property
+    def cost_s(self) -> float:
+        return max(_LEAST_S, self.size / _BYTES_PER_S, self.frames * _S_PER_FRAME)
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,11 +72,11 @@ def find_footage(
     mask_root = storage.absolute(inputs.masks) if inputs.masks else None
     if mask_root == root:
         raise UsageError(f"--masks {inputs.masks} is INPUT itself. Name the folder that holds only the masks.")
-    found, notices = scan(root, lambda path: path == mask_root or skip(path))
+    found, notices = _scan(root, lambda path: path == mask_root or skip(path))
     sought = f"videos ({' '.join(sorted(VIDEO_EXTENSIONS))}) and folders of images"
     if not found:
         return Inventory((), sought, notices=notices)
-    layout = Layout(found)
+    layout = FolderLabels(found)
     matcher = Matcher(found if inputs.labels or inputs.boxes else ())
 
     entries: list[Entry] = []
@@ -75,14 +94,14 @@ def find_footage(
     verdicts = _verdicts(entries, labelling, layout)
     notices += _surprises(found, verdicts, layout)
 
-    masks = find_masks(mask_root, verdicts, lambda path: path == root or skip(path)) if mask_root else {}
+    masks = _find_masks(mask_root, verdicts, lambda path: path == root or skip(path)) if mask_root else {}
     boxes: dict[str, tuple[Box, ...]] = {}
     if inputs.boxes:
         boxes, remarks = read_boxes(inputs.boxes, matcher, inputs.boxes_first_frame)
         notices += remarks
     if (inputs.masks or inputs.boxes) and (bare := verdicts.keys() - masks.keys() - boxes.keys()):
         kind = "masks" if inputs.masks else "boxes"
-        notices.append(f"{len(bare):,} source(s) have no {kind}, so their masks are all 0: {some(bare)}")
+        notices.append(f"{len(bare):,} source(s) have no {kind}, so their masks are all 0: {list_first_few(bare)}")
     total_bytes = sum(found[name].size for name in verdicts)
     sources = [
         _source(name, found[name], verdict, masks.get(name), boxes.get(name, ()), total_bytes)
@@ -92,21 +111,26 @@ def find_footage(
 
 
 def _source(
-    name: str, found: Found, verdict: _Verdict, masks: Found | None, boxes: tuple[Box, ...], total_bytes: int
+    name: str,
+    found: _ListedFiles,
+    verdict: _Verdict,
+    masks: _ListedFiles | None,
+    boxes: tuple[Box, ...],
+    total_bytes: int,
 ) -> Source[Footage]:
     footage = Footage(found.path, found.frames > 0, verdict.segments, masks.path if masks else None, boxes)
     stamps = found.stamps | masks.stamps if masks else found.stamps
     return Source(name, footage, stamps, found.cost_s, _is_divisible(found, total_bytes), verdict.split)
 
 
-def _is_divisible(found: Found, total_bytes: int) -> bool:
+def _is_divisible(found: _ListedFiles, total_bytes: int) -> bool:
     if found.frames:
         return found.frames > _DIVISIBLE_FRAMES
     among_few = found.size * _FEW > total_bytes
     return found.size > (_DIVISIBLE_BYTES_AMONG_FEW if among_few else _DIVISIBLE_BYTES)
 
 
-def _verdicts(entries: Sequence[Entry], labelling: Labelling, layout: Layout) -> dict[str, _Verdict]:
+def _verdicts(entries: Sequence[Entry], labelling: Labelling, layout: FolderLabels) -> dict[str, _Verdict]:
     rows: dict[str, list[_Labelled]] = {}
     for entry, class_name in zip(entries, labelling.names, strict=True):
         if entry.source:
@@ -156,19 +180,130 @@ def _missing(entries: Iterable[Entry]) -> list[Reject]:
     return [Reject(name, "missing", "named by --labels, but not found in the input") for name in sorted(names)]
 
 
-def _surprises(found: Mapping[str, Found], verdicts: Mapping[str, _Verdict], layout: Layout) -> Iterator[str]:
+def _surprises(
+    found: Mapping[str, _ListedFiles], verdicts: Mapping[str, _Verdict], layout: FolderLabels
+) -> Iterator[str]:
     if unlisted := found.keys() - verdicts.keys():
-        yield f"Skipped {len(unlisted):,} source(s) that no list names: {some(unlisted)}"
+        yield f"Skipped {len(unlisted):,} source(s) that no list names: {list_first_few(unlisted)}"
     if unlabelled := [name for name, verdict in verdicts.items() if not all(s.label for s in verdict.segments)]:
         yield (
-            f"{len(unlabelled):,} source(s) have no label, so theirs is 0: {some(unlabelled)}. "
+            f"{len(unlabelled):,} source(s) have no label, so theirs is 0: {list_first_few(unlabelled)}. "
             "Labels come from class folders or from --labels."
         )
     if 0 < len(unplaced := [name for name, verdict in verdicts.items() if not verdict.split]) < len(verdicts):
-        yield f"{len(unplaced):,} source(s) are in no split, unlike the others, and count as train: {some(unplaced)}"
+        examples = list_first_few(unplaced)
+        yield f"{len(unplaced):,} source(s) are in no split, unlike the others, and count as train: {examples}"
     if moved := [
         name
         for name, verdict in verdicts.items()
         if verdict.split and layout.place(name).split not in (None, USUAL_SPLITS.get(verdict.split, verdict.split))
     ]:
-        yield f"--labels puts {len(moved):,} source(s) in another split than their folder does: {some(moved)}"
+        yield f"--labels puts {len(moved):,} source(s) in another split than their folder does: {list_first_few(moved)}"
+
+
+def _image_folder(top: str, folder: storage.Folder) -> _ListedFiles | None:
+    images = [file for file in folder.files if is_image(file.name)]
+    if not images:
+        return None
+    size = sum(file.size for file in images)
+    return _ListedFiles(storage.join(top, folder.name), folder_stamps(top, folder), size, len(images))
+
+
+def _scan(root: str, skip: Callable[[str], bool]) -> tuple[dict[str, _ListedFiles], list[str]]:
+    """The sources by name, and notices of the files that are none."""
+    own_name = as_text(posixpath.basename(root))
+    if file := storage.stat(root):  # Whatever its extension: the user has said that it is a video.
+        return {own_name: _ListedFiles(root, file_stamps(root, file), file.size)}, []
+    videos: dict[str, _ListedFiles] = {}
+    pictures: dict[str, _ListedFiles] = {}
+    unknown = []
+    for folder in folders_in(root, skip):
+        if images := _image_folder(root, folder):
+            pictures[as_text(folder.name)] = images
+        for file in folder.files:
+            name = posixpath.join(folder.name, file.name)
+            if is_video(file.name):
+                path = storage.join(root, name)
+                videos[as_text(name)] = _ListedFiles(path, file_stamps(path, file), file.size)
+            elif not is_image(file.name) and not _is_paperwork(file.name):
+                unknown.append(as_text(name))
+
+    notices = []
+    if unknown:
+        notices.append(f"Skipped {len(unknown):,} file(s) of unknown type: {list_first_few(unknown)}")
+    if annotations := _annotation_folders(pictures):
+        notices.append(
+            f"Skipped {len(annotations):,} folder(s) of annotations ({list_first_few(annotations)}). See --masks."
+        )
+        pictures = {name: found for name, found in pictures.items() if name not in annotations}
+    if loose := _loose_image_folders(pictures, videos):
+        count = sum(pictures[name].frames for name in loose)
+        places = list_first_few([f"{name or '.'}/" for name in loose])
+        notices.append(f"Skipped {count:,} image(s) that lie beside other sources and are not frames, in {places}")
+    frames = {name or own_name: found for name, found in pictures.items() if name not in loose}
+    if "" in pictures and "" not in loose and own_name in pictures:  # A folder inside has taken INPUT's own name.
+        frames |= {".": pictures[""], own_name: pictures[own_name]}
+    return dict(sorted((videos | frames).items())), notices
+
+
+def _is_paperwork(name: str) -> bool:
+    return name.lower().startswith(_PAPERWORK_STARTS) or name.lower().endswith(_PAPERWORK_ENDS)
+
+
+def _annotation_folders(folders: Iterable[str]) -> set[str]:
+    """DAVIS and its kin keep `Annotations` beside `JPEGImages`, and its images are masks, not frames."""
+    rooted = [f"/{name}/" for name in folders]
+    tops = {path.partition("/JPEGImages/")[0] for path in rooted if "/JPEGImages/" in path}
+    return {path[1:-1] for path in rooted if "/Annotations" in path and path.partition("/Annotations")[0] in tops}
+
+
+def _loose_image_folders(pictures: dict[str, _ListedFiles], videos: Iterable[str]) -> set[str]:
+    above_videos, above_pictures = _ancestors(videos), _ancestors(pictures)
+    return {
+        name
+        for name, found in pictures.items()
+        if name in above_videos
+        or (name in above_pictures and found.frames <= _MOST_COVER_IMAGES)
+        or (posixpath.basename(name).lower() in _THUMBNAIL_FOLDERS and posixpath.dirname(name) in above_videos)
+    }
+
+
+def _ancestors(names: Iterable[str]) -> set[str]:
+    folders: set[str] = set()
+    for name in names:
+        while name and (name := name.rpartition("/")[0]) not in folders:
+            folders.add(name)
+    return folders
+
+
+def _find_masks(top: str, sources: Collection[str], skip: Callable[[str], bool]) -> dict[str, _ListedFiles]:
+    """The mask folder of each source that has one: `Diving/v1` or `Diving/v1.avi` for `Diving/v1.avi`."""
+    if not storage.is_folder(top):
+        raise UsageError(f"--masks {top}: no such folder.")
+    folders = {as_text(folder.name): found for folder in folders_in(top, skip) if (found := _image_folder(top, folder))}
+    if len(sources) == 1 and list(folders) == [""]:
+        return dict.fromkeys(sources, folders[""])
+    matcher = Matcher(folders)
+    owners: dict[str, list[str]] = {}
+    for source in sources:
+        try:
+            if folder := matcher.find(source, by_id=False):
+                owners.setdefault(folder, []).append(source)
+        except AmbiguousName as error:
+            raise UsageError(f"--masks {top}: {error} Name the folder that mirrors INPUT.") from None
+    if sources and not owners:
+        expected = without_extension(min(sources))
+        raise UsageError(
+            f"--masks {top} has masks for no source. It should mirror INPUT, with images in folders such as "
+            f"{expected}/, but has {f'them in {list_first_few(folders)}' if folders else 'none'}."
+        )
+    masks = {}  # Where several sources fit a folder, it belongs to the one whose path it mirrors.
+    for folder, claims in owners.items():
+        mirrored = [source for source in claims if folder in (source, without_extension(source))] or claims
+        if len(mirrored) > 1:
+            raise UsageError(
+                f"--masks {top}: {folder} could belong to any of {list_first_few(mirrored)}. "
+                "Give each a folder of its full name."
+            )
+        masks[mirrored[0]] = folders[folder]
+    return masks

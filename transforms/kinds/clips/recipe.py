@@ -10,13 +10,9 @@ from shardwright.formats.video.reel import SPAN_S, Picture
 from shardwright.schemas import Schema
 from shardwright.schemas.kinds.clips import clip_schema
 from shardwright.transforms.inputs.gathering import Gathering, Group
-from shardwright.transforms.kinds.clips import spans
-from shardwright.transforms.kinds.clips.masks import Masks
-from shardwright.transforms.kinds.clips.opening import first_timeline, open_footage
-from shardwright.transforms.kinds.clips.sampling import Run
-from shardwright.transforms.kinds.clips.settings import ClipSettings
-from shardwright.transforms.kinds.clips.spans import ClipSpan
-from shardwright.transforms.kinds.clips.spec import Footage, Segment
+from shardwright.transforms.kinds.clips.footage import Footage, Masks, Segment, first_timeline, open_footage
+from shardwright.transforms.kinds.clips.options import ClipSettings
+from shardwright.transforms.kinds.clips.sampling import ClipSpan, Run, divide_plan, plan_clips
 from shardwright.transforms.recipe import Recipe, Record, Reject, Source, Tally
 
 _CLIPS_PER_SPAN = 6  # At least, since up to one clip at each seam is decoded twice.
@@ -60,8 +56,8 @@ class ClipRecipe(Recipe[Footage, ClipSpan]):
             if span_frames is None:
                 return ()
             timeline = reel.timeline()
-            everything = spans.whole(settings, footage.segments, timeline)
-            parts = spans.cut(everything, span_frames, least_clips=_CLIPS_PER_SPAN * self._span_s / SPAN_S)
+            everything = plan_clips(settings, footage.segments, timeline)
+            parts = divide_plan(everything, span_frames, least_clips=_CLIPS_PER_SPAN * self._span_s / SPAN_S)
             return parts if len(parts) > 1 and reel.can_start_at(timeline, parts[1].timeline.frames[0]) else ()
 
     def records(self, source: Source[Footage], span: ClipSpan | None) -> Iterator[Record | Reject | Tally]:
@@ -71,7 +67,7 @@ class ClipRecipe(Recipe[Footage, ClipSpan]):
             encode = partial(self._encode, masks)
             if span is None:
                 listed = reel.timeline()
-                plan = partial(spans.whole, settings, footage.segments)
+                plan = partial(plan_clips, settings, footage.segments)
                 clips = Gathering(reel, plan(first_timeline(footage, settings, reel, listed)), encode, replan=plan)
             else:
                 listed, clips = span.timeline, Gathering(reel, span, encode)

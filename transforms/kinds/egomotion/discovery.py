@@ -1,22 +1,25 @@
-"""Recognises the recordings under INPUT by the names of their files."""
+"""Recognises the recordings under INPUT by their files' names, and decides which conventions apply to each."""
 
 import posixpath
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 from shardwright.formats import storage
-from shardwright.formats.errors import needs_extra
-from shardwright.formats.inputs import name_of
+from shardwright.formats.errors import BadInput, needs_extra
+from shardwright.formats.inputs import input_text, name_of
 from shardwright.formats.names import as_text, is_video
-from shardwright.formats.poses.conventions import Conventions
+from shardwright.formats.poses.conventions import Conventions, spell_axes
 from shardwright.formats.poses.layouts import COMMA2K19_FILES, KITTI_CALIBRATION_FILES, kitti_shared_poses
+from shardwright.formats.poses.table import LEAST_WIDTH, Columns, OpenConvention, find_columns
+from shardwright.formats.poses.text import parse_log
 from shardwright.formats.threads import map_requests
 from shardwright.transforms.inputs.image_lists import image_places
 from shardwright.transforms.inputs.listing import Stamps, Tree, list_input, split_of
+from shardwright.transforms.inputs.matching import list_first_few
 from shardwright.transforms.kinds.egomotion import layouts
-from shardwright.transforms.kinds.egomotion.conventions import apply_conventions
-from shardwright.transforms.kinds.egomotion.layouts import Found, Layout
+from shardwright.transforms.kinds.egomotion.layouts import RecordingLayout, RecordingSpec
 from shardwright.transforms.recipe import Inventory, Reject, Source
 
 _SOUGHT = (
@@ -31,20 +34,23 @@ _LEAST_S, _DIVISIBLE_S = 0.02, 0.5
 
 Files = Mapping[str, storage.File]
 
+_HEAD_BYTES = 16384
+_FLAGS = {"axes": "--axes", "quaternion": "--quaternion", "mount": "--mount", "clock_offset_ns": "--clock-offset"}
+
 
 @dataclass
 class _Seen:
     """A recording by its path relative to INPUT, with all the files that belong to it."""
 
     name: str
-    layout: Layout
+    layout: RecordingLayout
     files: dict[str, storage.File] = field(default_factory=dict)
     table: str = ""
 
 
 def find_recordings(
     root: str, given: Conventions, skip: Callable[[str], bool], *, only_describe: bool = False
-) -> Inventory[Found]:
+) -> Inventory[RecordingSpec]:
     """`root` is a tree of recordings, one recording, or one bag or video."""
     top, folders = list_input(root, skip)
     if top == root:
@@ -63,7 +69,7 @@ def find_recordings(
             rejects.append(Reject(_name(top, each), "missing", lack))
         else:
             sources.append(_source(top, each, stamps))
-    sources, notices = apply_conventions(sources, given, top, only_describe=only_describe)
+    sources, notices = _apply_conventions(sources, given, top, only_describe=only_describe)
     return Inventory(sources, _SOUGHT, rejects, notices=notices)
 
 
@@ -84,7 +90,7 @@ def _recognise(tree: Tree) -> Iterator[_Seen]:
     yield from recordings.values()
 
 
-def _layout(own_name: str, files: Collection[str], folders: Collection[str]) -> Layout | None:
+def _layout(own_name: str, files: Collection[str], folders: Collection[str]) -> RecordingLayout | None:
     if "global_pose" in folders:
         return layouts.COMMA2K19
     if "image_02" in folders:
@@ -181,7 +187,7 @@ def _route(path: str) -> str | None:
     return route.replace("|", "_") if "|" in route or name_of(path).isdecimal() else None
 
 
-def _source(top: str, seen: _Seen, stamps: Stamps) -> Source[Found]:
+def _source(top: str, seen: _Seen, stamps: Stamps) -> Source[RecordingSpec]:
     path, name, layout = storage.join(top, seen.name), _name(top, seen), seen.layout
     bytes_per_s = _VIDEO_BYTES_PER_S if layout in (layouts.VIDEO, layouts.COMMA2K19) else _IMAGE_BYTES_PER_S
     cost_s = _LEAST_S + sum(file.size for file in seen.files.values()) / bytes_per_s
@@ -189,10 +195,87 @@ def _source(top: str, seen: _Seen, stamps: Stamps) -> Source[Found]:
     can_seek = layout != layouts.COMMA2K19 and not (layout == layouts.BAG and storage.is_remote(top))
     return Source(
         name,
-        Found(layout, path, Conventions(), seen.table and storage.join(top, seen.table)),
+        RecordingSpec(layout, path, Conventions(), seen.table and storage.join(top, seen.table)),
         stamps,
         cost_s,
         divisible=can_seek and cost_s > _DIVISIBLE_S,
         split=split_of(name),
         group=_route(path) if layout == layouts.COMMA2K19 else None,
     )
+
+
+@dataclass(frozen=True, slots=True)
+class _Header:
+    """What a table's columns mean by themselves, and with the options. An error says which option it needs."""
+
+    alone: Columns | OpenConvention | None = None
+    with_options: Columns | OpenConvention | None = None
+
+    @property
+    def is_open(self) -> bool:
+        return isinstance(self.alone, OpenConvention)
+
+
+def _apply_conventions(
+    sources: Sequence[Source[RecordingSpec]], given: Conventions, store: str, *, only_describe: bool
+) -> tuple[list[Source[RecordingSpec]], list[str]]:
+    """An option that one recording needs must not turn another's targets, so each goes to those that leave most open.
+
+    Raises `UsageError` for a table that lacks an option, unless the aim is to `only_describe`.
+    """
+    headers = list(map_requests(lambda source: _header(source.spec, given), sources, store))
+    present = {source.spec.layout for source in sources}
+    adjusted = present & {layouts.VIDEO, layouts.BAG} or present
+    any_open = any(header.is_open for header in headers)
+    settled, alike = [], defaultdict(list)
+    for source, header in zip(sources, headers, strict=True):
+        own, columns = given, header.with_options
+        if not header.is_open and source.spec.layout not in adjusted:
+            own, columns = Conventions(), header.alone
+        elif not header.is_open and any_open:
+            own, columns = replace(given, axes=None, quaternion=None), header.alone
+        if isinstance(columns, OpenConvention) and not only_describe:
+            raise columns
+        settled.append(replace(source, spec=replace(source.spec, given=own)))
+        alike[_describe(settled[-1].spec, columns, given)].append(source.name)
+    return settled, [
+        f"{len(names):,} × {described} ({list_first_few(names)})" for described, names in sorted(alike.items())
+    ]
+
+
+def _header(found: RecordingSpec, given: Conventions) -> _Header:
+    if found.layout not in (layouts.VIDEO, layouts.TUM):
+        return _Header()
+    table = found.table or storage.join(found.path, "groundtruth.txt")
+
+    def columns(conventions: Conventions) -> Columns | OpenConvention:
+        try:
+            return find_columns(log, conventions)
+        except OpenConvention as error:
+            return error
+
+    try:
+        log = parse_log(as_text(table), input_text(table, _HEAD_BYTES), LEAST_WIDTH)
+        return _Header(columns(Conventions()), columns(given))
+    except BadInput:
+        return _Header()  # The build meets the same fault, and lists it.
+
+
+def _describe(found: RecordingSpec, columns: Columns | OpenConvention | None, given: Conventions) -> str:
+    layout, own = found.layout, found.given
+    if isinstance(columns, OpenConvention):
+        return f"{layout.title} that cannot be built yet: it {columns.question}"
+    rotation = layout.rotation
+    if columns:
+        are_angles = columns.order in ("degrees", "radians")
+        rotation = f"roll, pitch and yaw in {columns.order}" if are_angles else f"quaternions {' '.join(columns.order)}"
+    parts = [f"{layout.title}: axes {spell_axes(own.axes or layout.axes)}", rotation]
+    if own.mount:
+        parts.append("the camera at --mount")
+    if own.clock_offset_ns and layout in (layouts.VIDEO, layouts.BAG, layouts.TUM, layouts.EUROC):
+        parts.append("frames shifted by --clock-offset")
+    if not columns or columns.order != own.quaternion:
+        own = replace(own, quaternion=None)
+    if unused := [flag for name, flag in _FLAGS.items() if getattr(given, name) != getattr(own, name)]:
+        parts.append(f"not changed by {' or '.join(unused)}")
+    return "; ".join(parts)

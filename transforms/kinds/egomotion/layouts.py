@@ -12,7 +12,7 @@ from shardwright.formats.poses.trajectory import from_roll_pitch_yaw
 
 
 @dataclass(frozen=True, slots=True)
-class Layout:
+class RecordingLayout:
     """A way of keeping frames and poses in files.
 
     Attributes:
@@ -26,31 +26,33 @@ class Layout:
     poses: str | None = None
 
 
-COMMA2K19 = Layout("comma2k19", "frd", "quaternions w x y z")
-KITTI_ODOMETRY = Layout("KITTI odometry", "rdf", "3×4 matrices", "poses.txt")
-KITTI_RAW = Layout("KITTI raw", "flu", "roll, pitch and yaw, with the camera's mount from the calibration", "oxts/data")
-TUM = Layout("TUM RGB-D", "rdf", "quaternions x y z w", "groundtruth.txt")
-EUROC = Layout(
+COMMA2K19 = RecordingLayout("comma2k19", "frd", "quaternions w x y z")
+KITTI_ODOMETRY = RecordingLayout("KITTI odometry", "rdf", "3×4 matrices", "poses.txt")
+KITTI_RAW = RecordingLayout(
+    "KITTI raw", "flu", "roll, pitch and yaw, with the camera's mount from the calibration", "oxts/data"
+)
+TUM = RecordingLayout("TUM RGB-D", "rdf", "quaternions x y z w", "groundtruth.txt")
+EUROC = RecordingLayout(
     "EuRoC",
     "rdf",
     "quaternions w x y z, with the camera's mount from sensor.yaml",
     "state_groundtruth_estimate0/data.csv",
 )
-BAG = Layout("ROS bag", "flu", "quaternions x y z w")
-VIDEO = Layout("video with a pose table", "rdf", "quaternions x y z w")
+BAG = RecordingLayout("ROS bag", "flu", "quaternions x y z w")
+VIDEO = RecordingLayout("video with a pose table", "rdf", "quaternions x y z w")
 
 
 @dataclass(frozen=True, slots=True)
-class Found:
+class RecordingSpec:
     """A recording at an absolute path, with the options that apply to it. `table` is a video's."""
 
-    layout: Layout
+    layout: RecordingLayout
     path: str
     given: Conventions
     table: str = ""
 
 
-def read_recording(found: Found) -> Recording:
+def read_recording(found: RecordingSpec) -> Recording:
     """Its trajectory is the camera's, with axes forward, right and down."""
     recording, given = _read(found), found.given
     if not len(recording.trajectory):
@@ -62,7 +64,7 @@ def read_recording(found: Found) -> Recording:
     return replace(recording, trajectory=trajectory, axes="frd")
 
 
-def _read(found: Found) -> Recording:
+def _read(found: RecordingSpec) -> Recording:
     if found.layout == VIDEO:
         return layouts.read_video(found.path, found.table, found.given)
     if found.layout == BAG:

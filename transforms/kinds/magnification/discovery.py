@@ -1,21 +1,25 @@
-"""Finds the prepared samples under INPUT, or draws samples from the photos there."""
+"""Finds the prepared samples under INPUT, or draws samples from the photos and objects there."""
 
-from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+import posixpath
+import re
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from itertools import islice
 
 from shardwright.formats import storage
-from shardwright.formats.errors import BadInput
+from shardwright.formats.errors import BadInput, DataError, UsageError
 from shardwright.formats.images.framing import Size
-from shardwright.schemas.kinds.magnification import frame_names
+from shardwright.formats.inputs import input_text
+from shardwright.formats.names import IMAGE_EXTENSIONS, as_text, is_image, natural_key
+from shardwright.formats.tables.delimited import LINES, split_rows
+from shardwright.schemas.kinds.magnification import FRAMES, frame_names
 from shardwright.transforms.inputs.drawn import random_for
-from shardwright.transforms.inputs.listing import folders_in
-from shardwright.transforms.inputs.pools import divide_pool
-from shardwright.transforms.kinds.magnification.picture_folders import Images, find_objects, find_photos
-from shardwright.transforms.kinds.magnification.sample_folders import pair_files, sample_sets
-from shardwright.transforms.kinds.magnification.settings import FrameSettings, SynthesisSettings
-from shardwright.transforms.kinds.magnification.spec import Prepared, SampleShape, Synthetic
+from shardwright.transforms.inputs.listing import Stamps, file_stamps, folders_in, list_input, split_of
+from shardwright.transforms.inputs.pools import Pools, divide_pool
+from shardwright.transforms.inputs.splits import draw_split
+from shardwright.transforms.kinds.magnification.options import FrameSettings, SynthesisSettings
+from shardwright.transforms.kinds.magnification.spec import Picture, Prepared, SampleShape, Synthetic
 from shardwright.transforms.options import WriteOptions
 from shardwright.transforms.recipe import Inventory, Reject, Source
 
@@ -24,15 +28,28 @@ _SIZES_POLLED = 25
 _DONORS = 2  # The photos that a sample's shapes are cut from. Each costs as much to decode as several shapes to make.
 _SYNTHESIS_COST_S = 0.05
 
+_META = "meta"
+_PARTS = {name.lower(): name for name in (*FRAMES, _META)}
+_FACTOR_LIST = "train_mf.txt"
+_PREPARED_COST_S = 0.025
+
+Parts = Mapping[str, storage.Folder]
+"""The folders of one set of samples, by the frame that they hold or as `meta`."""
+
+_MASK_FOLDERS = ("segmentationobject", "segmentationclass", "masks", "mask", "annotations")  # The best first.
+_IMAGE_FOLDERS = ("jpegimages", "images")
+_MASK_END = re.compile(r"[-_.]mask$", re.IGNORECASE)
+_WITHOUT_ALPHA = (".jpg", ".jpeg")
+
 
 def find_samples(
     root: str, skip: Callable[[str], bool], settings: FrameSettings
 ) -> tuple[SampleShape, Inventory[Prepared]]:
     """INPUT may hold several sets of samples. If one has frameC, all must."""
-    sets = sample_sets(folders_in(root, skip))
+    sets = _sample_sets(folders_in(root, skip))
     has_frame_c = settings.frame_c and any("frameC" in parts for parts in sets.values())
     frames = frame_names(frame_c=has_frame_c)
-    found = [each for parent, parts in sets.items() for each in pair_files(root, parent, parts, frames)]
+    found = [each for parent, parts in sets.items() for each in _pair_files(root, parent, parts, frames)]
     sources = [each for each in found if isinstance(each, Source)]
     rejects = [each for each in found if isinstance(each, Reject)]
     return SampleShape(frames, settings.size or _usual_size(sources)), Inventory(sources, _SOUGHT, rejects)
@@ -49,9 +66,9 @@ def draw_samples(
     """Draws the photos and objects of `count` samples, each from those of its split."""
     object_root = storage.absolute(object_folder) if object_folder else None
     photo_files = Images(root, lambda path: path == object_root or skip(path))
-    photos = divide_pool(find_photos(photo_files), options)
+    photos = divide_pool(_find_photos(photo_files), options)
     object_files = Images(object_root, skip) if object_root else None
-    objects = find_objects(object_files, photos, options.seed) if object_files else None
+    objects = _find_objects(object_files, photos, options.seed) if object_files else None
     made: Counter[str] = Counter()
     sources = []
     for number, split in photos.samples(count):
@@ -81,3 +98,158 @@ def _usual_size(sources: Sequence[Source[Prepared]]) -> Size:
 
     polled = Counter(islice(sizes(), _SIZES_POLLED))
     return polled.most_common(1)[0][0] if polled else Size(1, 1)  # Then no sample will give a record.
+
+
+def _sample_sets(folders: Iterable[storage.Folder]) -> dict[str, Parts]:
+    """Each folder that has `frameA` or one of its partners, in natural order."""
+    sets: defaultdict[str, dict[str, storage.Folder]] = defaultdict(dict)
+    for folder in folders:
+        parent, name = posixpath.split(folder.name)
+        if part := _PARTS.get(name.lower()):
+            sets[parent][part] = folder
+    return {parent: sets[parent] for parent in sorted(sets, key=natural_key)}
+
+
+def _pair_files(root: str, parent: str, parts: Parts, frames: Sequence[str]) -> Iterator[Source[Prepared] | Reject]:
+    """The samples of the set at `parent` under `root`. A stem that any frame has is a sample, or a reject."""
+    files = _by_part_and_stem(parts)
+    stems = sorted({stem for part, stem in files if part != _META}, key=natural_key)
+    has_meta = _META in parts
+    factors = _read_factor_list(storage.join(root, parent, _FACTOR_LIST), stems) if stems and not has_meta else []
+    needed = [*frames, _META] if has_meta else frames
+    for number, stem in enumerate(stems):
+        name = as_text(posixpath.join(parent, stem))
+        if lacking := [f"{part}/" for part in needed if (part, stem) not in files]:
+            yield Reject(name, "missing", f"It has no file in {' or '.join(lacking)}.")
+        elif doubled := [part for part in needed if len(files[part, stem]) > 1]:
+            yield Reject(name, "ambiguous", f"It has several files in {doubled[0]}/. Keep one.")
+        else:
+            paths = tuple(storage.join(root, parts[part].name, files[part, stem][0].name) for part in needed)
+            sample = Prepared(paths[:-1], meta=paths[-1]) if has_meta else Prepared(paths, factors[number])
+            stamps: Stamps = {}
+            for part, path in zip(needed, paths, strict=True):
+                stamps |= file_stamps(path, files[part, stem][0])
+            yield Source(name, sample, stamps, _PREPARED_COST_S, split=split_of(name))
+
+
+def _by_part_and_stem(parts: Parts) -> dict[tuple[str, str], list[storage.File]]:
+    files = defaultdict(list)
+    for part, folder in parts.items():
+        for file in folder.files:
+            belongs = file.name.lower().endswith(".json") if part == _META else is_image(file.name)
+            if belongs:
+                files[part, posixpath.splitext(file.name)[0]].append(file)
+    return files
+
+
+def _read_factor_list(path: str, stems: Sequence[str]) -> list[str]:
+    """A line for each stem, still as text, so that a bad one rejects only its own sample."""
+    try:
+        text = input_text(path)
+    except BadInput as error:
+        raise DataError(f"The samples in {posixpath.dirname(path)} have no factors: no meta/, and {error}") from None
+    lines = [row.line for row in split_rows(text, LINES) if not row.line.startswith("#")]
+    if lines and _is_heading(lines[0]):
+        del lines[0]
+    if len(lines) != len(stems):
+        raise DataError(
+            f"{path} has {len(lines):,} factors for {len(stems):,} samples, so every pairing is in doubt. "
+            "It needs a line for each stem, in the order of their numbers."
+        )
+    if _names_its_rows(lines, stems):
+        raise DataError(
+            f"{path} has a stem or a row number before each factor, which would read as a decimal comma. "
+            "Keep only the factors, with decimal points."
+        )
+    return lines
+
+
+def _is_heading(line: str) -> bool:
+    return line[0].isalpha() and line.lower() not in ("nan", "inf")
+
+
+def _names_its_rows(lines: Sequence[str], stems: Sequence[str]) -> bool:
+    before_commas = [line.partition(",")[0] for line in lines if "," in line]
+    row_numbers = [[str(first + row) for row in range(len(lines))] for first in (0, 1)]
+    return len(lines) > 1 and (sorted(before_commas) == sorted(stems) or before_commas in row_numbers)
+
+
+class Images:
+    """The image files under a folder, by their names."""
+
+    def __init__(self, root: str, skip: Callable[[str], bool]) -> None:
+        self.root = root
+        self.pictures: dict[str, Picture] = {}
+        self._stamps: Stamps = {}
+        top, folders = list_input(root, skip)
+        for folder in folders:
+            for file in folder.files:
+                if is_image(file.name) or top != root:  # A file that is named alone needs no known extension.
+                    name = posixpath.join(folder.name, file.name)
+                    path = storage.join(top, name)
+                    self.pictures[as_text(name)] = Picture(path)
+                    self._stamps |= file_stamps(path, file)
+
+    def stamps(self, pictures: Iterable[Picture]) -> Stamps:
+        return {path: self._stamps[path] for picture in pictures for path in picture.paths if path in self._stamps}
+
+
+def _find_photos(images: Images) -> Inventory[Picture]:
+    """Every image that is no mask."""
+    photos = [
+        Source(name, picture, images.stamps([picture]), 0, split=split_of(name))
+        for name, picture in images.pictures.items()
+        if _mask_rank(name) is None
+    ]
+    return Inventory(photos, f"photos ({' '.join(sorted(IMAGE_EXTENSIONS))})")
+
+
+def _find_objects(images: Images, photos: Pools[Picture], seed: int) -> Pools[Picture]:
+    """The objects for each split of the photos. One that is cut from a photo of the same name shares its split."""
+    objects = _with_masks(dict(sorted(images.pictures.items(), key=lambda item: natural_key(item[0]))))
+    usable = {name: each for name, each in objects.items() if each.mask or not name.lower().endswith(_WITHOUT_ALPHA)}
+    if not usable:
+        raise UsageError(f"--objects {images.root} holds no image with an alpha channel, or with a mask beside it.")
+    photo_splits = {posixpath.basename(each.name): split for split, pool in photos.by_split.items() for each in pool}
+    by_split = defaultdict(list)
+    for name, picture in usable.items():
+        split = photo_splits.get(posixpath.basename(name)) or split_of(name)
+        if split is None or split not in photos.shares:
+            split = draw_split(name, photos.shares, seed)
+        by_split[split].append(Source(f"--objects/{name}", picture, images.stamps([picture]), 0))
+    if empty := [split for split in photos.shares if split not in by_split]:
+        raise DataError(
+            f"None of the objects in {images.root} falls into the split {empty[0]}. Add more, or try another --seed."
+        )
+    unused = len(objects) - len(usable)
+    notices = [f"{unused:,} JPEGs under --objects have no mask, and are not used."] if unused else []
+    return Pools(by_split, photos.shares, notices)
+
+
+def _with_masks(images: Mapping[str, Picture]) -> dict[str, Picture]:
+    """The images that are no masks, each with its best mask. A PNG beside a JPEG of the same stem is its mask."""
+    jpeg_stems = {posixpath.splitext(name)[0] for name in images if name.lower().endswith(_WITHOUT_ALPHA)}
+    ranks = {name: rank for name in images if (rank := _mask_rank(name)) is not None}
+    ranks |= {name: 0 for name in images if name.lower().endswith(".png") and name[:-4] in jpeg_stems}
+    masks: dict[str, Picture] = {}
+    for name in sorted(ranks, key=lambda name: (ranks[name], name)):
+        masks.setdefault(_pairing_key(name), images[name])
+
+    def with_mask(name: str) -> Picture:
+        image, mask = images[name], masks.get(_pairing_key(name))
+        return Picture(image.path, mask.path) if mask else image
+
+    return {name: with_mask(name) for name in images if name not in ranks}
+
+
+def _mask_rank(name: str) -> int | None:
+    """Lower for a better kind of mask, and None for an image that is no mask."""
+    folders = name.lower().split("/")[:-1]
+    ranks = [rank for rank, folder in enumerate(_MASK_FOLDERS, 1) if folder in folders]
+    return 0 if _MASK_END.search(posixpath.splitext(name)[0]) else min(ranks, default=None)
+
+
+def _pairing_key(name: str) -> str:
+    """What an image and its mask have in common."""
+    steps = _MASK_END.sub("", posixpath.splitext(name)[0]).split("/")
+    return "/".join(step for step in steps if step.lower() not in (*_MASK_FOLDERS, *_IMAGE_FOLDERS))

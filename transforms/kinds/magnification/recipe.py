@@ -1,17 +1,27 @@
 """Turns a prepared or a drawn sample into its record."""
 
+import math
 from collections.abc import Iterator, Mapping
 from typing import Any, cast
 
-from shardwright.formats.images.framing import Size
+import numpy as np
+from numpy.typing import NDArray
+
+from shardwright.formats.documents import parse_json
+from shardwright.formats.errors import BadInput
+from shardwright.formats.images.framing import Size, size_of
+from shardwright.formats.images.resize import resize
+from shardwright.formats.inputs import input_text, name_of
 from shardwright.schemas import Schema
 from shardwright.schemas.kinds.magnification import FACTOR, magnification_schema
-from shardwright.transforms.kinds.magnification.factors import factor_of
-from shardwright.transforms.kinds.magnification.settings import FrameSettings, SynthesisSettings
+from shardwright.transforms.kinds.magnification.options import FrameSettings, SynthesisSettings
 from shardwright.transforms.kinds.magnification.spec import Prepared, SampleShape, Synthetic
 from shardwright.transforms.recipe import Recipe, Record, Reject, Source
 
 _SYNTHETIC_SIZE = Size(384, 384)
+
+_LARGEST_META_BYTES = 1 << 20
+_LARGEST_FLOAT32 = 3e38
 
 
 class PackingRecipe(Recipe[Prepared, None]):
@@ -20,7 +30,7 @@ class PackingRecipe(Recipe[Prepared, None]):
     kind = "magnification"
     version = 2
     libraries = ("av", "numpy", "opencv-python-headless", "pillow")
-    preloads = ("shardwright.transforms.kinds.magnification.from_prepared", "av")
+    preloads = ("shardwright.formats.images.files", "av")
 
     def __init__(self, settings: FrameSettings, shape: SampleShape) -> None:
         self.settings = settings
@@ -36,10 +46,8 @@ class PackingRecipe(Recipe[Prepared, None]):
         return {"size": str(self._shape.size), "grey": self.settings.grey, "resized": self.settings.size is not None}
 
     def records(self, source: Source[Prepared], span: None) -> Iterator[Record]:
-        from shardwright.transforms.kinds.magnification.from_prepared import read_frames
-
-        factor = factor_of(source.spec)
-        frames = read_frames(source.spec, self._shape, self.settings)
+        factor = _factor_of(source.spec)
+        frames = _read_frames(source.spec, self._shape, self.settings)
         yield Record(source.name, {**frames, FACTOR: factor, "filename": source.name})
 
 
@@ -49,7 +57,7 @@ class SynthesisRecipe(Recipe[Synthetic, None]):
     kind = "magnification"
     version = 2
     libraries = ("av", "numpy", "opencv-python-headless", "pillow")
-    preloads = ("shardwright.transforms.kinds.magnification.from_photos",)
+    preloads = ("shardwright.transforms.kinds.magnification.synthesis",)
 
     def __init__(self, frames: FrameSettings, settings: SynthesisSettings) -> None:
         self.settings = settings
@@ -66,8 +74,46 @@ class SynthesisRecipe(Recipe[Synthetic, None]):
         return {"size": str(self._size), "grey": self._frames.grey, **self.settings.model_dump(mode="json")}
 
     def records(self, source: Source[Synthetic], span: None) -> Iterator[Record | Reject]:
-        from shardwright.transforms.kinds.magnification.from_photos import Synthesiser
+        from shardwright.transforms.kinds.magnification.synthesis import Synthesiser
 
         stamps = cast(Mapping[str, str], source.stamp)
         values = yield from Synthesiser(self._size, self._frames, self.settings, stamps).values(source.spec)
         yield Record(source.name, {**values, "filename": source.name})
+
+
+def _read_frames(sample: Prepared, shape: SampleShape, settings: FrameSettings) -> dict[str, NDArray[np.uint8]]:
+    """With `--size`, samples may differ in size from each other, but the frames of one still may not."""
+    from shardwright.formats.images.files import stored_rgb, to_grey
+
+    expected, whose = (None, "frameA is") if settings.size else (shape.size, "the other samples are")
+    frames = {}
+    for frame, path in zip(shape.frames, sample.frames, strict=True):
+        try:
+            pixels = stored_rgb(path)
+        except BadInput as error:  # The cause is kept, since it tells the writer whether to try the file again.
+            raise BadInput(error.reason, f"{frame}/{error.detail}") from error.__context__
+        size = size_of(pixels)
+        expected = expected or size
+        if size != expected:
+            raise BadInput("wrong_size", f"{frame}/{name_of(path)} is {size}, and {whose} {expected}. See --size.")
+        pixels = resize(pixels, shape.size)
+        frames[frame] = to_grey(pixels) if settings.grey else pixels
+    return frames
+
+
+def _factor_of(sample: Prepared) -> float:
+    stated = _in_meta(sample.meta) if sample.meta else sample.factor
+    try:
+        factor = float(stated.replace(",", "."))
+    except ValueError:
+        factor = math.nan
+    if not 0 <= factor < _LARGEST_FLOAT32:
+        raise BadInput("bad_factor", f"Its factor is {stated[:50]!r}, and must be a number of 0 or more.")
+    return factor
+
+
+def _in_meta(path: str) -> str:
+    try:
+        return str(parse_json(input_text(path, _LARGEST_META_BYTES))[FACTOR])
+    except (ValueError, LookupError, TypeError):
+        raise BadInput("bad_factor", f"meta/{name_of(path)} is no JSON object with {FACTOR}.") from None

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from shardwright.formats.images.framing import Size
 from shardwright.transforms.inputs.drawn import Drawn
-from shardwright.transforms.kinds.magnification.settings import Group
+from shardwright.transforms.kinds.magnification.options import Group
 
 
 @dataclass(frozen=True, slots=True)

@@ -11,12 +11,17 @@ from shardwright.formats.inputs import name_of
 from shardwright.formats.names import as_text
 from shardwright.transforms.inputs.drawn import random_for
 from shardwright.transforms.inputs.listing import Stamps, find_files, folder_stamps, list_input, split_of
-from shardwright.transforms.inputs.matching import some
+from shardwright.transforms.inputs.matching import list_first_few
 from shardwright.transforms.inputs.pools import divide_pool
-from shardwright.transforms.kinds.scenes.prepared_names import is_prepared
-from shardwright.transforms.kinds.scenes.rgbd_folders import find_rgbd
-from shardwright.transforms.kinds.scenes.scene_file import Arrangement, read_scene_file
-from shardwright.transforms.kinds.scenes.spec import PreparedFolder, SceneSpec, Synthetic
+from shardwright.transforms.kinds.scenes.rgbd_discovery import find_rgbd
+from shardwright.transforms.kinds.scenes.spec import (
+    Arrangement,
+    PreparedFolder,
+    SceneSpec,
+    Synthetic,
+    is_prepared,
+    read_scene_file,
+)
 from shardwright.transforms.options import WriteOptions
 from shardwright.transforms.recipe import Inventory, Reject, Source
 
@@ -45,7 +50,7 @@ class _MeshStamps:
             return []
         return [
             f"{len(self._lacking):,} material or texture file(s) were not found, so their meshes are drawn in a plain "
-            f"colour: {some(self._lacking)}"
+            f"colour: {list_first_few(self._lacking)}"
         ]
 
     def _stamp(self, mesh: str) -> Stamps:

@@ -11,21 +11,20 @@ from shardwright.formats.errors import BadInput
 from shardwright.formats.geometry.meshes import Mesh, bounds, read_mesh
 from shardwright.schemas.kinds.scenes import Anchors
 from shardwright.transforms.inputs.drawn import random_for
-from shardwright.transforms.kinds.scenes.cameras import DISTANCES, standard_cameras
-from shardwright.transforms.kinds.scenes.render import render
+from shardwright.transforms.kinds.scenes.options import SceneSettings
+from shardwright.transforms.kinds.scenes.raycasting import render, voxelise
 from shardwright.transforms.kinds.scenes.scene import (
+    DISTANCES,
     WORLD_REACH,
     Floats,
     Scene,
     require_boxes,
     require_room,
+    standard_cameras,
     standard_voxel_from_world,
     upright_from,
 )
-from shardwright.transforms.kinds.scenes.scene_file import Arrangement, Placed
-from shardwright.transforms.kinds.scenes.settings import SceneSettings
-from shardwright.transforms.kinds.scenes.spec import Synthetic
-from shardwright.transforms.kinds.scenes.voxels import voxelise
+from shardwright.transforms.kinds.scenes.spec import Arrangement, Placed, Synthetic
 from shardwright.transforms.recipe import Reject
 
 _CLEARANCE_VOXELS = 2

@@ -16,7 +16,7 @@ from shardwright.formats.images.framing import size_of
 from shardwright.formats.images.resize import resize, resize_nearest
 from shardwright.formats.inputs import input_bytes, name_of, rejecting_unavailable
 from shardwright.formats.names import is_stray
-from shardwright.transforms.kinds.scenes.prepared_names import DEPTH, IMAGE, OBJECT_GRID, WHOLE_GRID, by_number
+from shardwright.transforms.kinds.scenes.options import SceneSettings
 from shardwright.transforms.kinds.scenes.scene import (
     FARTHEST,
     Floats,
@@ -25,8 +25,7 @@ from shardwright.transforms.kinds.scenes.scene import (
     require_boxes,
     standard_voxel_from_world,
 )
-from shardwright.transforms.kinds.scenes.settings import SceneSettings
-from shardwright.transforms.kinds.scenes.spec import PreparedFolder
+from shardwright.transforms.kinds.scenes.spec import DEPTH, IMAGE, OBJECT_GRID, WHOLE_GRID, PreparedFolder, by_number
 
 _LARGEST_BOX_ARRAY = 1 << 20
 

@@ -13,18 +13,18 @@ from shardwright.formats.images.files import ImageFile, read_depth
 from shardwright.formats.images.framing import Framing, Intrinsics, Size, size_of
 from shardwright.formats.images.resize import resize, resize_nearest
 from shardwright.formats.names import as_text
-from shardwright.transforms.kinds.scenes.cameras import camera_matrix
+from shardwright.transforms.kinds.scenes.options import SceneSettings
 from shardwright.transforms.kinds.scenes.scene import (
     Floats,
     Grid,
     Scene,
+    camera_matrix,
     cells_of,
     depth_codes,
     require_boxes,
     require_room,
     upright_from,
 )
-from shardwright.transforms.kinds.scenes.settings import SceneSettings
 from shardwright.transforms.kinds.scenes.spec import RgbdFolder
 from shardwright.transforms.recipe import Tally
 

@@ -8,10 +8,9 @@ import numpy as np
 from shardwright.schemas import Schema
 from shardwright.schemas.coded import Coded
 from shardwright.schemas.kinds.scenes import Anchors, Targets, scene_schema
+from shardwright.transforms.kinds.scenes.options import SceneSettings
 from shardwright.transforms.kinds.scenes.scene import FARTHEST, Scene, cells_of
-from shardwright.transforms.kinds.scenes.scene_file import Arrangement
-from shardwright.transforms.kinds.scenes.settings import SceneSettings
-from shardwright.transforms.kinds.scenes.spec import PreparedFolder, RgbdFolder, SceneSpec, Synthetic
+from shardwright.transforms.kinds.scenes.spec import Arrangement, PreparedFolder, RgbdFolder, SceneSpec, Synthetic
 from shardwright.transforms.recipe import Recipe, Record, Reject, Source, Tally
 
 # What each compact code stands for in the record.

@@ -1,5 +1,6 @@
-"""A scene in compact form, whatever it was made from, and the frames of reference that all kinds share."""
+"""A scene in compact form, whatever it was made from, and the standard world and cameras."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -7,7 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shardwright.formats.errors import BadInput
-from shardwright.transforms.kinds.scenes.settings import SceneSettings, Up
+from shardwright.formats.images.framing import Intrinsics
+from shardwright.transforms.kinds.scenes.options import SceneSettings, Up
 
 Floats = NDArray[np.float64]
 Grid = NDArray[np.bool_]
@@ -27,6 +29,12 @@ _UPRIGHT: dict[Up, list[list[int]]] = {
     "-y": [[1, 0, 0], [0, 0, 1], [0, -1, 0]],
     "-x": [[0, 1, 0], [0, 0, -1], [-1, 0, 0]],
 }
+
+DISTANCES = (8, 11)
+"""The least and the greatest distance of the cameras from the origin, in the standard world."""
+
+_ELEVATIONS_DEGREES = (1, 11, 21)
+_FIELD_OF_VIEW_DEGREES = 72
 
 
 @dataclass(frozen=True)
@@ -89,3 +97,24 @@ def cells_of(box: Floats, margin: float = 0) -> tuple[slice, ...]:
     """The voxels that a box touches, to index a grid with."""
     low, high = np.floor(box[:3] - box[3:] / 2 - margin), np.ceil(box[:3] + box[3:] / 2 + margin)
     return tuple(slice(max(0, int(start)), int(stop)) for start, stop in zip(low, high, strict=True))
+
+
+def standard_cameras(settings: SceneSettings, distance: float) -> tuple[Floats, Floats]:
+    """Intrinsics and poses. They circle the origin from the x axis towards y, with three elevations at each stop."""
+    stop, level = np.divmod(np.arange(settings.views), len(_ELEVATIONS_DEGREES))
+    azimuth, elevation = 2 * np.pi * stop / (stop[-1] + 1), np.radians(_ELEVATIONS_DEGREES)[level]
+    outward = np.column_stack(
+        [np.cos(azimuth) * np.cos(elevation), np.sin(azimuth) * np.cos(elevation), np.sin(elevation)]
+    )
+    right = np.column_stack([-np.sin(azimuth), np.cos(azimuth), np.zeros_like(azimuth)])
+    down, forward = np.cross(-outward, right), -outward
+    world_from_camera = np.tile(np.eye(4), (settings.views, 1, 1))
+    world_from_camera[:, :3] = np.stack([right, down, forward, distance * outward], axis=2)
+    width, height = settings.size
+    focal_px = width / 2 / math.tan(math.radians(_FIELD_OF_VIEW_DEGREES) / 2)
+    intrinsics = camera_matrix(Intrinsics(focal_px, focal_px, (width - 1) / 2, (height - 1) / 2))
+    return np.tile(intrinsics, (settings.views, 1, 1)), world_from_camera
+
+
+def camera_matrix(camera: Intrinsics) -> Floats:
+    return np.array([[camera.fx, 0, camera.cx], [0, camera.fy, camera.cy], [0, 0, 1]], np.float64)

@@ -7,13 +7,11 @@ from typing import Any
 
 from shardwright.formats.inputs import input_bytes
 from shardwright.schemas import Int, Jpeg, Schema, Text
-from shardwright.transforms.inputs.labels.entries import from_folders
-from shardwright.transforms.inputs.labels.folders import Layout
-from shardwright.transforms.inputs.labels.settling import settle_classes
-from shardwright.transforms.inputs.matching import some
+from shardwright.transforms.inputs.labels import FolderLabels, from_folders, settle_classes
+from shardwright.transforms.inputs.matching import list_first_few
 from shardwright.transforms.kinds.table.files import Listing
 from shardwright.transforms.kinds.table.media import load_image
-from shardwright.transforms.kinds.table.settings import ImageSettings
+from shardwright.transforms.kinds.table.options import ImageSettings
 from shardwright.transforms.recipe import Inventory, Recipe, Record, Source
 
 _IMAGE_COST_S, _BYTE_COST_S = 0.001, 2e-8
@@ -31,7 +29,7 @@ class _Sources:
     """Makes the sources anew whenever they are gone through, so that none is held."""
 
     files: Listing
-    layout: Layout
+    layout: FolderLabels
     class_by_folder: Mapping[str, str | None]
     ids: Mapping[str, int]
 
@@ -46,13 +44,13 @@ class _Sources:
 def label_images(files: Listing, settings: ImageSettings, published: Mapping[str, int]) -> Inventory[LabelledImage]:
     """Settles the classes by one image of each folder."""
     examples = dict(sorted({posixpath.dirname(file.name): file.name for file in files}.items()))
-    layout = Layout(examples.values())
+    layout = FolderLabels(examples.values())
     labelling = settle_classes(from_folders(examples.values(), layout), layout, settings.classes, published)
     classes = dict(zip(examples, labelling.names, strict=True))
     notices = [*layout.notices, *labelling.notices]
     if not all(classes.values()):
         bare = [file.name for file in files if not classes[posixpath.dirname(file.name)]]
-        notices.append(f"{len(bare):,} image(s) are in no class folder, so their label is 0: {some(bare)}")
+        notices.append(f"{len(bare):,} image(s) are in no class folder, so their label is 0: {list_first_few(bare)}")
     return Inventory(_Sources(files, layout, classes, labelling.ids), "images", classes=labelling.ids, notices=notices)
 
 

@@ -13,15 +13,15 @@ from shardwright.formats.tables.files import open_rows
 from shardwright.formats.tables.parquet import ParquetFile
 from shardwright.formats.tables.rows import Batch, RowFile, cells_of, find_column
 from shardwright.transforms.engine.identity import require_unchanged
-from shardwright.transforms.inputs.matching import some
+from shardwright.transforms.inputs.matching import list_first_few
 from shardwright.transforms.inputs.split_file import USUAL_SPLITS
 from shardwright.transforms.kinds.table.bindings import Binding, bind, read_bindings
 from shardwright.transforms.kinds.table.files import InputFile, Inputs
 from shardwright.transforms.kinds.table.inference import infer
 from shardwright.transforms.kinds.table.media_rows import MediaRow, row_sources
+from shardwright.transforms.kinds.table.options import RowSettings
 from shardwright.transforms.kinds.table.paths import Neighbours
 from shardwright.transforms.kinds.table.recipe import TableRecipe
-from shardwright.transforms.kinds.table.settings import RowSettings
 from shardwright.transforms.kinds.table.table import Table
 from shardwright.transforms.recipe import Inventory, Source
 
@@ -134,7 +134,9 @@ def _inferred(tables: Sequence[Table]) -> tuple[tuple[Binding, ...], list[str]]:
     if not declared:
         raise DataError(faults[0] if faults else "No table has a row.")
     if totals:
-        notices.append(f"A last row looks like a total, but becomes a record unless you delete it: {some(totals)}")
+        notices.append(
+            f"A last row looks like a total, but becomes a record unless you delete it: {list_first_few(totals)}"
+        )
     return bind(declared), notices
 
 

@@ -3,9 +3,9 @@
 import pytest
 
 from shardwright.formats.errors import BadInput
+from shardwright.transforms.kinds.clips.footage import Footage, Segment
+from shardwright.transforms.kinds.clips.options import ClipSettings
 from shardwright.transforms.kinds.clips.recipe import ClipRecipe
-from shardwright.transforms.kinds.clips.settings import ClipSettings
-from shardwright.transforms.kinds.clips.spec import Footage, Segment
 from shardwright.transforms.recipe import Record, Source
 from tests.support.media import number_of
 

@@ -1,7 +1,7 @@
 import pytest
 
 from shardwright.formats.errors import UsageError
-from shardwright.transforms.kinds.clips.spec import Box
+from shardwright.transforms.kinds.clips.footage import Box
 from tests.transforms.kinds.clips.trees import find, told, touch, write
 
 

@@ -4,7 +4,7 @@ import json
 import pytest
 
 from shardwright.formats.errors import UsageError
-from shardwright.transforms.kinds.clips.spec import Segment
+from shardwright.transforms.kinds.clips.footage import Segment
 from tests.transforms.kinds.clips.trees import find, labels, told, touch, write
 
 KINETICS = "label,youtube_id,time_start,time_end,split\n"

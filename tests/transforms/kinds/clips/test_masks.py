@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from shardwright.transforms.kinds.clips.spec import Box
+from shardwright.transforms.kinds.clips.footage import Box
 from shardwright.transforms.recipe import Tally
 from tests.support.media import decode_image, write_frames, write_video
 from tests.transforms.kinds.clips.clipping import made, rejection

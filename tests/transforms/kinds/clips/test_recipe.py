@@ -3,9 +3,9 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from shardwright.transforms.kinds.clips.footage import Segment
+from shardwright.transforms.kinds.clips.options import ClipSettings
 from shardwright.transforms.kinds.clips.recipe import ClipRecipe
-from shardwright.transforms.kinds.clips.settings import ClipSettings
-from shardwright.transforms.kinds.clips.spec import Segment
 from shardwright.transforms.recipe import Tally
 from tests.support.media import (
     decode_image,

@@ -3,8 +3,8 @@ from fractions import Fraction
 import pytest
 from pydantic import ValidationError
 
-from shardwright.transforms.kinds.clips.settings import ClipSettings
-from shardwright.transforms.kinds.clips.spec import Segment
+from shardwright.transforms.kinds.clips.footage import Segment
+from shardwright.transforms.kinds.clips.options import ClipSettings
 from shardwright.transforms.recipe import Tally
 from tests.support.media import write_frames, write_video
 from tests.transforms.kinds.clips.clipping import made, numbers, rejection

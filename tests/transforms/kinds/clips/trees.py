@@ -1,7 +1,7 @@
 """Trees of empty files, which is all that finding sources needs."""
 
 from shardwright.transforms.kinds.clips.discovery import find_footage
-from shardwright.transforms.kinds.clips.inputs import ClipInputs
+from shardwright.transforms.kinds.clips.options import ClipInputs
 
 
 def touch(root, *names):

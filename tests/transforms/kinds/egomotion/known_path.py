@@ -3,8 +3,8 @@
 import numpy as np
 
 from shardwright.transforms.kinds.egomotion.discovery import find_recordings
+from shardwright.transforms.kinds.egomotion.options import EgomotionSettings
 from shardwright.transforms.kinds.egomotion.recipe import EgomotionRecipe
-from shardwright.transforms.kinds.egomotion.settings import EgomotionSettings
 from shardwright.transforms.recipe import Record, Tally
 from tests.support.media import number_of
 

@@ -5,7 +5,7 @@ import pytest
 from PIL import Image
 from pydantic import ValidationError
 
-from shardwright.transforms.kinds.egomotion.settings import EgomotionSettings
+from shardwright.transforms.kinds.egomotion.options import EgomotionSettings
 from tests.support.media import decode_image
 from tests.transforms.kinds.egomotion import recordings as write
 from tests.transforms.kinds.egomotion.known_path import EPOCH_NS, assert_on_path, camera, prepare, rigid, run, turn

@@ -11,9 +11,8 @@ from shardwright.formats.poses.conventions import Conventions
 from shardwright.formats.poses.layouts import read_table
 from shardwright.formats.poses.trajectory import pair_by_time
 from shardwright.transforms.kinds.egomotion.discovery import find_recordings
-from shardwright.transforms.kinds.egomotion.recipe import EgomotionRecipe
-from shardwright.transforms.kinds.egomotion.settings import EgomotionSettings
-from shardwright.transforms.kinds.egomotion.targets import relative_motion
+from shardwright.transforms.kinds.egomotion.options import EgomotionSettings
+from shardwright.transforms.kinds.egomotion.recipe import EgomotionRecipe, relative_motion
 from shardwright.transforms.recipe import Record
 
 

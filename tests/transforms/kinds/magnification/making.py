@@ -6,8 +6,8 @@ from PIL import Image
 from shardwright.formats.errors import BadInput
 from shardwright.pipelines.jobs.magnification import MagnificationOptions
 from shardwright.transforms.kinds.magnification.discovery import draw_samples, find_samples
+from shardwright.transforms.kinds.magnification.options import FrameSettings, SynthesisSettings
 from shardwright.transforms.kinds.magnification.recipe import PackingRecipe, SynthesisRecipe
-from shardwright.transforms.kinds.magnification.settings import FrameSettings, SynthesisSettings
 from shardwright.transforms.recipe import Record, Reject
 
 FRAMES = ("frameA", "frameB", "frameC", "amplified")

@@ -9,7 +9,7 @@ from PIL import Image
 
 from shardwright.formats.errors import DataError
 from shardwright.transforms.kinds.magnification.discovery import find_samples
-from shardwright.transforms.kinds.magnification.settings import FrameSettings
+from shardwright.transforms.kinds.magnification.options import FrameSettings
 from tests.transforms.kinds.magnification.making import FRAMES, noise, pack, save
 
 

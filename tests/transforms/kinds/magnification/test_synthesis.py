@@ -6,7 +6,7 @@ from PIL import Image
 
 from shardwright.formats.errors import UsageError
 from shardwright.pipelines.jobs.magnification import MagnificationOptions
-from shardwright.transforms.kinds.magnification.layers import REACH, shifted
+from shardwright.transforms.kinds.magnification.synthesis import REACH, shifted
 from tests.transforms.kinds.magnification.making import FRAMES, noise, plan, run, save, synthesise
 
 SMALL = {"size": 48, "object_side": 12}

@@ -11,12 +11,12 @@ from scipy import ndimage
 
 from shardwright.formats.errors import BadInput
 from shardwright.formats.geometry.meshes import Surface, read_mesh
-from shardwright.transforms.kinds.scenes.cameras import standard_cameras
 from shardwright.transforms.kinds.scenes.discovery import draw_scenes, find_scenes
 from shardwright.transforms.kinds.scenes.from_meshes import arranged
+from shardwright.transforms.kinds.scenes.options import SceneSettings
+from shardwright.transforms.kinds.scenes.raycasting import render
 from shardwright.transforms.kinds.scenes.recipe import SceneRecipe
-from shardwright.transforms.kinds.scenes.render import render
-from shardwright.transforms.kinds.scenes.settings import SceneSettings
+from shardwright.transforms.kinds.scenes.scene import standard_cameras
 from shardwright.transforms.options import WriteOptions
 
 # A square that faces the first camera, which is on the x axis and has y to its right.

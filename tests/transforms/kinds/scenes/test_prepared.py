@@ -6,8 +6,8 @@ import pytest
 
 from shardwright.formats.errors import BadInput
 from shardwright.pipelines import build
+from shardwright.transforms.kinds.scenes.options import SceneSettings
 from shardwright.transforms.kinds.scenes.recipe import SceneRecipe
-from shardwright.transforms.kinds.scenes.settings import SceneSettings
 from shardwright.transforms.kinds.scenes.spec import PreparedFolder
 from shardwright.transforms.recipe import Source
 from tests.transforms.kinds.scenes.plain_scene import anchor_maps, binvox

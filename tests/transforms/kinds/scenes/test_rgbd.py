@@ -9,8 +9,8 @@ from scipy.spatial.transform import Rotation
 from shardwright.formats.errors import BadInput, UsageError
 from shardwright.pipelines.jobs.scenes import SceneOptions
 from shardwright.transforms.kinds.scenes.discovery import find_scenes
+from shardwright.transforms.kinds.scenes.options import SceneSettings
 from shardwright.transforms.kinds.scenes.recipe import SceneRecipe
-from shardwright.transforms.kinds.scenes.settings import SceneSettings
 from shardwright.transforms.recipe import Record
 
 LAYOUTS = ["tum", "redwood", "scannet", "7scenes"]

@@ -6,8 +6,8 @@ import trimesh
 
 from shardwright.formats.errors import BadInput
 from shardwright.transforms.kinds.scenes.discovery import draw_scenes
+from shardwright.transforms.kinds.scenes.options import SceneSettings
 from shardwright.transforms.kinds.scenes.recipe import SceneRecipe
-from shardwright.transforms.kinds.scenes.settings import SceneSettings
 from shardwright.transforms.options import WriteOptions
 from shardwright.transforms.recipe import Record, Reject
 

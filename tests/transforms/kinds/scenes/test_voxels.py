@@ -3,7 +3,7 @@ import pytest
 import trimesh
 
 from shardwright.formats.geometry.meshes import Surface, bounds, read_mesh
-from shardwright.transforms.kinds.scenes.voxels import voxelise
+from shardwright.transforms.kinds.scenes.raycasting import voxelise
 
 SIDE = 96
 

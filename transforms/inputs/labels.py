@@ -1,26 +1,131 @@
-"""Settles each entry's class and id from what its row, its folder and `--classes` say."""
+"""Settles each source's class and id from what its row of a list, its folders and `--classes` say."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from shardwright.formats.errors import UsageError
-from shardwright.transforms.inputs.labels.class_file import ClassFile, read_class_file
-from shardwright.transforms.inputs.labels.classes import (
+from shardwright.transforms.inputs.classes import (
     Classes,
+    ClassFile,
     StatedId,
     agreed_ids,
     check_published,
     class_key,
     near_twins,
     number_classes,
+    read_class_file,
     spellings,
 )
-from shardwright.transforms.inputs.labels.entries import Entry
-from shardwright.transforms.inputs.labels.folders import Layout
-from shardwright.transforms.inputs.matching import some
+from shardwright.transforms.inputs.matching import list_first_few
+from shardwright.transforms.inputs.split_file import USUAL_SPLITS
+
+_Steps = tuple[str, ...]
 
 _CONTAINERS = frozenset({"video", "videos", "clips", "data", "dataset", "frames", "rawframes"})
 _FROM_ZERO = "The ids in --labels start at 0. Each label is one more, since 0 means no label."
+
+
+@dataclass(frozen=True, slots=True)
+class Place:
+    split: str | None = None
+    class_name: str | None = None
+
+
+class FolderLabels:
+    """Reads paths as `[wrapper/][split/]class/.../source`, or as `class/split/source`.
+
+    All paths are judged together, since `train` is a class where its neighbours are `bus` and `car`.
+    """
+
+    def __init__(self, names: Iterable[str]) -> None:
+        folders = {folder: _meaningful(folder) for folder in {name.rpartition("/")[0] for name in names}}
+        self.notices: list[str] = []
+        if wrapper := _wrapper(set(folders.values())):
+            folders = {folder: steps[len(wrapper) :] for folder, steps in folders.items()}
+            self.notices.append(f"{'/'.join(wrapper)}/ holds every source, so the folders in it were read as the top.")
+        depth = _split_depth(set(folders.values()))
+        self._places = {folder: _place(steps, depth) for folder, steps in folders.items()}
+        spellings = {steps[depth] for steps in folders.values() if depth is not None and _is_split(steps, depth)}
+        if renamed := {name for name in spellings if USUAL_SPLITS[name.lower()] != name.lower()}:
+            splits = {USUAL_SPLITS[name.lower()] for name in renamed}
+            self.notices.append(f"The folder(s) {list_first_few(renamed)} gave the split(s) {list_first_few(splits)}.")
+
+    def place(self, name: str) -> Place:
+        return self._places[name.rpartition("/")[0]]
+
+    @property
+    def class_names(self) -> list[str]:
+        return sorted({place.class_name for place in self._places.values() if place.class_name})
+
+
+def _meaningful(folder: str) -> _Steps:
+    steps = tuple(folder.split("/")) if folder else ()
+    if "JPEGImages" in steps:  # DAVIS's JPEGImages/480p names no class.
+        return tuple(step for step in steps if step.lower() in USUAL_SPLITS)
+    return steps
+
+
+def _wrapper(folders: Collection[_Steps]) -> _Steps:
+    """The folders that an archive puts around everything. One class would say nothing, so they are none."""
+    depth = 0
+    while len(folders) > 1 and all(len(steps) > depth + 1 for steps in folders):
+        here = {steps[depth] for steps in folders}
+        if len(here) > 1 or here.pop().lower() in USUAL_SPLITS:
+            break
+        if all(len(steps) == depth + 2 and _is_split(steps, depth + 1) for steps in folders):  # class/split/source
+            break
+        depth += 1
+    return next(iter(folders), ())[:depth]
+
+
+def _is_split(steps: _Steps, depth: int) -> bool:
+    return len(steps) > depth and steps[depth].lower() in USUAL_SPLITS
+
+
+def _split_depth(folders: Collection[_Steps]) -> int | None:
+    """The step of the paths that names a split: 0 for `train/Diving`, 1 for `Diving/train`, or None."""
+    splits = [steps for steps in folders if _is_split(steps, 0)]
+    others = [steps for steps in folders if steps and not _is_split(steps, 0)]
+    several = len({USUAL_SPLITS[steps[0].lower()] for steps in splits}) > 1
+    deeper = any(len(steps) > 1 for steps in splits) and all(len(steps) == 1 for steps in others)
+    if splits and (not others or several or deeper):
+        return 0
+    return 1 if others and all(_is_split(steps, 1) for steps in folders if steps) else None
+
+
+def _place(steps: _Steps, depth: int | None) -> Place:
+    split = None
+    if depth is not None and _is_split(steps, depth):
+        split, steps = USUAL_SPLITS[steps[depth].lower()], steps[:depth] + steps[depth + 1 :]
+    return Place(split, steps[0] if steps else None)
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    """What one row says.
+
+    Attributes:
+        where: The row's file and line, for messages.
+        name: The file as the row names it, with forward slashes.
+        source: The source that it means, or None if that is missing.
+        class_id: As the file counts, from 0 or from 1.
+        bare: Whether the row is from a plain list, where an id goes with the folder in the name, as in UCF101.
+    """
+
+    where: str
+    name: str
+    source: str | None
+    class_name: str | None = None
+    class_id: int | None = None
+    split: str | None = None
+    start_s: float | None = None
+    end_s: float | None = None
+    bare: bool = False
+
+
+def from_folders(names: Iterable[str], layout: FolderLabels) -> list[Entry]:
+    """An entry for each source, as if a list gave it the class of its folder."""
+    return [Entry(where=name, name=name, source=name, class_name=layout.place(name).class_name) for name in names]
 
 
 @dataclass(frozen=True)
@@ -33,7 +138,7 @@ class Labelling:
 
 
 def settle_classes(
-    entries: Sequence[Entry], layout: Layout, class_path: str | None, published: Mapping[str, int]
+    entries: Sequence[Entry], layout: FolderLabels, class_path: str | None, published: Mapping[str, int]
 ) -> Labelling:
     """Takes ids from `class_path` if given. Otherwise they must agree with those that are `published`."""
     folders = _folder_classes(entries, layout)
@@ -46,9 +151,9 @@ def settle_classes(
     return labelling
 
 
-def _folder_classes(entries: Sequence[Entry], layout: Layout) -> list[str | None]:
+def _folder_classes(entries: Sequence[Entry], layout: FolderLabels) -> list[str | None]:
     """For each entry that names no class, the folder that may: the one in its row, else the one that it lies in."""
-    listed = Layout(entry.name for entry in entries if not entry.class_name)
+    listed = FolderLabels(entry.name for entry in entries if not entry.class_name)
     one_listed, several_on_disk = len(listed.class_names) == 1, len(layout.class_names) > 1
 
     def folder_of(entry: Entry) -> str | None:
@@ -65,7 +170,7 @@ def _folder_classes(entries: Sequence[Entry], layout: Layout) -> list[str | None
 
 
 def _by_entries(
-    entries: Sequence[Entry], folders: Sequence[str | None], stated: Sequence[str], layout: Layout
+    entries: Sequence[Entry], folders: Sequence[str | None], stated: Sequence[str], layout: FolderLabels
 ) -> Labelling:
     numbered = [(entry, folder) for entry, folder in zip(entries, folders, strict=True) if entry.class_id is not None]
     if stated:  # Where a table names the classes, a folder such as `part_1` is none.
@@ -100,7 +205,9 @@ def _by_entries(
     if not fixed.items() <= ids.items():
         ids = number_classes(used.ids, fixed)
         if added := ids.keys() - fixed.keys():
-            notices.append(f"No list gives an id to {some(added)}, so they follow the highest. --classes fixes ids.")
+            notices.append(
+                f"No list gives an id to {list_first_few(added)}, so they follow the highest. --classes fixes ids."
+            )
     return Labelling(ids, names, notices)
 
 
@@ -112,9 +219,9 @@ def _respelled(names: Sequence[str | None], classes: Classes) -> list[str | None
 def _spelling_notices(names: Iterable[str], classes: Classes) -> Iterator[str]:
     # A name that differs only in its Unicode form looks the same, and so needs no notice.
     if merged := [name for name in names if classes.find(name) not in (name, *spellings([name]))]:
-        yield f"Read as other spellings of a class, differing in case or '_': {some(merged)}"
+        yield f"Read as other spellings of a class, differing in case or '_': {list_first_few(merged)}"
     if twins := near_twins(classes.ids):
-        yield f"These are separate classes. If they should be one, correct the spelling: {some(twins)}"
+        yield f"These are separate classes. If they should be one, correct the spelling: {list_first_few(twins)}"
 
 
 def _folders_fit_ids(numbered: Sequence[tuple[Entry, str | None]]) -> bool:
@@ -139,7 +246,7 @@ def _by_file(entries: Sequence[Entry], folders: Sequence[str | None], file: Clas
                 f"lacks {len(unknown):,} in all. Add them there, or correct the spelling."
             )
         classes = Classes(number_classes(unknown, classes.ids))
-        notices.append(f"{len(unknown):,} new class(es) got ids after the published ones: {some(unknown)}")
+        notices.append(f"{len(unknown):,} new class(es) got ids after the published ones: {list_first_few(unknown)}")
     names = _respelled(names, classes)
 
     numbers = {entry.class_id for entry in entries if entry.class_id is not None}

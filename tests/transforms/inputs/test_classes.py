@@ -1,8 +1,7 @@
 import pytest
 
 from shardwright.formats.errors import UsageError
-from shardwright.transforms.inputs.labels.class_file import read_class_file
-from shardwright.transforms.inputs.labels.classes import check_published, number_classes
+from shardwright.transforms.inputs.classes import check_published, number_classes, read_class_file
 
 
 def read(tmp_path, text, found=()):

@@ -1,17 +1,25 @@
-"""Reads one `--labels` file into entries, each matched to its source."""
+"""Reads the tables that `--labels` and `--boxes` name, and matches each row to its source."""
 
 import posixpath
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from shardwright.formats import storage
 from shardwright.formats.errors import UsageError
 from shardwright.formats.names import is_image
 from shardwright.formats.tables import Row, Table, heading_key, read_table, whole_number
-from shardwright.transforms.inputs.labels.entries import Entry
-from shardwright.transforms.inputs.matching import NAME_HEADINGS, Matcher, is_trimmed_to, path_parts, trimmed_suffix
-from shardwright.transforms.inputs.name_lists import divide_lines, divide_words
+from shardwright.transforms.inputs.labels import Entry
+from shardwright.transforms.inputs.matching import (
+    NAME_HEADINGS,
+    Matcher,
+    divide_lines,
+    divide_words,
+    is_trimmed_to,
+    list_first_few,
+    path_parts,
+    trimmed_suffix,
+)
 from shardwright.transforms.inputs.split_file import (
     END_HEADINGS,
     SPLIT_HEADINGS,
@@ -20,7 +28,8 @@ from shardwright.transforms.inputs.split_file import (
     check_split_name,
     split_in,
 )
-from shardwright.transforms.kinds.clips.inputs import ClipInputs
+from shardwright.transforms.kinds.clips.footage import Box
+from shardwright.transforms.kinds.clips.options import ClipInputs
 
 _LABEL_HEADINGS = ("template", "label_name", "class_name", "label", "labels", "class", "category", "action", "activity")
 _ID_HEADINGS = ("label_id", "class_id", "label_index", "class_index", "category_id", "action_id", "target")
@@ -28,6 +37,13 @@ _HEADINGS = NAME_HEADINGS + _LABEL_HEADINGS + _ID_HEADINGS + SPLIT_HEADINGS + ST
 _NO_VALUE = frozenset({"", "-1", "-1.0", "N/A", "n/a", "#N/A", "NA", "NaN", "nan", "NULL", "null", "-"})
 _TIME_WORDS = re.compile(r"(^|[\W_])(start|end|stop|segment)", re.IGNORECASE)
 _HELD_OUT = re.compile(r"(?<![a-z])(test|val)(?!u)")
+
+_Edges = tuple[float, float, float, float]
+_FRAME_HEADINGS = ("frame", "frame_index", "frame_idx", "frame_id", "frame_number", "frame_no")
+_LEFT = ("left", "x1", "xmin", "x", "bb_left")
+_TOP = ("top", "y1", "ymin", "y", "bb_top")
+_WIDTH = ("w", "width", "bb_width")
+_HEIGHT = ("h", "height", "bb_height")
 
 
 @dataclass(frozen=True, slots=True)
@@ -199,3 +215,77 @@ def _times(table: Table, row: Row, columns: _Columns) -> tuple[float | None, flo
             "Start and end both count from the video's first frame.",
         )
     return start_s, end_s
+
+
+@dataclass(frozen=True)
+class _Form:
+    headings: tuple[tuple[str, ...], ...]
+    edges: Callable[[float, float, float, float], _Edges]
+
+
+# Corners come first: beside them, `width` and `height` are the picture's.
+_FORMS = (
+    _Form((("x0",), ("y0",), ("x1",), ("y1",)), lambda *edges: edges),
+    _Form((_LEFT, _TOP, ("right", "x2", "xmax"), ("bottom", "y2", "ymax")), lambda *edges: edges),
+    _Form((_LEFT, _TOP, _WIDTH, _HEIGHT), lambda x, y, w, h: (x, y, x + w, y + h)),
+    _Form(
+        (("cx", "x_center", "center_x"), ("cy", "y_center", "center_y"), _WIDTH, _HEIGHT),
+        lambda x, y, w, h: (x - w / 2, y - h / 2, x + w / 2, y + h / 2),
+    ),
+)
+
+
+def read_boxes(path: str, matcher: Matcher, first_frame: int | None) -> tuple[dict[str, tuple[Box, ...]], list[str]]:
+    """The boxes of each source that has any, in order of frame, and notices."""
+    corners = (heading for form in _FORMS for headings in form.headings for heading in headings)
+    table = read_table(path, (*NAME_HEADINGS, *_FRAME_HEADINGS, *corners))
+    name_column, frame_column, form, columns = _box_columns(table)
+    sources: dict[str, str | None] = {}
+    boxes: dict[str, set[Box]] = {}
+    for row in table.rows:
+        if (name := row.cell(name_column)) not in sources:
+            sources[name] = matcher.find_row(table, row, name)
+        if (source := sources[name]) and any(row.cell(column) for column in columns):
+            left, top, right, bottom = form.edges(*(table.number(row, column) for column in columns))
+            if right < left or bottom < top:
+                raise table.error(
+                    row, "the box ends before it begins. If these are a width and a height, head the columns x,y,w,h."
+                )
+            frame = _frame_number(table, row, frame_column, first_frame or 0)
+            boxes.setdefault(source, set()).add(Box(frame, left, top, right, bottom))
+    if not boxes:
+        raise UsageError(f"{path} has a box for no source. It names {list_first_few(sources) or 'nothing'}.")
+    if all(box.right < 2 and box.bottom < 2 for found in boxes.values() for box in found):
+        raise UsageError(f"{path}: the boxes look like fractions of the picture. Give them in pixels.")
+
+    notices = []
+    if unmatched := [name for name, source in sources.items() if source is None]:
+        notices.append(
+            f"{path} has boxes for {len(unmatched):,} video(s) that were not found: {list_first_few(unmatched)}"
+        )
+    if first_frame is None and min(box.frame for found in boxes.values() for box in found) == 1:
+        notices.append(f"Frames count from 0, and {path} starts at 1. If it counts from 1, pass --boxes-first-frame 1.")
+    return {source: tuple(sorted(found, key=_order)) for source, found in boxes.items()}, notices
+
+
+def _order(box: Box) -> tuple[float, ...]:
+    return box.frame, box.left, box.top, box.right, box.bottom
+
+
+def _box_columns(table: Table) -> tuple[int, int, _Form, list[int]]:
+    name, frame = table.column(NAME_HEADINGS), table.column(_FRAME_HEADINGS)
+    for form in _FORMS:
+        columns = [column for headings in form.headings if (column := table.column(headings)) is not None]
+        if name is not None and frame is not None and len(columns) == len(form.headings):
+            return name, frame, form, columns
+    raise UsageError(
+        f"{table.path} needs the columns video,frame and then left,top,right,bottom or x,y,w,h. "
+        f"{table.describe_columns()}"
+    )
+
+
+def _frame_number(table: Table, row: Row, column: int, first: int) -> int:
+    frame = table.number(row, column)
+    if not frame.is_integer() or frame < first:
+        raise table.error(row, f"the frame is {row.cell(column)}, and should be a whole number from {first}.")
+    return int(frame) - first

@@ -1,1 +1,0 @@
-"""Class names and their ids, for any job that has labels."""
