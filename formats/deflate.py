@@ -97,12 +97,9 @@ class Envelope:
 
     def __init__(self, compression: Compression) -> None:
         self._compression = compression
+        self.header = _HEADERS[compression]
         self.size = 0
         self.checksum = 1 if compression == "zlib" else 0
-
-    @property
-    def header(self) -> bytes:
-        return _HEADERS[self._compression]
 
     def add(self, segment: Segment) -> None:
         """Accounts for the next segment, without inflating it."""

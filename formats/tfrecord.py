@@ -85,11 +85,8 @@ def _effect_of_zeros(size: int) -> tuple[int, list[int]]:
     return from_nothing, [crc32c(zeros, 1 << bit) ^ from_nothing for bit in range(32)]
 
 
-def crc32c_of_each(chunks: Iterable[Chunk]) -> list[int]:
-    return list(map(google_crc32c.value, chunks))
-
-
-def _masked(crc: int) -> bytes:
+def footer_for(crc: int) -> bytes:
+    """Returns the four bytes that follow a record, or its length, with this CRC-32C."""
     return struct.pack("<I", ((crc >> 15 | crc << 17) + _MASK) & 0xFFFFFFFF)
 
 
@@ -113,7 +110,7 @@ class Framed:
         for chunk in [b"".join(chunks)] if size < _JOIN_BELOW else chunks:
             self.crc = crc32c(chunk, self.crc)
             yield chunk
-        yield _masked(self.crc)
+        yield footer_for(self.crc)
 
 
 def frame_column(payloads: "pa.Array") -> tuple["pa.Array", Any]:
@@ -124,7 +121,7 @@ def frame_column(payloads: "pa.Array") -> tuple["pa.Array", Any]:
 
     sizes = pc.binary_length(payloads).dictionary_encode()
     headers = pa.array(map(_header, sizes.dictionary.to_pylist()), pa.large_binary()).take(sizes.indices)
-    crcs = np.array(crc32c_of_each(payloads.to_numpy(zero_copy_only=False)), np.uint32)
+    crcs = np.array(list(map(google_crc32c.value, payloads.to_numpy(zero_copy_only=False))), np.uint32)
     masked = ((crcs >> 15 | crcs << 17) + np.uint32(_MASK)).astype("<u4")
     footers = pa.Array.from_buffers(pa.binary(4), len(masked), [None, pa.py_buffer(masked)]).cast(pa.large_binary())
     return pc.binary_join_element_wise(headers, payloads, footers, pa.scalar(b"", pa.large_binary())), crcs
@@ -133,7 +130,7 @@ def frame_column(payloads: "pa.Array") -> tuple["pa.Array", Any]:
 @lru_cache(maxsize=1 << 16)
 def _header(size: int) -> bytes:
     length = struct.pack("<Q", size)
-    return length + _masked(crc32c(length))
+    return length + footer_for(crc32c(length))
 
 
 def unframe(framed: Chunk) -> memoryview:
@@ -145,15 +142,10 @@ def unframe(framed: Chunk) -> memoryview:
     return payload
 
 
-def footer_for(crc: int) -> bytes:
-    """The four bytes that follow a record with this CRC-32C."""
-    return _masked(crc)
-
-
 def _payload_size(header: Chunk) -> int:
     if len(header) < HEADER_BYTES:
         raise ValueError(f"the file ends {len(header)} bytes into a record's header. Is it cut short?")
-    if _masked(crc32c(header[:8])) != header[8:]:
+    if footer_for(crc32c(header[:8])) != header[8:]:
         raise ValueError("the record's length does not match its checksum")
     size = int.from_bytes(header[:8], "little")
     if size > _MAX_RECORD_BYTES:
@@ -164,13 +156,13 @@ def _payload_size(header: Chunk) -> int:
 def _verify(payload: Chunk, checksum: Chunk, size: int) -> None:
     if len(checksum) < 4:
         raise ValueError(f"the file ends {len(payload)} bytes into a record of {size}. Is it cut short?")
-    if _masked(crc32c(payload)) != checksum:
+    if footer_for(crc32c(payload)) != checksum:
         raise ValueError("the record's bytes do not match their checksum")
 
 
 def detect_compression(start: bytes) -> Compression:
     """Tells a file's compression from its first 12 bytes."""
-    if _masked(crc32c(start[:8])) == start[8:HEADER_BYTES]:  # First, as a length can look like either signature.
+    if footer_for(crc32c(start[:8])) == start[8:HEADER_BYTES]:  # First, as a length can look like either signature.
         return "none"
     if start[:2] == b"\x1f\x8b":
         return "gzip"

@@ -19,7 +19,7 @@ from shardwright.formats.inputs import input_text, name_of, rejecting_unavailabl
 from shardwright.formats.names import as_text, is_stray, natural_key
 from shardwright.formats.poses.conventions import Conventions
 from shardwright.formats.poses.layouts import read_image_list, read_table
-from shardwright.formats.poses.text import read_log
+from shardwright.formats.poses.logs import read_log
 from shardwright.formats.poses.trajectory import Floats, from_matrices, pair_by_time, pose_matrices
 
 Layout = Literal["tum", "redwood", "scannet", "7scenes"]
@@ -95,7 +95,7 @@ def _tum(folder: str) -> Capture:
     try:
         posed = pair_by_time(depth_ns[nearest], log, 0, None)
     except BadInput as error:  # Scenes have no such option.
-        raise BadInput(error.reason, error.detail.removesuffix(" See --clock-offset.")) from None
+        raise BadInput(error.reason, error.detail.partition(" Add --clock-offset")[0]) from None
     poses = pose_matrices(posed.poses.positions, posed.poses.rotations)
     usable = np.flatnonzero((posed.stretches >= 0) & (abs(depth_ns[nearest] - colour_ns) <= _MOST_APART_NS))
     return Capture([Frame(colours[k], depths[nearest[k]], poses[k]) for k in usable], len(colours) - len(usable))

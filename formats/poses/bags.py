@@ -6,6 +6,8 @@ from array import array
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
+from fractions import Fraction
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any, Self
@@ -94,29 +96,22 @@ class _BagFrames(Frames):
     @contextmanager
     def open(self, framing: Framing) -> Iterator[Reel]:
         with _opened(self.path) as bag:
-            yield _BagReel(bag, self, framing)
+            first = still_of(_first(bag, self.topic), 0)
+            yield Stills(first, len(self.arrivals_ns), partial(self._stills, bag), framing, fps=Fraction(1))
 
     def only(self, frames: range) -> Self:
-        start = self.first_arriving_with(frames.start)
+        start = self._first_arriving_with(frames.start)
         return replace(self, arrivals_ns=self.arrivals_ns[start : frames.stop], start=start)
 
-    def first_arriving_with(self, frame: int) -> int:
+    def _first_arriving_with(self, frame: int) -> int:
         return self.start + int(self.arrivals_ns.searchsorted(self.arrivals_ns[frame - self.start]))
 
-
-class _BagReel(Stills):
-    def __init__(self, bag: Any, frames: _BagFrames, framing: Framing) -> None:
-        self._bag = bag
-        self._frames = frames
-        super().__init__(still_of(_first(bag, frames.topic), 0), len(frames.arrivals_ns), framing)
-
-    def stills(self, frames: range) -> Iterator[Still]:
-        own = self._frames
-        messages = _messages(self._bag, [own.topic], int(own.arrivals_ns[frames.start - own.start]))
-        wanted = islice(messages, frames.start - own.first_arriving_with(frames.start), None)
+    def _stills(self, bag: Any, frames: range) -> Iterator[Still]:
+        messages = _messages(bag, [self.topic], int(self.arrivals_ns[frames.start - self.start]))
+        wanted = islice(messages, frames.start - self._first_arriving_with(frames.start), None)
         for number in frames:
             if (found := next(wanted, None)) is None:
-                raise _lost(own.topic)
+                raise _lost(self.topic)
             yield still_of(found.body, number)
 
 
@@ -221,7 +216,7 @@ def still_of(message: Any, number: int) -> Still:
     return _RawImage(name, Size(message.width, message.height), message)
 
 
-@dataclass(frozen=True)
+@dataclass
 class _RawImage:
     name: str
     size: Size

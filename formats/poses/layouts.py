@@ -17,9 +17,8 @@ from shardwright.formats.images.framing import Intrinsics, Margins, Size
 from shardwright.formats.inputs import input_bytes, input_text, name_of
 from shardwright.formats.names import is_stray, natural_key
 from shardwright.formats.poses.conventions import Conventions, TimeUnit, axes_in_frd
+from shardwright.formats.poses.logs import LEAST_WIDTH, find_columns, read_log, read_poses, require_euroc_order
 from shardwright.formats.poses.recording import Clock, ImageFiles, Recording, UsualCrop, VideoFile
-from shardwright.formats.poses.table import LEAST_WIDTH, find_columns, read_poses, require_euroc_order
-from shardwright.formats.poses.text import read_log
 from shardwright.formats.poses.trajectory import (
     Floats,
     Stamps,

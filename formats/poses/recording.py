@@ -9,7 +9,7 @@ from typing import Self
 
 from shardwright.formats.images.framing import Framing, Intrinsics, Margins, Size
 from shardwright.formats.poses.trajectory import Stamps, Trajectory
-from shardwright.formats.video.reel import FrameFolder, Reel
+from shardwright.formats.video.reel import Reel, frame_folder
 
 
 class Frames(ABC):
@@ -45,7 +45,7 @@ class ImageFiles(Frames):
         return cls(folder, dict(enumerate(names)))
 
     def open(self, framing: Framing) -> AbstractContextManager[Reel]:
-        return nullcontext(FrameFolder(self.folder, self.names, framing))
+        return nullcontext(frame_folder(self.folder, self.names, framing))
 
     def only(self, frames: range) -> Self:
         # Frame 0 sets the size that all others must have.

@@ -10,6 +10,7 @@ b'bytes'
 [('today.txt', 9)]
 """
 
+import importlib
 import os
 import posixpath
 import re
@@ -18,62 +19,31 @@ from contextlib import AbstractContextManager
 from typing import BinaryIO
 
 from shardwright.formats.errors import UsageError
-from shardwright.formats.storage.bucket import BucketClient
 from shardwright.formats.storage.local import LocalStore
 from shardwright.formats.storage.objects import ObjectStore
-from shardwright.formats.storage.store import File, Folder
-
-__all__ = [
-    "File",
-    "Folder",
-    "absolute",
-    "copy",
-    "create",
-    "delete",
-    "delete_tree",
-    "disconnect",
-    "files",
-    "is_folder",
-    "is_remote",
-    "join",
-    "open",
-    "read",
-    "stat",
-    "walk",
-    "write",
-]
+from shardwright.formats.storage.store import File as File
+from shardwright.formats.storage.store import Folder as Folder
 
 _URL = re.compile(r"([a-zA-Z][a-zA-Z0-9+.-]+)://")
 _LOCAL = LocalStore()
-
-
-def _s3() -> BucketClient:
-    from shardwright.formats.storage.s3 import S3Client
-
-    return S3Client()
-
-
-def _gcs() -> BucketClient:
-    from shardwright.formats.storage.gcs import GcsClient
-
-    return GcsClient()
-
-
-_REMOTE = {"s3": ObjectStore(_s3), "gs": ObjectStore(_gcs)}
+_STORE_MODULES = {"s3": ".s3", "gs": ".gcs"}  # Each has a class `Store`, and is imported on use.
+_object_stores: dict[str, ObjectStore] = {}
 
 
 def _store(path: str) -> LocalStore | ObjectStore:
     if not (url := _URL.match(path)):
         return _LOCAL
-    if url[1] not in _REMOTE:
+    scheme = url[1]
+    if scheme not in _STORE_MODULES:
         raise UsageError(f"{path}: {url[0]} is not supported. Give a local path, or one on s3:// or gs://.")
-    return _REMOTE[url[1]]
+    if scheme not in _object_stores:  # Threads that get here together all take the first store.
+        _object_stores.setdefault(scheme, importlib.import_module(_STORE_MODULES[scheme], __name__).Store())
+    return _object_stores[scheme]
 
 
 def disconnect() -> None:
     """Drops this process's clients, so that the next request reads the configuration anew."""
-    for store in _REMOTE.values():
-        store.disconnect()
+    _object_stores.clear()
 
 
 def is_remote(path: str) -> bool:

@@ -2,19 +2,27 @@
 
 import base64
 import http.client
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import contextmanager, suppress
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import google_crc32c
 
 from shardwright.formats.errors import StorageError, UsageError, needs_extra
-from shardwright.formats.storage.bucket import Address, BucketClient, PastTheEnd
-from shardwright.formats.storage.retrying import TIMEOUT_S, Transient, is_transient
+from shardwright.formats.storage.objects import (
+    TIMEOUT_S,
+    Address,
+    ObjectStore,
+    PastTheEnd,
+    Result,
+    Transient,
+    is_transient,
+)
 from shardwright.formats.storage.store import File
-from shardwright.formats.storage.streams import Upload
+from shardwright.formats.storage.streams import SendPart
 
 with needs_extra("gcp", "A gs:// path"):
     import requests
@@ -38,11 +46,10 @@ _RESUME = 308
 _CONNECTIONS = 10  # as many as the library keeps open
 
 
-class GcsClient(BucketClient):
-    def __init__(self) -> None:
-        super().__init__()
+class Store(ObjectStore):
+    def connect(self) -> Any:
         try:
-            self._gcs = Client(project=None)
+            return Client(project=None)
         except GoogleAuthError as error:
             raise StorageError(f"A gs:// path needs Google credentials: {error} {_SIGN_IN}") from None
 
@@ -57,7 +64,7 @@ class GcsClient(BucketClient):
 
     def _bucket(self, at: Address) -> Any:
         try:
-            return self._gcs.bucket(at.bucket)
+            return self.client.bucket(at.bucket)
         except ValueError as error:
             raise UsageError(f"{at}: {error} Write gs://BUCKET/FOLDER.") from None
 
@@ -72,23 +79,22 @@ class GcsClient(BucketClient):
     def describe(self, at: Address) -> File:
         return _file(self._blob_with_metadata(at))
 
-    def listing(self, prefix: Address, *, deep: bool, page_size: int = 1000) -> Iterator[File]:
-        fields = "items(name,size,generation,md5Hash,crc32c,kmsKeyName),nextPageToken"
-        query = {"prefix": prefix.key, "delimiter": None if deep else "/", "page_size": page_size, "fields": fields}
+    def _send_to_bucket(self, at: Address, request: Callable[[], Result]) -> Result:
+        """Sends a request that needs no object, so that "not found" can only mean the bucket."""
+        try:
+            return self.send(at, request)
+        except FileNotFoundError:
+            raise at.no_bucket() from None
 
-        def page(token: str | None) -> tuple[list[File], str | None]:
-            blobs = self._gcs.list_blobs(self._bucket(prefix), page_token=token, **query, **_ONCE)
+    def list_page(self, prefix: Address, deep: bool, size: int, token: str | None) -> tuple[list[File], str | None]:
+        fields = "items(name,size,generation,md5Hash,crc32c,kmsKeyName),nextPageToken"
+        query = {"prefix": prefix.key, "delimiter": None if deep else "/", "page_size": size, "fields": fields}
+
+        def request() -> tuple[list[File], str | None]:
+            blobs = self.client.list_blobs(self._bucket(prefix), page_token=token, **query, **_ONCE)
             return list(map(_file, next(blobs.pages))), blobs.next_page_token
 
-        token = None
-        while True:
-            try:
-                files, token = self.send(prefix, partial(page, token))
-            except FileNotFoundError:
-                raise prefix.no_bucket() from None
-            yield from files
-            if not token:
-                return
+        return self._send_to_bucket(prefix, request)
 
     def get(self, at: Address, offset: int, length: int | None, version: str | None = None) -> bytes:
         def request() -> bytes:
@@ -101,10 +107,7 @@ class GcsClient(BucketClient):
                 raise at.changed()
             return data
 
-        try:
-            return self.send(at, request)
-        except PastTheEnd:
-            return b""
+        return self.send(at, request)
 
     def get_head(self, at: Address, length: int) -> tuple[File, bytes]:
         blob = self._blob_with_metadata(at)
@@ -113,32 +116,41 @@ class GcsClient(BucketClient):
 
     def put(self, at: Address, data: bytes) -> None:
         upload = partial(self._blob(at).upload_from_string, data, "application/octet-stream", checksum="crc32c")
-        try:
-            self.send(at, lambda: upload(**_ONCE))
-        except FileNotFoundError:
-            raise at.no_bucket() from None
+        self._send_to_bucket(at, lambda: upload(**_ONCE))
 
-    def begin_upload(self, at: Address) -> Upload:
-        try:
-            session = self.send(at, lambda: self._blob(at).create_resumable_upload_session(checksum=None, **_ONCE))
-        except FileNotFoundError:
-            raise at.no_bucket() from None
-        return _Resumable(self, at, session)
+    @contextmanager
+    def upload(self, at: Address) -> Iterator[SendPart]:
+        """Sends the parts itself, as the library's writer commits what it has when it is dropped."""
+        begin = partial(self._blob(at).create_resumable_upload_session, checksum=None, **_ONCE)
+        session, crc, sent = self._send_to_bucket(at, begin), google_crc32c.Checksum(), 0
 
-    def copy(self, source: Address, target: Address) -> None:
+        def send_part(part: bytes, is_last: bool) -> None:
+            nonlocal sent
+            crc.update(part)
+            self.send(at, partial(_put_part, at, session, part, sent, crc.digest() if is_last else None))
+            sent += len(part)
+
+        try:
+            yield send_part
+        except BaseException:
+            with suppress(requests.RequestException):  # A session that is left alone expires, and never is an object.
+                requests.delete(session, timeout=TIMEOUT_S)
+            raise
+
+    def copy_object(self, source: Address, target: Address) -> None:
         rewrite, token = partial(self._blob(target).rewrite, self._blob(source), **_ONCE), None
         while token := self.send(source, partial(rewrite, token=token))[0]:
             pass
 
-    def delete(self, at: Address) -> None:
+    def delete_object(self, at: Address) -> None:
         self.send(at, lambda: self._blob(at).delete(**_ONCE))
 
-    def delete_many(self, within: Address, keys: Sequence[str]) -> None:
+    def delete_objects(self, within: Address, keys: Sequence[str]) -> None:
         """Side by side, since a batch request reports only one of its failures and is billed by the object anyway."""
 
         def delete(key: str) -> None:
             with suppress(FileNotFoundError):
-                self.delete(Address(within.scheme, within.bucket, key))
+                self.delete_object(replace(within, key=key))
 
         with ThreadPoolExecutor(_CONNECTIONS) as pool:
             list(pool.map(delete, keys))
@@ -167,45 +179,17 @@ def _refusal(at: Address, status: int, message: str) -> Exception:
     return StorageError(f"{at}: Cloud Storage answered {status} ({message}). Mend that, and run the command again.")
 
 
-class _Resumable(Upload):
-    """Sends the parts itself, as the library's writer commits what it has when it is dropped.
-
-    The session's URL is its own credential, and the store passes over bytes that it is sent twice.
-    """
-
-    def __init__(self, client: GcsClient, at: Address, session: str) -> None:
-        self._client = client
-        self._at = at
-        self._session = session
-        self._sent = 0
-        self._crc = google_crc32c.Checksum()
-
-    def add(self, part: bytes) -> None:
-        self._crc.update(part)
-        self._send(part, "*", {})
-
-    def finish(self, part: bytes) -> None:
-        self._crc.update(part)
-        checksum = {"X-Goog-Hash": f"crc32c={base64.b64encode(self._crc.digest()).decode()}"}
-        self._send(part, str(self._sent + len(part)), checksum)
-
-    def abort(self) -> None:
-        with suppress(requests.RequestException):  # A session that is left alone expires, and never is an object.
-            requests.delete(self._session, timeout=TIMEOUT_S)
-
-    def _send(self, part: bytes, total: str, headers: dict[str, str]) -> None:
-        last = self._sent + len(part) - 1
-        headers = {"Content-Range": f"bytes {self._sent}-{last}/{total}", **headers}
-
-        def request() -> None:
-            try:
-                answer = requests.put(self._session, part, headers=headers, timeout=TIMEOUT_S, allow_redirects=False)
-            except requests.RequestException as error:
-                raise Transient(type(error).__name__) from None  # Its message would show the session's URL.
-            if not answer.ok:
-                raise _refusal(self._at, answer.status_code, answer.text)
-            if answer.status_code == _RESUME and (total != "*" or answer.headers.get("Range") != f"bytes=0-{last}"):
-                raise Transient("a part arrived incomplete")
-
-        self._client.send(self._at, request)
-        self._sent = last + 1
+def _put_part(at: Address, session: str, part: bytes, start: int, final_crc: bytes | None) -> None:
+    """The session's URL is its own credential, and the store passes over bytes that it is sent twice."""
+    last = start + len(part) - 1
+    headers = {"Content-Range": f"bytes {start}-{last}/{last + 1 if final_crc else '*'}"}
+    if final_crc:
+        headers["X-Goog-Hash"] = f"crc32c={base64.b64encode(final_crc).decode()}"
+    try:
+        answer = requests.put(session, part, headers=headers, timeout=TIMEOUT_S, allow_redirects=False)
+    except requests.RequestException as error:
+        raise Transient(type(error).__name__) from None  # Its message would show the session's URL.
+    if not answer.ok:
+        raise _refusal(at, answer.status_code, answer.text)
+    if answer.status_code == _RESUME and (final_crc or answer.headers.get("Range") != f"bytes=0-{last}"):
+        raise Transient("a part arrived incomplete")

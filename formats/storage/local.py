@@ -95,14 +95,10 @@ class LocalStore:
             shutil.rmtree(expanduser(folder))
 
 
-def _make_parent(path: str) -> str:
+def _temporary_beside(path: str) -> str:
     folder = os.path.dirname(path) or "."
     os.makedirs(folder, exist_ok=True)
-    return folder
-
-
-def _temporary_beside(path: str) -> str:
-    return os.path.join(_make_parent(path), f".{uuid.uuid4().hex}.tmp")
+    return os.path.join(folder, f".{uuid.uuid4().hex}.tmp")
 
 
 def _describe(name: str, found: os.stat_result) -> File:

@@ -1,52 +1,128 @@
 """Files and folders on top of an object store, where a folder is only the start of some keys."""
 
+import errno
 import io
 import itertools
 import os
 import posixpath
+import random
 import threading
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
-from dataclasses import replace
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import BinaryIO, cast
+from typing import Any, BinaryIO, TypeVar, cast
 
-from shardwright.formats.errors import ShardwrightError, UsageError
-from shardwright.formats.storage.bucket import DELETE_BATCH, Address, BucketClient
+from shardwright.formats import heartbeat
+from shardwright.formats.errors import StorageError, UsageError
 from shardwright.formats.storage.store import File, Folder
-from shardwright.formats.storage.streams import LEAST_READ_BYTES, PartWriter, RangeReader
+from shardwright.formats.storage.streams import LEAST_READ_BYTES, PartWriter, RangeReader, SendPart
 
+Result = TypeVar("Result")
+
+TIMEOUT_S = 60
+"""How long a connection may be silent before its request counts as failed."""
+
+PAUSES_S = (0.1, 0.2, 0.5, 1, 2, 4, 8, 16)
+_BATCH = 1000  # S3 lists or removes so many objects in one request.
 _FOLDER_MARKERS = ("/", "_$folder$")  # as consoles and Hadoop leave them
 _UNORDERED_BUCKETS = ("--x-s3", "--xa-s3")  # The names of S3's directory buckets and their access points end so.
 
 
-class ObjectStore:
-    def __init__(self, connect: Callable[[], BucketClient]) -> None:
-        self._connect = connect
-        self.disconnect()
-        os.register_at_fork(after_in_child=self.disconnect)
+class Transient(Exception):
+    """A failure that the same request may not meet again."""
 
-    def disconnect(self) -> None:
-        self._lock = threading.Lock()
-        self._connected: BucketClient | None = None
+
+class PastTheEnd(StorageError):
+    """A range starts where the object has no bytes."""
+
+
+def is_transient(status: int) -> bool:
+    return status in (408, 429) or (status >= 500 and status != 501)
+
+
+@dataclass(frozen=True, slots=True)
+class Address:
+    scheme: str
+    bucket: str
+    key: str
+
+    @classmethod
+    def of(cls, url: str) -> "Address":
+        """Nothing is unquoted: `?`, `#` and `%` are part of the key."""
+        scheme, _, rest = url.partition("://")
+        bucket, _, key = rest.partition("/")
+        if not bucket:
+            raise UsageError(f"{url} names no bucket. Write {scheme}://BUCKET/FOLDER.")
+        return cls(scheme, bucket, key)
+
+    def __str__(self) -> str:
+        return f"{self.scheme}://{self.bucket}/{self.key}"
+
+    def as_folder(self) -> "Address":
+        return Address(self.scheme, self.bucket, f"{self.key.rstrip('/')}/" if self.key else "")
+
+    def missing(self) -> FileNotFoundError:
+        return FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), str(self))
+
+    def forbidden(self) -> PermissionError:
+        return PermissionError(errno.EACCES, os.strerror(errno.EACCES), str(self))
+
+    def no_bucket(self) -> UsageError:
+        return UsageError(f"The bucket {self.scheme}://{self.bucket} does not exist. Check its name, or create it.")
+
+    def changed(self) -> StorageError:
+        return StorageError(f"{self} was replaced while it was being read. Run the same command again.")
+
+
+class ObjectStore(ABC):
+    """A subclass makes the requests, each through `send`. A `File` that it gives is named by its whole key."""
+
+    def __init__(self) -> None:
         self._buckets_seen: set[str] = set()
+        self._disconnect()
+        os.register_at_fork(after_in_child=self._disconnect)
+
+    def _disconnect(self) -> None:
+        self._lock = threading.Lock()
+        self._client: Any = None
 
     @property
-    def _client(self) -> BucketClient:
+    def client(self) -> Any:
+        """The library's client, of which each process has its own."""
         with self._lock:
-            self._connected = self._connected or self._connect()
-            return self._connected
+            self._client = self._client or self.connect()
+            return self._client
+
+    def send(self, at: Address, request: Callable[[], Result]) -> Result:
+        """Repeats a request until it has a lasting outcome. No error of the library gets out, as few of them pickle.
+
+        The libraries' own retries are off, since boto3's do not cover a body that is cut short.
+        """
+        with heartbeat.waiting():
+            for pause_s in (*PAUSES_S, 0):
+                try:
+                    return request()
+                except Exception as error:
+                    fault = self.translate(at, error) or error
+                if not isinstance(fault, Transient):
+                    raise fault
+                time.sleep(pause_s * random.uniform(0.5, 1))  # Or throttled workers would all come back together.
+        raise StorageError(
+            f"{at}: the store failed {len(PAUSES_S) + 1} times in a row, last with: {str(fault).rstrip('.')}. "
+            "Check the store and the network, and run the same command again."
+        )
 
     def stat(self, path: str) -> File | None:
-        try:
-            with self._object(path) as at:
-                return replace(self._client.describe(at), name=posixpath.basename(at.key))
-        except FileNotFoundError:
-            return None
+        with suppress(FileNotFoundError), self._object(path) as at:
+            return replace(self.describe(at), name=posixpath.basename(at.key))
+        return None
 
     def is_folder(self, path: str) -> bool:
         prefix = Address.of(path).as_folder()
-        return any(self._client.listing(prefix, deep=True, page_size=1)) or not prefix.key
+        return any(self._listing(prefix, deep=True, page_size=1)) or not prefix.key
 
     def files(self, folder: str) -> list[File]:
         return list(self._files(folder, deep=False))
@@ -77,54 +153,62 @@ class ObjectStore:
         yield from (folder for folder in trail if folder.files)
 
     def open(self, path: str) -> BinaryIO:
-        with self._object(path) as at:
-            file, head = self._client.get_head(at, LEAST_READ_BYTES)
+        try:
+            with self._object(path) as at:
+                file, head = self.get_head(at, LEAST_READ_BYTES)
+        except PastTheEnd:
+            return io.BytesIO()
 
         def fetch(offset: int, length: int) -> bytes:
-            data = self._client.get(at, offset, length, file.version)
-            if len(data) != length:
-                raise at.changed()
-            return data
+            with suppress(PastTheEnd):
+                if len(data := self.get(at, offset, length, file.version)) == length:
+                    return data
+            raise at.changed()
 
         return io.BufferedReader(RangeReader(file.size, head, fetch))
 
     def read(self, path: str, offset: int, length: int | None) -> bytes:
-        with self._object(path) as at:
+        with suppress(PastTheEnd), self._object(path) as at:
             # No range is empty, and a missing file must still be noticed.
-            return self._client.get(at, offset, None if offset < 0 or length is None else max(length, 1))[:length]
+            return self.get(at, offset, None if offset < 0 or length is None else max(length, 1))[:length]
+        return b""
 
     @contextmanager
     def create(self, path: str, durable: bool) -> Iterator[BinaryIO]:
         at = Address.of(path)
-        with PartWriter(partial(self._client.put, at), partial(self._client.begin_upload, at)) as file:
-            try:
-                yield cast(BinaryIO, file)
-                file.commit()
-            except BaseException:
-                with suppress(OSError, ShardwrightError):  # The first failure is the one to report.
-                    file.abort()
-                raise
+        with ExitStack() as exits:
+            file = exits.enter_context(PartWriter(partial(self.put, at), lambda: exits.enter_context(self.upload(at))))
+            yield cast(BinaryIO, file)
+            file.commit()
 
     def copy(self, source: str, target: str) -> None:
         with self._object(source) as at:
             if source == target:  # S3 refuses to copy an object onto itself.
-                self._client.describe(at)
+                self.describe(at)
             else:
-                self._client.copy(at, Address.of(target))
+                self.copy_object(at, Address.of(target))
 
     def delete(self, path: str) -> None:
         with suppress(FileNotFoundError), self._object(path) as at:
-            self._client.delete(at)
+            self.delete_object(at)
 
     def delete_tree(self, folder: str) -> None:
         prefix = Address.of(folder).as_folder()
-        keys = (file.name for file in self._client.listing(prefix, deep=True))
-        while batch := list(itertools.islice(keys, DELETE_BATCH)):
-            self._client.delete_many(prefix, batch)
+        keys = (file.name for file in self._listing(prefix, deep=True))
+        while batch := list(itertools.islice(keys, _BATCH)):
+            self.delete_objects(prefix, batch)
+
+    def _listing(self, prefix: Address, *, deep: bool, page_size: int = _BATCH) -> Iterator[File]:
+        token = None
+        while True:
+            files, token = self.list_page(prefix, deep, page_size, token)
+            yield from files
+            if not token:
+                return
 
     def _files(self, folder: str, deep: bool) -> Iterator[File]:
         prefix = Address.of(folder).as_folder()
-        for file in self._client.listing(prefix, deep=deep):
+        for file in self._listing(prefix, deep=deep):
             if not file.name.endswith(_FOLDER_MARKERS):
                 yield replace(file, name=file.name.removeprefix(prefix.key))
 
@@ -142,3 +226,43 @@ class ObjectStore:
                     self.is_folder(path)
                 self._buckets_seen.add(at.bucket)
             raise
+
+    @abstractmethod
+    def connect(self) -> Any: ...
+
+    @abstractmethod
+    def translate(self, at: Address, error: Exception) -> Exception | None:
+        """Says what an error of the library means, with `Transient` for one worth another try. None for any other."""
+
+    @abstractmethod
+    def describe(self, at: Address) -> File: ...
+
+    @abstractmethod
+    def list_page(self, prefix: Address, deep: bool, size: int, token: str | None) -> tuple[list[File], str | None]:
+        """Gives files in order of key, except in a directory bucket, and the token of the next page if there is one."""
+
+    @abstractmethod
+    def get(self, at: Address, offset: int, length: int | None, version: str | None = None) -> bytes:
+        """A negative offset counts from the end, and comes without a length."""
+
+    @abstractmethod
+    def get_head(self, at: Address, length: int) -> tuple[File, bytes]:
+        """Describes an object, and gives its first bytes. The file's version is the one to give to `get`."""
+
+    @abstractmethod
+    def put(self, at: Address, data: bytes) -> None: ...
+
+    @abstractmethod
+    def upload(self, at: Address) -> AbstractContextManager[SendPart]:
+        """Begins an upload in parts, which is abandoned if the block raises."""
+
+    @abstractmethod
+    def copy_object(self, source: Address, target: Address) -> None:
+        """Copies within the store, at any size."""
+
+    @abstractmethod
+    def delete_object(self, at: Address) -> None: ...
+
+    @abstractmethod
+    def delete_objects(self, within: Address, keys: Sequence[str]) -> None:
+        """Removes objects, whether or not they are there."""

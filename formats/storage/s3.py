@@ -1,14 +1,14 @@
 """Amazon S3, and the servers that speak its protocol."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import closing
+from contextlib import closing, contextmanager, suppress
+from dataclasses import replace
 from typing import Any
 
-from shardwright.formats.errors import StorageError, UsageError, needs_extra
-from shardwright.formats.storage.bucket import Address, BucketClient, PastTheEnd
-from shardwright.formats.storage.retrying import TIMEOUT_S, Transient, is_transient
+from shardwright.formats.errors import ShardwrightError, StorageError, UsageError, needs_extra
+from shardwright.formats.storage.objects import TIMEOUT_S, Address, ObjectStore, PastTheEnd, Transient, is_transient
 from shardwright.formats.storage.store import File
-from shardwright.formats.storage.streams import Upload
+from shardwright.formats.storage.streams import SendPart
 
 with needs_extra("aws", "An s3:// path"):
     import boto3
@@ -31,15 +31,13 @@ _NETWORK_ERRORS = (
 _SIGN_IN = "Check the AWS credentials (AWS_PROFILE, or AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY) and the region."
 
 
-class S3Client(BucketClient):
-    def __init__(self) -> None:
-        super().__init__()
+class Store(ObjectStore):
+    def connect(self) -> Any:
         config = Config(retries={"total_max_attempts": 1}, read_timeout=TIMEOUT_S, max_pool_connections=64)
         try:
-            self._s3 = boto3.Session().client("s3", config=config)
+            return boto3.Session().client("s3", config=config)
         except (exceptions.BotoCoreError, ValueError) as error:
             raise UsageError(f"The AWS configuration cannot be used: {error}. {_SIGN_IN}") from None
-        self._sends_checksums = self._s3.meta.config.request_checksum_calculation == "when_supported"
 
     def translate(self, at: Address, error: Exception) -> Exception | None:
         if isinstance(error, exceptions.ClientError):
@@ -53,26 +51,27 @@ class S3Client(BucketClient):
             return StorageError(f"{at}: {error}. {_SIGN_IN}")
         return None
 
-    def call(self, operation: str, at: Address, **arguments: Any) -> Any:
-        return self.send(at, lambda: getattr(self._s3, operation)(Bucket=at.bucket, Key=at.key, **arguments))
+    def _call(self, operation: str, at: Address, **arguments: Any) -> Any:
+        return self.send(at, lambda: getattr(self.client, operation)(Bucket=at.bucket, Key=at.key, **arguments))
 
     def describe(self, at: Address) -> File:
         try:
-            found = self.call("head_object", at)
+            found = self._call("head_object", at)
         except _Unexplained:
-            return self.get_head(at, 1)[0]
+            with suppress(PastTheEnd):
+                return self.get_head(at, 1)[0]
+            return self._get(at)[0]
         return File(at.key, found["ContentLength"], found["ETag"])
 
-    def listing(self, prefix: Address, *, deep: bool, page_size: int = 1000) -> Iterator[File]:
-        query = {"Bucket": prefix.bucket, "Prefix": prefix.key, "MaxKeys": page_size}
+    def list_page(self, prefix: Address, deep: bool, size: int, token: str | None) -> tuple[list[File], str | None]:
+        query = {"Bucket": prefix.bucket, "Prefix": prefix.key, "MaxKeys": size}
         if not deep:
             query["Delimiter"] = "/"
-        while True:
-            page = self.send(prefix, lambda: self._s3.list_objects_v2(**query))
-            yield from (File(found["Key"], found["Size"], found["ETag"]) for found in page.get("Contents", ()))
-            if not page["IsTruncated"]:
-                return
-            query["ContinuationToken"] = page["NextContinuationToken"]
+        if token:
+            query["ContinuationToken"] = token
+        page = self.send(prefix, lambda: self.client.list_objects_v2(**query))
+        files = [File(found["Key"], found["Size"], found["ETag"]) for found in page.get("Contents", ())]
+        return files, page["NextContinuationToken"] if page["IsTruncated"] else None
 
     def get(self, at: Address, offset: int, length: int | None, version: str | None = None) -> bytes:
         conditions = {"IfMatch": version} if version else {}
@@ -80,20 +79,14 @@ class S3Client(BucketClient):
             conditions["Range"] = f"bytes={offset}"
         elif offset or length:
             conditions["Range"] = f"bytes={offset}-{offset + length - 1 if length else ''}"
-        try:
-            return self._get(at, **conditions)[1]
-        except PastTheEnd:
-            return b""
+        return self._get(at, **conditions)[1]
 
     def get_head(self, at: Address, length: int) -> tuple[File, bytes]:
-        try:
-            return self._get(at, Range=f"bytes=0-{length - 1}")
-        except PastTheEnd:
-            return self._get(at)
+        return self._get(at, Range=f"bytes=0-{length - 1}")
 
     def _get(self, at: Address, **conditions: str) -> tuple[File, bytes]:
         def request() -> tuple[File, bytes]:
-            answer = self._s3.get_object(Bucket=at.bucket, Key=at.key, **conditions)
+            answer = self.client.get_object(Bucket=at.bucket, Key=at.key, **conditions)
             with closing(answer["Body"]) as body:
                 data = body.read()
             size = int(answer["ContentRange"].rpartition("/")[2]) if "ContentRange" in answer else len(data)
@@ -102,30 +95,48 @@ class S3Client(BucketClient):
         return self.send(at, request)
 
     def put(self, at: Address, data: bytes) -> None:
-        self.call("put_object", at, Body=data)
+        self._call("put_object", at, Body=data)
 
-    def begin_upload(self, at: Address) -> Upload:
+    @contextmanager
+    def upload(self, at: Address) -> Iterator[SendPart]:
         # Parts may carry a checksum only if the upload announced it.
-        return _Multipart(self, at, {"ChecksumAlgorithm": "CRC32"} if self._sends_checksums else {})
+        sends_checksums = self.client.meta.config.request_checksum_calculation == "when_supported"
+        checksum = {"ChecksumAlgorithm": "CRC32"} if sends_checksums else {}
+        upload_id = self._call("create_multipart_upload", at, **checksum)["UploadId"]
+        parts: list[dict[str, Any]] = []
 
-    def copy(self, source: Address, target: Address) -> None:
+        def send_part(part: bytes, is_last: bool) -> None:
+            number = len(parts) + 1
+            answer = self._call("upload_part", at, UploadId=upload_id, PartNumber=number, Body=part, **checksum)
+            proof = {name: answer[name] for name in ("ETag", "ChecksumCRC32") if name in answer}
+            parts.append({"PartNumber": number, **proof})
+            if is_last:
+                self._call("complete_multipart_upload", at, UploadId=upload_id, MultipartUpload={"Parts": parts})
+
+        try:
+            yield send_part
+        except BaseException:
+            with suppress(OSError, ShardwrightError):  # The first failure is the one to report.
+                self._call("abort_multipart_upload", at, UploadId=upload_id)
+            raise
+
+    def copy_object(self, source: Address, target: Address) -> None:
         origin = {"Bucket": source.bucket, "Key": source.key}
         if self.describe(source).size <= COPY_BYTES:
-            self.call("copy_object", target, CopySource=origin)
+            self._call("copy_object", target, CopySource=origin)
         else:
             in_parts = TransferConfig(multipart_threshold=COPY_BYTES, multipart_chunksize=COPY_BYTES)
-            self.call("copy", target, CopySource=origin, Config=in_parts)
+            self._call("copy", target, CopySource=origin, Config=in_parts)
 
-    def delete(self, at: Address) -> None:
-        self.call("delete_object", at)
+    def delete_object(self, at: Address) -> None:
+        self._call("delete_object", at)
 
-    def delete_many(self, within: Address, keys: Sequence[str]) -> None:
+    def delete_objects(self, within: Address, keys: Sequence[str]) -> None:
         def request() -> None:
             objects = {"Objects": [{"Key": key} for key in keys], "Quiet": True}
-            for fault in self._s3.delete_objects(Bucket=within.bucket, Delete=objects).get("Errors", ()):
+            for fault in self.client.delete_objects(Bucket=within.bucket, Delete=objects).get("Errors", ()):
                 if fault["Code"] != "NoSuchKey":
-                    at = Address(within.scheme, within.bucket, fault["Key"])
-                    raise _refusal(at, fault["Code"], fault.get("Message", ""), 200)
+                    raise _refusal(replace(within, key=fault["Key"]), fault["Code"], fault.get("Message", ""), 200)
 
         self.send(within, request)
 
@@ -158,28 +169,3 @@ def _refusal(at: Address, code: str, message: str, status: int) -> Exception:
     advice = _SIGN_IN if status in (301, 400, 401, 403) else "Run the same command again."
     kind = _Unexplained if code == str(status) else StorageError
     return kind(f"{at}: S3 answered {code} ({message.rstrip('.')}). {advice}")
-
-
-class _Multipart(Upload):
-    def __init__(self, client: S3Client, at: Address, checksum: dict[str, str]) -> None:
-        self._client = client
-        self._at = at
-        self._checksum = checksum
-        self._id = client.call("create_multipart_upload", at, **checksum)["UploadId"]
-        self._parts: list[dict[str, Any]] = []
-
-    def add(self, part: bytes) -> None:
-        number = len(self._parts) + 1
-        answer = self._call("upload_part", PartNumber=number, Body=part, **self._checksum)
-        proof = {name: answer[name] for name in ("ETag", "ChecksumCRC32") if name in answer}
-        self._parts.append({"PartNumber": number, **proof})
-
-    def finish(self, part: bytes) -> None:
-        self.add(part)
-        self._call("complete_multipart_upload", MultipartUpload={"Parts": self._parts})
-
-    def abort(self) -> None:
-        self._call("abort_multipart_upload")
-
-    def _call(self, operation: str, **arguments: Any) -> Any:
-        return self._client.call(operation, self._at, UploadId=self._id, **arguments)

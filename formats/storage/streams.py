@@ -3,7 +3,6 @@
 import errno
 import io
 import os
-from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
@@ -14,6 +13,9 @@ LEAST_READ_BYTES = 256 << 10
 _MOST_READ_BYTES = 8 << 20
 PART_BYTES = 8 << 20
 _PARTS_PER_DOUBLING = 1000  # S3 takes 10,000 parts at most.
+
+SendPart = Callable[[bytes, bool], None]
+"""Uploads the next part of an object, given whether it is the last. The object exists only once that has arrived."""
 
 
 class RangeReader(io.RawIOBase):
@@ -65,26 +67,13 @@ class RangeReader(io.RawIOBase):
         return memoryview(self._window)[self._position - self._start :]
 
 
-class Upload(ABC):
-    """An object that arrives in parts, and exists only once the last one has."""
-
-    @abstractmethod
-    def add(self, part: bytes) -> None: ...
-
-    @abstractmethod
-    def finish(self, part: bytes) -> None: ...
-
-    @abstractmethod
-    def abort(self) -> None: ...
-
-
 class PartWriter(io.BufferedIOBase):
     """Holds one part at most. Only `commit` makes the object: closing or dropping the file never does."""
 
-    def __init__(self, put: Callable[[bytes], None], begin: Callable[[], Upload]) -> None:
+    def __init__(self, put: Callable[[bytes], None], begin: Callable[[], SendPart]) -> None:
         self._put = put
         self._begin = begin
-        self._upload: Upload | None = None
+        self._send: SendPart | None = None
         self._pending = bytearray()
         self._parts = 0
         self._written = 0
@@ -103,19 +92,18 @@ class PartWriter(io.BufferedIOBase):
         while len(rest) > (room := (PART_BYTES << self._parts // _PARTS_PER_DOUBLING) - len(self._pending)):
             self._pending += rest[:room]
             rest = rest[room:]
-            self._upload = self._upload or self._begin()
-            self._upload.add(self._take())
+            self._send = self._send or self._begin()
+            self._send(self._take(), False)
             self._parts += 1
         self._pending += rest
         self._written += whole.nbytes
         return whole.nbytes
 
     def commit(self) -> None:
-        (self._upload.finish if self._upload else self._put)(self._take())
-
-    def abort(self) -> None:
-        if self._upload:
-            self._upload.abort()
+        if self._send:
+            self._send(self._take(), True)
+        else:
+            self._put(self._take())
 
     def _take(self) -> bytes:
         part, self._pending = bytes(self._pending), bytearray()

@@ -81,7 +81,8 @@ class Video(Reel):
                 if start == 0 and len(timeline.frames) == timeline.total:  # Going on is quicker than starting anew.
                     seen.extend(map(stamp_of, decoded))
                     self._true_timeline = counted_timeline(self._track, seen)
-                raise WrongTimeline(detail=f"The container lists a frame {number:,} that does not decode as listed.")
+                detail = f"The container lists a frame {number:,} that does not decode as listed."
+                raise WrongTimeline("undecodable", detail)
             if number >= frames.start:
                 assert self._scaler is not None
                 yield self._scaler.picture(found[0])

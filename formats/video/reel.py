@@ -1,9 +1,10 @@
 """A reel is a run of frames, from a video file or from still images. This has what they share, and reads the stills."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from fractions import Fraction
+from functools import partial
 from typing import Protocol
 
 import numpy as np
@@ -30,12 +31,9 @@ _PIXEL_COST_S = 12e-9
 class Picture(Protocol):
     """A frame that has been found to be sound. Scaling and colour conversion wait until it is asked for."""
 
-    @property
-    def placement(self) -> Placement: ...
-
-    @property
-    def pixel_aspect(self) -> Fraction:
-        """How many times as wide as high a pixel of the upright picture is shown."""
+    placement: Placement
+    pixel_aspect: Fraction
+    """How many times as wide as high a pixel of the upright picture is shown."""
 
     def rgb(self) -> NDArray[np.uint8]: ...
 
@@ -44,9 +42,6 @@ class Picture(Protocol):
 
 class WrongTimeline(BadInput):
     """The frames that decode are not those that the container lists. Read again by `Reel.true_timeline`."""
-
-    def __init__(self, reason: str = "undecodable", detail: str = "") -> None:
-        super().__init__(reason, detail)
 
 
 class Reel(ABC):
@@ -90,16 +85,13 @@ class Reel(ABC):
 class Still(Protocol):
     """An image whose size is known, and whose pixels wait until they are asked for."""
 
-    @property
-    def name(self) -> str: ...
-
-    @property
-    def size(self) -> Size: ...
+    name: str
+    size: Size
 
     def rgb(self) -> NDArray[np.uint8]: ...
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class _StillPicture:
     image: Still
     placement: Placement
@@ -113,23 +105,23 @@ class _StillPicture:
 
 
 class Stills(Reel):
-    """`count` images, which must all have the size of the `first`."""
+    """`count` images, which must all have the size of the `first`. `read` gives those with some numbers."""
 
-    def __init__(self, first: Still, count: int, framing: Framing, fps: Fraction = Fraction(1)) -> None:
+    def __init__(
+        self, first: Still, count: int, read: Callable[[range], Iterator[Still]], framing: Framing, fps: Fraction
+    ) -> None:
         self._first = first
         self._count = count
+        self._read = read
         self._fps = fps
         self._placement = framing.place(first.size)
-
-    @abstractmethod
-    def stills(self, frames: range) -> Iterator[Still]: ...
 
     def timeline(self) -> Timeline:
         return Timeline.steady(self._count, 1 / self._fps)
 
     def pictures(self, timeline: Timeline, frames: range) -> Iterator[Picture]:
         first = self._first
-        for image in self.stills(frames):
+        for image in self._read(frames):
             if image.size != first.size:
                 raise BadInput("mixed_sizes", f"{image.name} is {image.size}, but {first.name} is {first.size}.")
             yield _StillPicture(image, self._placement)
@@ -141,25 +133,18 @@ class Stills(Reel):
         return self._count
 
 
-class FrameFolder(Stills):
-    """Image files under one folder.
+def frame_folder(path: str, names: Mapping[int, str], framing: Framing, fps: Fraction = Fraction(1)) -> Stills:
+    """Opens image files under one folder.
 
     Args:
         names: By the frames' numbers. Frame 0 and those that will be read are enough, unless `timeline` is asked for.
     """
+    from shardwright.formats.images.files import ImageFile
 
-    def __init__(self, path: str, names: Mapping[int, str], framing: Framing, fps: Fraction = Fraction(1)) -> None:
-        self._path = path
-        self._names = names
-        super().__init__(self._image(0), len(names), framing, fps)
+    def image(number: int) -> Still:
+        return ImageFile(storage.join(path, names[number]))
 
-    def stills(self, frames: range) -> Iterator[Still]:
-        return map(self._image, frames)
-
-    def _image(self, number: int) -> Still:
-        from shardwright.formats.images.files import ImageFile
-
-        return ImageFile(storage.join(self._path, self._names[number]))
+    return Stills(image(0), len(names), partial(map, image), framing, fps)
 
 
 def frame_names(folder: str) -> list[str]:

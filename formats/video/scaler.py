@@ -245,14 +245,8 @@ def _filters(frame: VideoFrame, part: Rect, size: Size) -> Graph | None:
 class _Picture:
     frame: VideoFrame
     conversion: _Conversion
-
-    @property
-    def placement(self) -> Placement:
-        return self.conversion.placement
-
-    @property
-    def pixel_aspect(self) -> Fraction:
-        return self.conversion.pixel_aspect
+    placement: Placement
+    pixel_aspect: Fraction
 
     def rgb(self) -> NDArray[np.uint8]:
         return np.asarray(cv2.cvtColor(self.conversion.bgr(self.frame), cv2.COLOR_BGR2RGB), np.uint8)
@@ -278,4 +272,4 @@ class Scaler:
         if self._conversion is None or kind != self._kind:
             self._conversion = _Conversion(frame, self._framing, self._orientation, self._pixel_aspect)
             self._kind = kind
-        return _Picture(frame, self._conversion)
+        return _Picture(frame, self._conversion, self._conversion.placement, self._conversion.pixel_aspect)

@@ -16,23 +16,13 @@ _DEEPEST_REORDER = 64  # Frames. A stamp that is further out of place means that
 _COARSEST_ROUNDING_NS = 2_000_000  # A longer tick is the frame period itself, and so is exact.
 
 
-class _Packed:
-    """Rising integers, which take a few bytes in all where their steps are regular."""
+def _pack(values: ArrayLike) -> bytes:
+    """Compresses rising integers, which take a few bytes in all where their steps are regular."""
+    return zlib.compress(np.diff(np.asarray(values, np.int64), prepend=0).tobytes(), 1)
 
-    def __init__(self, values: ArrayLike) -> None:
-        self._steps = zlib.compress(np.diff(np.asarray(values, np.int64), prepend=0).tobytes(), 1)
 
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, _Packed) and self._steps == other._steps
-
-    def __hash__(self) -> int:
-        return hash(self._steps)
-
-    def __repr__(self) -> str:
-        return f"_Packed({zlib.crc32(self._steps):08x})"
-
-    def unpack(self) -> Integers:
-        return np.frombuffer(zlib.decompress(self._steps), np.int64).cumsum()
+def _unpack(packed: bytes) -> Integers:
+    return np.frombuffer(zlib.decompress(packed), np.int64).cumsum()
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,13 +42,13 @@ class Timeline:
     tick_s: Fraction
     origin: int
     stamped: bool
-    _edges: _Packed = field(repr=False)
-    _keyframes: _Packed = field(repr=False)
+    _edges: bytes = field(repr=False)
+    _keyframes: bytes = field(repr=False)
 
     @classmethod
     def steady(cls, total: int, period_s: Fraction) -> Self:
         """Evenly spaced frames, of which each can be read by itself."""
-        return cls(range(total), total, period_s, 0, True, _Packed(np.arange(total + 1)), _Packed(np.arange(total)))
+        return cls(range(total), total, period_s, 0, True, _pack(np.arange(total + 1)), _pack(np.arange(total)))
 
     @classmethod
     def from_stamps(
@@ -91,14 +81,14 @@ class Timeline:
         edges = np.concatenate([[origin], np.where(sound, steps, usual), [usual]]).cumsum()
         stamped = trusted and np.array_equal(edges[:-1], given)
         keyframes = np.flatnonzero(np.isin(given, key_stamps if stamped else ()))
-        return cls(range(len(given)), len(given), tick_s, origin, stamped, _Packed(edges), _Packed(keyframes))
+        return cls(range(len(given)), len(given), tick_s, origin, stamped, _pack(edges), _pack(keyframes))
 
     def stamps(self) -> Integers:
-        return self._edges.unpack()[:-1]
+        return _unpack(self._edges)[:-1]
 
     def edges_ns(self) -> Integers:
         """When each frame appears, and then when the last one goes."""
-        ticks, tick_ns = self._edges.unpack() - self.origin, self.tick_s * 10**9
+        ticks, tick_ns = _unpack(self._edges) - self.origin, self.tick_s * 10**9
         whole, part = divmod(tick_ns.numerator, tick_ns.denominator)
         return ticks * whole + (ticks * float(part) // tick_ns.denominator).astype(np.int64)
 
@@ -110,7 +100,7 @@ class Timeline:
 
     def keyframes(self) -> Integers:
         """The frames that reading can start at. Frame 0 is one without being listed."""
-        return self._keyframes.unpack()
+        return _unpack(self._keyframes)
 
     def keyframe_before(self, number: int) -> int:
         """The last frame, up to and including `number`, that reading can start at."""
@@ -119,13 +109,13 @@ class Timeline:
 
     def windows(self, parts: Sequence[range]) -> list[Self]:
         """Small timelines to send to workers, one for reading each part. A part must start at a keyframe or 0."""
-        edges, keyframes, first = self._edges.unpack(), self.keyframes(), self.frames.start
+        edges, keyframes, first = _unpack(self._edges), self.keyframes(), self.frames.start
         return [
             replace(
                 self,
                 frames=part,
-                _edges=_Packed(edges[part.start - first : part.stop - first + 1]),
-                _keyframes=_Packed(keyframes[slice(*keyframes.searchsorted([part.start, part.stop]))]),
+                _edges=_pack(edges[part.start - first : part.stop - first + 1]),
+                _keyframes=_pack(keyframes[slice(*keyframes.searchsorted([part.start, part.stop]))]),
             )
             for part in parts
         ]

@@ -12,7 +12,7 @@ from shardwright.formats.errors import BadInput, ShardwrightError, UsageError
 from shardwright.formats.geometry.mesh_files import companions
 from shardwright.formats.inputs import input_text
 from shardwright.formats.poses.layouts import read_image_list
-from shardwright.formats.poses.text import read_log
+from shardwright.formats.poses.logs import read_log
 from shardwright.formats.tables import read_table
 from shardwright.formats.tables.delimited import SEPARATORS, split_rows
 from shardwright.formats.tables.files import open_rows

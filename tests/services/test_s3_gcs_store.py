@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from shardwright.formats import StorageError, UsageError, storage
-from shardwright.formats.storage import retrying
+from shardwright.formats.storage import objects
 from tests.services.conftest import environment
 from tests.services.proxy import refusal
 from tests.support.store_contract import LARGE, StoreContract, walked
@@ -19,7 +19,7 @@ only_gcs = pytest.mark.parametrize("remote", ["gcs"], indirect=True)
 
 @pytest.fixture(autouse=True)
 def no_pauses(monkeypatch):
-    monkeypatch.setattr(retrying, "PAUSES_S", (0,) * len(retrying.PAUSES_S))
+    monkeypatch.setattr(objects, "PAUSES_S", (0,) * len(objects.PAUSES_S))
 
 
 def failure_of(kind, function, *arguments):

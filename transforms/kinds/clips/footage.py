@@ -19,7 +19,7 @@ from shardwright.formats.images.framing import Framing, Placement, Size
 from shardwright.formats.images.resize import on_canvas, place, resize
 from shardwright.formats.inputs import rejecting_unavailable
 from shardwright.formats.names import as_text, frame_files
-from shardwright.formats.video.reel import FrameFolder, Picture, Reel, frame_names
+from shardwright.formats.video.reel import Picture, Reel, frame_folder, frame_names
 from shardwright.formats.video.timeline import Timeline
 from shardwright.transforms.kinds.clips.options import ClipSettings
 
@@ -82,7 +82,7 @@ def open_footage(footage: Footage, settings: ClipSettings) -> AbstractContextMan
         need = "--fps needs" if settings.fps else "start and end times need"
         raise BadInput("no_clock", f"A folder of frames has no timestamps, which {need}. Give --folder-fps.")
     names = dict(enumerate(frame_names(footage.path)))
-    return nullcontext(FrameFolder(footage.path, names, framing, Fraction(str(settings.folder_fps or 1))))
+    return nullcontext(frame_folder(footage.path, names, framing, Fraction(str(settings.folder_fps or 1))))
 
 
 def first_timeline(footage: Footage, settings: ClipSettings, reel: Reel, listed: Timeline) -> Timeline:
