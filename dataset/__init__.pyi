@@ -1,12 +1,12 @@
-from .check import Fault as Fault
-from .check import Report as Report
 from .check import check_paths as check_paths
-from .foreign import inspect_files as inspect_files
+from .check.report import Fault as Fault
+from .check.report import Report as Report
+from .foreign.sampling import inspect_files as inspect_files
 from .kind import Kind as Kind
-from .loaders.steps import Output as Output
-from .loaders.steps import Steps as Steps
 from .loaders.tf_data import tf_dataset as tf_dataset
 from .loaders.tf_data import tf_spec as tf_spec
+from .loaders.training_view import Output as Output
+from .loaders.training_view import Steps as Steps
 from .loaders.training_view import TrainingView as TrainingView
 from .loaders.training_view import open_view as open_view
 from .manifest import Manifest as Manifest

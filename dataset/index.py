@@ -44,7 +44,7 @@ def shards_digest(shards: Iterable[ShardInfo]) -> bytes:
 
 
 def write_index(file: BinaryIO, batches: Iterable[Mapping[str, Any]], shards: Iterable[ShardInfo]) -> None:
-    """Writes a split's index from batches of columns. Its bytes do not depend on how the rows come in batches."""
+    """Writes a split's index from batches of columns, each but the last of `ROW_GROUP` rows."""
     import pyarrow as pa
     import pyarrow.parquet as pq
 
@@ -52,11 +52,5 @@ def write_index(file: BinaryIO, batches: Iterable[Mapping[str, Any]], shards: It
     repeating = ["split", "shard", "offset", "length", "size"]
     options = {"compression": "zstd", "use_dictionary": repeating, "write_statistics": False}
     with pq.ParquetWriter(file, schema, write_page_checksum=True, **options) as writer:
-        pending = schema.empty_table()
         for batch in batches:
-            pending = pa.concat_tables([pending, pa.table(batch, schema=schema)])
-            while len(pending) >= ROW_GROUP:
-                writer.write_table(pending[:ROW_GROUP].combine_chunks())
-                pending = pending[ROW_GROUP:]
-        if len(pending):
-            writer.write_table(pending.combine_chunks())
+            writer.write_table(pa.table(batch, schema=schema))

@@ -171,11 +171,15 @@ def listed_file(path: str, listed: FileInfo) -> storage.File:
 
 def require_contents(path: str, listed: FileInfo) -> None:
     """Raises `DataError` unless a file has the listed SHA-256. It is read again only when it has changed."""
-    if _sha256_of(path, listed_file(path, listed).stamp) != listed.sha256:
+    if _remembered_sha256(path, listed_file(path, listed).stamp) != listed.sha256:
         raise not_as_listed(path)
 
 
 @lru_cache(maxsize=1 << 14)
-def _sha256_of(path: str, stamp: str) -> str:
+def _remembered_sha256(path: str, stamp: str) -> str:
+    return sha256_of(path)
+
+
+def sha256_of(path: str) -> str:
     with storage.open(path) as file:
         return str(hashlib.file_digest(file, "sha256").hexdigest())  # type: ignore[call-overload]  # It has `readinto`.

@@ -1,30 +1,37 @@
-"""Reads any record of a dataset at once, or all of them in order."""
+"""Reads any record of a dataset at once, or all of them in order, and never one that its manifest does not list."""
 
 import bisect
 import itertools
 import operator
 import os
+from collections import defaultdict
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, SupportsIndex
+from typing import Any, NamedTuple, SupportsIndex
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
 from shardwright.dataset.index import ROW_GROUP
-from shardwright.dataset.index_rows import SortedColumn, each_row, read_rows
+from shardwright.dataset.index_rows import SortedColumn, each_row, read_rows, rows_at
 from shardwright.dataset.loaders.collating import for_torch
-from shardwright.dataset.manifest import MANIFEST, OPEN_AGAIN, Manifest, ShardInfo, read_manifest
-from shardwright.dataset.verifying import ShardVerifier
+from shardwright.dataset.manifest import (
+    MANIFEST,
+    OPEN_AGAIN,
+    Manifest,
+    ShardInfo,
+    listed_file,
+    read_manifest,
+    require_contents,
+)
 from shardwright.formats import storage, tfrecord
 from shardwright.formats.deflate import inflate
 from shardwright.formats.errors import DataError, UsageError
-from shardwright.schemas.encoding.plain import decode_plain
-from shardwright.schemas.errors import SchemaError
-from shardwright.schemas.schema import Schema
+from shardwright.formats.threads import map_requests
+from shardwright.schemas import Schema, SchemaError, decode_plain
 
 _PLACE = ("offset", "length", "skip", "crc")
 _NAMES = ("key", "source", "row_hash")
@@ -39,6 +46,14 @@ class Origin:
     key: str
     source: str
     shard: str
+
+
+class ShardRange(NamedTuple):
+    """Consecutive records of one shard: their numbers in the split, and how many the shard has before them."""
+
+    shard: ShardInfo
+    numbers: range
+    skip: int
 
 
 def open_dataset(
@@ -166,13 +181,19 @@ class Dataset:
         for names, payload in self._read(numbers, _NAMES):
             yield dict(zip(_NAMES, names, strict=True)), bytes(payload)
 
+    def by_shard(self, numbers: range) -> Iterator[ShardRange]:
+        """Cuts a run of records at the borders of the shards."""
+        for shard, start in zip(self.shards, self._starts, strict=False):
+            if own := range(max(start, numbers.start), min(start + shard.records, numbers.stop)):
+                yield ShardRange(shard, own, own.start - start)
+
     def decode(self, payload: bytes | memoryview) -> dict[str, Any]:
         """Returns the chosen fields of a serialized record. Raises `SchemaError` if it does not fit the schema."""
         values = self.schema.decode(payload) if self.schema else self._chosen(decode_plain(payload))
         return {name: _writable(value) for name, value in values.items()}
 
     @cached_property
-    def verifier(self) -> ShardVerifier:
+    def verifier(self) -> "ShardVerifier":
         return ShardVerifier(self.path, self.manifest)
 
     def _read(self, numbers: range, columns: Sequence[str] = ()) -> Iterator[tuple[list[Any], memoryview]]:
@@ -181,9 +202,8 @@ class Dataset:
             raise IndexError(f"{numbers} is no run of the {len(self):,} records of split {self.split!r}")
         split = self.manifest.splits[self.split]
         with closing(each_row(self._index, (*_PLACE, *columns), numbers.start, split)) as rows:
-            for shard, start in zip(self.shards, self._starts, strict=False):
-                if own := range(max(start, numbers.start), min(start + shard.records, numbers.stop)):
-                    yield from self._read_shard(shard, own, rows)
+            for shard, own, _ in self.by_shard(numbers):
+                yield from self._read_shard(shard, own, rows)
 
     def _read_shard(
         self, shard: ShardInfo, numbers: range, rows: Iterator[tuple[Any, ...]]
@@ -269,3 +289,58 @@ def _writable(value: Any) -> Any:
     if isinstance(value, list):
         return [_writable(item) for item in value]
     return value.copy() if isinstance(value, np.ndarray) and not value.flags.writeable else value
+
+
+class ShardVerifier:
+    """Makes sure that shards are the listed ones, for a reader that cannot compare each record's CRC.
+
+    That is a reader of an older dataset, whose index has none, and TensorFlow, which compares only a shard's first.
+    It notices a rebuild by the manifest, and a shard that was copied over another by its size.
+    A shard is read whole only if another has the same size, and the CRCs of their first records cannot tell them apart.
+    """
+
+    def __init__(self, path: str, manifest: Manifest) -> None:
+        self._path = path
+        self._manifest = manifest
+        self._verified: dict[str, str] = {}  # the stamp that each shard then had
+        self._first_rows: dict[str, dict[str, Any]] = {}
+        self._by_size: defaultdict[int, list[tuple[str, ShardInfo]]] = defaultdict(list)
+        for name, split in manifest.splits.items():
+            for shard in split.shards:
+                self._by_size[shard.bytes].append((name, shard))
+
+    def require(self, split: str, shards: Sequence[ShardInfo]) -> None:
+        """Raises `DataError` for a wrong shard. One that passed before and has not changed costs only a `stat`."""
+
+        def stamp_of(shard: ShardInfo) -> str:
+            return listed_file(storage.join(self._path, shard.path), shard).stamp
+
+        stamps = list(map_requests(stamp_of, shards, self._path))
+        unseen = [shard for shard, stamp in zip(shards, stamps, strict=True) if self._verified.get(shard.path) != stamp]
+        if unseen:
+            self.require_manifest()
+        for shard in unseen:
+            if self._has_lookalike(split, shard):
+                require_contents(storage.join(self._path, shard.path), shard)
+        self._verified.update((shard.path, stamp) for shard, stamp in zip(shards, stamps, strict=True))
+
+    def require_manifest(self) -> None:
+        """Raises `DataError` unless the manifest is still the one that was opened."""
+        if read_manifest(self._path) != self._manifest:
+            raise DataError(f"The manifest of {self._path} has changed. {OPEN_AGAIN}")
+
+    def first_row(self, split: str, shard: ShardInfo) -> dict[str, Any]:
+        """Returns the `size` and the `crc` of a shard's first record."""
+        if shard.path not in self._first_rows:
+            info = self._manifest.splits[split]
+            starts = [0, *itertools.accumulate(each.records for each in info.shards[:-1])]
+            rows = rows_at(storage.join(self._path, info.index.path), ("size", "crc"), starts, info)
+            self._first_rows.update((each.path, row) for each, row in zip(info.shards, rows, strict=True))
+        return self._first_rows[shard.path]
+
+    def _has_lookalike(self, split: str, shard: ShardInfo) -> bool:
+        return any(
+            self.first_row(other_split, other)["crc"] == self.first_row(split, shard)["crc"]
+            for other_split, other in self._by_size[shard.bytes]
+            if other.sha256 != shard.sha256
+        )

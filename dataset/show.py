@@ -1,18 +1,32 @@
-"""Finds the records that `show` prints, in a dataset or in anyone's files."""
+"""What `shardwright show` gives of a dataset or of anyone's files: summaries of records, or their schema."""
 
+import json
+import math
+import posixpath
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import asdict
 from typing import Any
 
-from shardwright.dataset.foreign.finding import files_of, find_files, guess_splits, is_dataset
-from shardwright.dataset.foreign.records import Found, read_file
-from shardwright.dataset.foreign.sampling import sample_files
+import numpy as np
+from numpy.typing import NDArray
+
+from shardwright.dataset.foreign.files import Found, files_of, find_files, guess_splits, is_dataset, read_file
+from shardwright.dataset.foreign.sampling import inspect_files, sample_files
 from shardwright.dataset.manifest import read_manifest
-from shardwright.dataset.reader import Dataset
-from shardwright.dataset.summarising import summarise
+from shardwright.dataset.reader import Dataset, schema_of
+from shardwright.formats import storage
 from shardwright.formats.errors import DataError, UsageError
+from shardwright.formats.images import codecs as image_codecs
 from shardwright.schemas.encoding.plain import plain_values
+from shardwright.schemas.inference import image_header, readable_text
 from shardwright.schemas.layout import Decoder
+from shardwright.schemas.schema import Schema
+from shardwright.schemas.tfx import to_pbtxt
+
+_MOST_NUMBERS = 32
+_MOST_ITEMS = 8
+_MOST_CHARACTERS = 400
 
 
 def show_records(
@@ -89,3 +103,76 @@ def _describe(found: Found, kind: str | None, decoder: Decoder) -> dict[str, Any
         **({"kind": kind} if kind else {}),
         "values": {name: summarise(value) for name, value in values.items()},
     }
+
+
+def summarise(value: Any) -> Any:
+    """A decoded value as strict JSON: itself where it is small, and otherwise an object that describes it."""
+    if isinstance(value, bytes):
+        return _summarise_bytes(value)
+    if isinstance(value, str):
+        return value if len(value) <= _MOST_CHARACTERS else {"characters": len(value), "start": value[:80]}
+    if isinstance(value, np.ndarray) and value.size > _MOST_NUMBERS:
+        return _summarise_array(value)
+    if isinstance(value, list) and len(value) > _MOST_ITEMS:
+        return {"length": len(value), "start": summarise(value[:2])}
+    if isinstance(value, list | np.ndarray):
+        return [summarise(item) for item in value]
+    if isinstance(value, np.floating):
+        # By way of text, which gives a float32 its shortest digits. JSON has no number for NaN or infinity.
+        return float(str(value)) if math.isfinite(value) else str(value)
+    return value.item() if isinstance(value, np.generic) else value
+
+
+def _summarise_array(array: NDArray[Any]) -> dict[str, Any]:
+    summary: dict[str, Any] = {"dtype": array.dtype.name, "shape": list(array.shape)}
+    if array.dtype.kind == "f" and not (finite := np.isfinite(array)).all():
+        summary["not_finite"] = int(array.size - finite.sum())
+        array = array[finite]
+    if array.size:
+        with np.errstate(over="ignore"):
+            mean = np.float64(f"{array.mean(dtype=np.float64):.6g}")
+        summary |= {"min": summarise(array.min()), "max": summarise(array.max()), "mean": summarise(mean)}
+    return summary
+
+
+def _summarise_bytes(data: bytes) -> Any:
+    with suppress(ValueError):
+        if header := image_header(data):
+            shape = [header.height, header.width, header.channels]
+            return {"image": image_codecs.image_format(data), "shape": shape, "bytes": len(data)}
+    if (text := readable_text(data)) is not None:
+        return summarise(text)
+    return {"bytes": len(data), "start_hex": data[:16].hex()}
+
+
+def export_schema(path: str, target: str, schema: Schema | None = None) -> list[str]:
+    """Writes `schema`, or else the one that `path` has or shows, in the format of the target's suffix. Gives notes."""
+    import yaml
+
+    suffix = posixpath.splitext(target)[1].lower()
+    if suffix not in (".pbtxt", ".yaml", ".yml", ".json"):
+        raise UsageError(f"{target}: name the file .pbtxt for TensorFlow Metadata, or .yaml or .json for --schema.")
+    if storage.stat(target) or storage.is_folder(target):
+        raise UsageError(f"{target} exists already. Remove it, or choose another name.")
+    paths, notes, optional = [path], [], frozenset[str]()
+    if schema is None and is_dataset(path):
+        manifest = read_manifest(path)
+        paths = [storage.join(path, shard.path) for split in manifest.splits.values() for shard in split.shards]
+        schema = schema_of(path, manifest)
+    if schema is None:
+        foreign = inspect_files(paths)
+        schema, optional = foreign.schema, foreign.optional
+        notes.append("It is inferred from a sample, so other records may differ from it.")
+    if suffix == ".pbtxt":
+        text = to_pbtxt(schema, optional)
+    else:
+        if optional:
+            notes.append(f"It requires every field, but some records lack {', '.join(map(repr, sorted(optional)))}.")
+        declared = schema.to_json()
+        text = (
+            json.dumps(declared, indent=2, ensure_ascii=False) + "\n"
+            if suffix == ".json"
+            else yaml.safe_dump(declared, sort_keys=False, allow_unicode=True, default_flow_style=None)
+        )
+    storage.write(target, text.encode())
+    return notes

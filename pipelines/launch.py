@@ -12,7 +12,7 @@ from shardwright.formats import storage
 from shardwright.formats.errors import ShardwrightError, StorageError, UsageError
 from shardwright.pipelines import runners
 from shardwright.pipelines.options import BuildOptions, read_job_file
-from shardwright.pipelines.runners.runner import Runner
+from shardwright.pipelines.runners import Runner
 from shardwright.pipelines.upkeep import taken_over
 from shardwright.pipelines.watching import ProgressPoll
 from shardwright.transforms.engine.identity import versions_of

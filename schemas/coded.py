@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from shardwright.formats.deflate import Chunk, zeros
 from shardwright.formats.tfrecord import Part, Streamed
-from shardwright.schemas.encoding.serializing import byte_view
+from shardwright.schemas.encoding.wire import byte_view
 from shardwright.schemas.errors import Mismatch
 
 _BLOCK = 4096  # Values. A shorter run of zeros is not worth a segment of its own.

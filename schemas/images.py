@@ -9,11 +9,10 @@ from numpy.typing import DTypeLike, NDArray
 
 from shardwright.formats.images import codecs as image_codecs
 from shardwright.formats.images.codecs import ImageHeader
-from shardwright.schemas.encoding.features import Feature
+from shardwright.schemas.encoding.wire import Feature
 from shardwright.schemas.errors import Mismatch, describe
-from shardwright.schemas.fields import Field
+from shardwright.schemas.fields import Field, Shape, declare_size, fits, resolve, spell
 from shardwright.schemas.numeric import Domain, declare_bound, declare_dtype
-from shardwright.schemas.shapes import Shape, declare_size, fits, resolve, spell
 
 _EIGHT_BITS = Domain(np.uint8, None, None)
 
@@ -33,10 +32,6 @@ class _Image(Field):
         self._settle(**{name: declare_size(name, getattr(self, name)) for name in ("height", "width", "channels")})
         if self.channels not in (None, *self._channel_counts):
             raise ValueError(f"channels must be one of {self._channel_counts}, not {self.channels}")
-
-    @property
-    @abstractmethod
-    def _bits(self) -> int: ...
 
     @abstractmethod
     def _header(self, data: bytes) -> ImageHeader: ...
@@ -84,8 +79,9 @@ class _Image(Field):
             raise Mismatch(self._description(), str(error)) from None
         if not fits(self.shape, header[:3]):
             raise Mismatch(self._description(), f"one of shape {header[:3]}")
-        if header.bits != self._bits:
-            raise Mismatch(f"{self._bits} bits a channel", str(header.bits))
+        bits = 8 if self.dtype == "uint8" else 16
+        if header.bits != bits:
+            raise Mismatch(f"{bits} bits a channel", str(header.bits))
         return data
 
     def _description(self) -> str:
@@ -101,7 +97,6 @@ class Jpeg(_Image):
 
     dtype = "uint8"
     _channel_counts = (1, 3)
-    _bits = 8
     _header = staticmethod(image_codecs.jpeg_header)
     _decompress = staticmethod(image_codecs.decode_jpeg)
 
@@ -138,10 +133,6 @@ class Png(_Image):
             max=declare_bound("max", self.max),
         )
         self._domain()  # refuses an empty range
-
-    @property
-    def _bits(self) -> int:
-        return 8 if self.dtype == "uint8" else 16
 
     def _domain(self) -> Domain:
         return Domain(self.dtype, self.min, self.max)

@@ -6,18 +6,12 @@ from dataclasses import dataclass, field
 
 from shardwright.formats.images import codecs as image_codecs
 from shardwright.formats.images.codecs import ImageHeader
-from shardwright.schemas.encoding.features import Feature, Features
+from shardwright.schemas import Float, Int, Jpeg, Png
+from shardwright.schemas.encoding.wire import Feature, Features
 from shardwright.schemas.fields import Bytes, Field, Sequence, Text
-from shardwright.schemas.images import Jpeg, Png
-from shardwright.schemas.numeric import Float, Int
 
-
-@dataclass(frozen=True, order=True)
-class _Key:
-    """A record may have a context feature and a feature list of the same name."""
-
-    name: str
-    is_sequence: bool
+_Key = tuple[str, bool]
+"""A name, and whether it is that of a feature list. A record may have a context feature of the same name."""
 
 
 @dataclass
@@ -76,9 +70,9 @@ class Survey:
     def add(self, features: Features) -> None:
         self.records += 1
         for name, feature in features.context.items():
-            self._add(_Key(name, is_sequence=False), [feature])
+            self._add((name, False), [feature])
         for name, steps in features.sequences.items():
-            self._add(_Key(name, is_sequence=True), steps)
+            self._add((name, True), steps)
             self._steps[name].add(len(steps))
 
     def _add(self, key: _Key, features: Iterable[Feature]) -> None:
@@ -88,28 +82,25 @@ class Survey:
 
     def fields(self) -> dict[str, Field | Sequence]:
         """A size is fixed where all records agree. Where they disagree on a type, the commonest is taken."""
-        return {
-            name: Sequence(self._field(key), _only(self._steps[name])) if key.is_sequence else self._field(key)
-            for name, key in self._keys().items()
-        }
+        fields: dict[str, Field | Sequence] = {}
+        for name, is_sequence in self._keys():
+            each = self._field(self._lists[name, is_sequence])
+            fields[name] = Sequence(each, _only(self._steps[name])) if is_sequence else each
+        return fields
 
     def optional(self) -> frozenset[str]:
         """The fields that some records lack."""
-        return frozenset(name for name, key in self._keys().items() if self._present[key] < self.records)
+        return frozenset(name for name, is_sequence in self._keys() if self._present[name, is_sequence] < self.records)
 
     def untyped(self) -> frozenset[str]:
         """The fields that never showed a type, and are called bytes for want of one."""
-        return frozenset(name for name, key in self._keys().items() if not any(self._lists[key]))
+        return frozenset(name for name, is_sequence in self._keys() if not any(self._lists[name, is_sequence]))
 
-    def _keys(self) -> dict[str, _Key]:
+    def _keys(self) -> list[_Key]:
         # A schema has one field of a name, so a feature list gives way to a context feature.
-        keys: dict[str, _Key] = {}
-        for key in sorted(self._present):
-            keys.setdefault(key.name, key)
-        return keys
+        return [(name, (name, False) not in self._present) for name in sorted({name for name, _ in self._present})]
 
-    def _field(self, key: _Key) -> Field:
-        by_type = self._lists[key]
+    def _field(self, by_type: dict[str | None, _Lists]) -> Field:
         list_type = max(filter(None, by_type), key=lambda name: by_type[name].count, default=None)
         if list_type is None:
             return Bytes((None,))
@@ -122,10 +113,12 @@ class Survey:
         return lists.image() or (Text(shape) if lists.contents.keys() == {"text"} else Bytes(shape))
 
 
-def readable_text(data: bytes) -> str | None:
-    """The text, if the bytes are UTF-8 with nothing but printable characters and white space."""
+def readable_text(value: object) -> str | None:
+    """Returns text as it is, and bytes as text if they are UTF-8 of only printable characters and white space."""
+    if not isinstance(value, bytes):
+        return value if isinstance(value, str) else None
     try:
-        text = data.decode()
+        text = value.decode()
     except UnicodeDecodeError:
         return None
     return text if "".join(text.split()).isprintable() else None

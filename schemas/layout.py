@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Set
 from dataclasses import dataclass, field
 from typing import Any
 
-from shardwright.schemas.encoding.features import Features
+from shardwright.schemas.encoding.wire import Features
 from shardwright.schemas.fields import Field, Sequence
 from shardwright.schemas.schema import Schema
 

@@ -10,11 +10,9 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from shardwright.schemas.coded import Coded
-from shardwright.schemas.encoding.features import Feature
-from shardwright.schemas.encoding.serializing import byte_view
+from shardwright.schemas.encoding.wire import Feature, byte_view
 from shardwright.schemas.errors import Mismatch, describe
-from shardwright.schemas.fields import Field
-from shardwright.schemas.shapes import Shape, declare_shape, require_shape, resolve
+from shardwright.schemas.fields import Field, Shape, declare_shape, require_shape, resolve
 
 _INTEGERS = ("bool", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64")
 _FLOATS = ("float16", "float32", "float64")
@@ -123,7 +121,7 @@ class _Numbers(Field):
     dtype: DTypeLike
     min: float | None
     max: float | None
-    _domain: Domain
+    domain: Domain
 
     def _declare(self, dtypes: tuple[str, ...], finite: object = True) -> None:
         if not isinstance(finite, bool):
@@ -134,10 +132,10 @@ class _Numbers(Field):
             min=declare_bound("min", self.min),
             max=declare_bound("max", self.max),
         )
-        self._settle(_domain=Domain(self.dtype, self.min, self.max, finite))
+        self._settle(domain=Domain(self.dtype, self.min, self.max, finite))
 
     def _array(self, value: Any) -> NDArray[Any]:
-        array = self._domain.convert(value)
+        array = self.domain.convert(value)
         require_shape(self.shape, array.shape)
         return array
 
@@ -150,7 +148,7 @@ class _Numbers(Field):
         return None not in self.shape
 
     def decode_values(self, values: Any) -> Any:
-        return self._domain.convert(np.asarray(values).reshape(resolve(self.shape, len(values))))[()]
+        return self.domain.convert(np.asarray(values).reshape(resolve(self.shape, len(values))))[()]
 
 
 @dataclass(frozen=True)
@@ -167,10 +165,10 @@ class Int(_Numbers):
 
     def __post_init__(self) -> None:
         self._declare(_INTEGERS)
-        self._domain.high = min(self._domain.high, _INT64_MAX)
+        self.domain.high = min(self.domain.high, _INT64_MAX)
 
     def encode(self, value: Any) -> Feature:
-        if type(value) is int and not self.shape and self._domain.low <= value <= self._domain.high:
+        if type(value) is int and not self.shape and self.domain.low <= value <= self.domain.high:
             return Feature("int64", [value])  # Most values are such, and NumPy would take ten times as long.
         return Feature("int64", self._array(value).reshape(-1))
 
@@ -194,7 +192,7 @@ class Float(_Numbers):
     def __post_init__(self) -> None:
         self._declare(_FLOATS, self.finite)
         if self.dtype == "float64":
-            self._settle(_domain=Domain(np.float32, self.min, self.max, self.finite))
+            self._settle(domain=Domain(np.float32, self.min, self.max, self.finite))
 
     def encode(self, value: Any) -> Feature:
         return Feature("float", self._array(value).reshape(-1))
@@ -229,17 +227,17 @@ class Raw(_Numbers):
     def encode(self, value: Any) -> Feature:
         if isinstance(value, Coded):
             require_shape(self.shape, value.codes.shape)
-            return Feature("bytes", [value.stored(self._domain.convert(value.table).astype(self._stored_dtype))])
+            return Feature("bytes", [value.stored(self.domain.convert(value.table).astype(self._stored_dtype))])
         array = self._view(value) if isinstance(value, bytes) else value
         return Feature("bytes", [byte_view(self._array(array).astype(self._stored_dtype, copy=False))])
 
     def decode_values(self, values: Any) -> Any:
         resolve((), len(values))
-        return self._domain.convert(self._view(values[0]))[()]
+        return self.domain.convert(self._view(values[0]))[()]
 
     @property
     def _stored_dtype(self) -> np.dtype[Any]:
-        return self._domain.dtype.newbyteorder("<")
+        return self.domain.dtype.newbyteorder("<")
 
     def _view(self, stored: bytes) -> NDArray[Any]:
         dtype = self._stored_dtype

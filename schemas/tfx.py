@@ -6,10 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from shardwright.schemas import Float, Int, Jpeg, Png, Schema
 from shardwright.schemas.fields import Field, Sequence, per_step
-from shardwright.schemas.images import Jpeg, Png
-from shardwright.schemas.numeric import Float, Int
-from shardwright.schemas.schema import Schema
 
 _SEQUENCES = "##SEQUENCE##"  # TFX looks for a SequenceExample's feature lists in a struct of this name.
 _TYPES = {"bytes": "BYTES", "float": "FLOAT", "int64": "INT"}

@@ -15,7 +15,7 @@ from shardwright.dataset.manifest import REJECTS, Manifest, read_manifest
 from shardwright.dataset.reader import Dataset
 from shardwright.formats import storage
 from shardwright.schemas import Jpeg, Png, Schema, Sequence
-from shardwright.schemas.encoding.parsing import parse
+from shardwright.schemas.encoding.wire import parse
 from shardwright.schemas.fields import per_step
 from shardwright.transforms.elements import Origin, PublishedReject, SourceName, Values, digest_pixels
 from shardwright.transforms.engine.graph import Workers

@@ -1,23 +1,24 @@
 """Checks what a dataset's manifest and index say as a whole, without reading a shard."""
 
-import hashlib
 import json
 import posixpath
+import sqlite3
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from shardwright.dataset.check.names import check_names
-from shardwright.dataset.check.report import Fault, Report
+from shardwright.dataset.check.report import LISTED_PER_FILE, Fault, Report
 from shardwright.dataset.check.shard import Listing, Task, differs
+from shardwright.dataset.check.twins import Place
 from shardwright.dataset.check.values import Rules
-from shardwright.dataset.foreign.finding import holds_records
-from shardwright.dataset.index_rows import read_rows, require_own_index
-from shardwright.dataset.manifest import MANIFEST, REJECTS, Manifest, SplitInfo, read_manifest
+from shardwright.dataset.foreign.files import holds_records
+from shardwright.dataset.index_rows import each_row, read_rows, require_own_index
+from shardwright.dataset.manifest import MANIFEST, REJECTS, Manifest, SplitInfo, read_manifest, sha256_of
 from shardwright.dataset.reader import schema_of
 from shardwright.formats import storage
 from shardwright.formats.errors import DataError
 from shardwright.formats.names import is_stray
+from shardwright.formats.scratch import scratch_database
 
 _MISSING = "it belongs to the dataset, but is missing"
 
@@ -40,17 +41,19 @@ def check_listing(path: str, rules: Rules, report: Report) -> list[Task]:
         if not is_stray(file.name)
     }
     tasks, indexes = [], {}
+    has_other_splits = sum(bool(split.shards) for split in manifest.splits.values()) > 1
     for name, split in manifest.splits.items():
         index = storage.join(path, split.index.path)
-        if fault := _index_fault(index, split) if split.index.path in sizes else _MISSING:
+        if fault := _index_fault(index, sizes[split.index.path], split) if split.index.path in sizes else _MISSING:
             report.add([Fault(index, fault)])
         else:
             indexes[name] = index
+        place = Place(path, name) if has_other_splits else None
         rows = 0
         for shard in split.shards:
             if shard.path in sizes:
                 listing = Listing(shard, name, manifest.compression, indexes.get(name), rows)
-                tasks.append(Task(storage.join(path, shard.path), sizes[shard.path], rules, listing))
+                tasks.append(Task(storage.join(path, shard.path), sizes[shard.path], rules, listing, place))
             else:
                 report.add([Fault(storage.join(path, shard.path), _MISSING)])
             rows += shard.records
@@ -64,7 +67,7 @@ def check_listing(path: str, rules: Rules, report: Report) -> list[Task]:
         )
     else:
         report.add(_unlisted_faults(path, manifest, sizes))
-    check_names(indexes, report)
+    _check_names(indexes, report)
     return tasks
 
 
@@ -79,11 +82,9 @@ def _unlisted_faults(path: str, manifest: Manifest, present: Collection[str]) ->
         yield Fault(rejects, fault)
 
 
-def _index_fault(path: str, split: SplitInfo) -> str | None:
-    with storage.open(path) as file:
-        sha256 = hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[call-overload]  # BinaryIO lacks readinto.
-        if difference := differs(file.tell(), sha256, split.index):
-            return difference
+def _index_fault(path: str, size: int, split: SplitInfo) -> str | None:
+    if difference := differs(size, sha256_of(path), split.index):
+        return difference
     try:
         rows = sum(map(len, read_rows(path, ["key", "source"])))
         if rows != split.records:
@@ -105,3 +106,32 @@ def _rejects_fault(path: str, manifest: Manifest) -> str | None:
     if reasons != Counter(manifest.rejects):
         return f"it lists {dict(reasons)}, and the manifest says {manifest.rejects}"
     return None
+
+
+def _check_names(indexes: Mapping[str, str], report: Report) -> None:
+    """`indexes` gives the path of each split's index. A fault is blamed on the last one that has the name."""
+    paths = list(indexes.values())
+    with scratch_database() as database:
+        database.execute("CREATE TABLE names (split, key, source)")
+        for split, path in enumerate(paths):
+            database.executemany(f"INSERT INTO names VALUES ({split}, ?, ?)", each_row(path, ("key", "source")))
+        report.add(_repeated_keys(database, paths), LISTED_PER_FILE)
+        if len(paths) > 1:
+            report.add(_leaks(database, paths, list(indexes)), LISTED_PER_FILE)
+
+
+def _repeated_keys(database: sqlite3.Connection, paths: Sequence[str]) -> Iterator[Fault]:
+    query = "SELECT key, count(*), max(split) FROM names GROUP BY key HAVING count(*) > 1"
+    for key, count, last in database.execute(query):
+        yield Fault(paths[last], f"{count} records have the key {key!r}")
+
+
+def _leaks(database: sqlite3.Connection, paths: Sequence[str], splits: Sequence[str]) -> Iterator[Fault]:
+    query = """
+        SELECT source, group_concat(split) FROM (SELECT source, split FROM names GROUP BY source, split)
+        GROUP BY source HAVING count(*) > 1
+    """
+    for source, listed in database.execute(query):
+        numbers = sorted(map(int, listed.split(",")))
+        both = " and ".join(repr(splits[number]) for number in numbers)
+        yield Fault(paths[numbers[-1]], f"the source {source!r} has records in the splits {both}")

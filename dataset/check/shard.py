@@ -1,24 +1,36 @@
-"""Checks one TFRecord file: its checksums, its records' values, and what a manifest and an index say of it."""
+"""Checks TFRecord files in several processes: checksums, values, and what a manifest and an index say of each."""
 
 import hashlib
+import math
+import operator
 from collections import Counter
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import ExitStack, closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
+from itertools import islice
 from typing import BinaryIO, cast
 
 from shardwright.dataset.check.report import LISTED_PER_FILE, Fault
 from shardwright.dataset.check.twins import Place, Spill, fingerprint
 from shardwright.dataset.check.values import Rules, check_values, has_label
-from shardwright.dataset.foreign.records import compression_of
+from shardwright.dataset.foreign.files import compression_of
 from shardwright.dataset.index_rows import each_row
 from shardwright.dataset.manifest import FileInfo, ShardInfo
 from shardwright.formats import storage, tfrecord
 from shardwright.formats.deflate import Compression, inflate
-from shardwright.formats.errors import DataError
-from shardwright.schemas.encoding.parsing import parse
+from shardwright.formats.errors import DataError, ShardwrightError
+from shardwright.formats.processes.pool import Died, Pool, cancel
+from shardwright.formats.threads import map_ordered
+from shardwright.schemas.encoding.wire import parse
 from shardwright.schemas.errors import SchemaError
 
 _READ_BYTES = 1 << 20
+BYTES_PER_PROCESS = 8 << 20
+"""Less than this is checked sooner than a process starts."""
+
+_MOST_LANES = 8  # Each lane reads the whole file, so more would only repeat that.
+_SPARE_PARTS = 0.25  # A file that is a little over a worker's part is not worth a second reading.
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,7 +78,7 @@ class Outcome:
     spill: Spill | None = None
 
 
-def check_shard(task: Task) -> Outcome:
+def _check_shard(task: Task) -> Outcome:
     listing = task.listing if task.lane == 0 else None
     with ExitStack() as stack:
         file = stack.enter_context(storage.open(task.path))
@@ -187,3 +199,36 @@ class _IndexRows:
             self._held = range(offset, offset + length)
         whole = skip + len(payload) + tfrecord.FRAMING_BYTES <= len(self._segment)
         return whole and self._segment.startswith(payload, skip + tfrecord.HEADER_BYTES)
+
+
+def check_tasks(tasks: Sequence[Task], workers: int) -> Iterator[list[Outcome]]:
+    """Yields the outcomes of each task's lanes, in the order of the tasks."""
+    total = sum(task.size for task in tasks)
+    workers = max(1, min(workers, total // BYTES_PER_PROCESS))
+    lanes = [_lanes(task, parts=task.size * workers / max(total, 1)) for task in tasks]
+    with closing(_run([lane for own in lanes for lane in own], workers)) as outcomes:
+        for own in lanes:
+            yield list(islice(outcomes, len(own)))
+
+
+def _lanes(task: Task, parts: float) -> list[Task]:
+    """Shares out a file that is more than one worker's part of the whole. Remote ones would be fetched again."""
+    count = 1 if storage.is_remote(task.path) else min(_MOST_LANES, math.ceil(parts - _SPARE_PARTS))
+    return [replace(task, lane=lane, lanes=count) for lane in range(count)] if count > 1 else [task]
+
+
+def _run(tasks: Sequence[Task], workers: int) -> Generator[Outcome, None, None]:
+    if workers == 1:
+        yield from map(_check_shard, tasks)
+        return
+    children = Pool(_check_shard)
+
+    def check_in_child(task: Task) -> Outcome:
+        with children.lease() as child:
+            outcome: Outcome = child.call(operator.call, task)
+        return outcome
+
+    try:
+        yield from map_ordered(check_in_child, tasks, workers, ahead=len(tasks), on_exit=partial(cancel, children.id))
+    except Died as error:
+        raise ShardwrightError("A checking process died, perhaps for lack of memory. Try fewer --workers.") from error

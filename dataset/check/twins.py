@@ -10,7 +10,7 @@ import xxhash
 
 from shardwright.dataset.check.report import LISTED_PER_FILE, Fault, Report
 from shardwright.formats.scratch import scratch_database
-from shardwright.schemas.encoding.features import Feature, Features
+from shardwright.schemas.encoding.wire import Feature, Features
 
 DISTINCTIVE_BYTES = 256
 """Two records with this much content are not equal by chance."""

@@ -6,16 +6,12 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from shardwright.dataset.foreign.recognition import layout_of
-from shardwright.dataset.foreign.sampling import Foreign
-from shardwright.schemas.encoding.features import Feature, Features
-from shardwright.schemas.errors import SchemaError
+from shardwright.dataset.foreign.sampling import Foreign, layout_of
+from shardwright.schemas import Jpeg, Png, Raw, Schema, SchemaError
+from shardwright.schemas.encoding.wire import Feature, Features
 from shardwright.schemas.fields import Sequence, per_step
-from shardwright.schemas.images import Jpeg, Png
 from shardwright.schemas.inference import image_header
 from shardwright.schemas.layout import Decoder, RecordLayout
-from shardwright.schemas.numeric import Raw
-from shardwright.schemas.schema import Schema
 
 _LABEL = re.compile(r"(^|[/_.])labels?$", re.IGNORECASE)
 

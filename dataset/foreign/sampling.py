@@ -1,28 +1,38 @@
-"""What a sample of records says of files that have no manifest: their kind, schema and splits."""
+"""Works out from a sample of records what no manifest says of some files: their kind, schema and splits."""
 
 import itertools
 import math
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from typing import Any
 
-from shardwright.dataset.foreign.finding import Paths, files_of, find_files, guess_splits, listed
-from shardwright.dataset.foreign.recognition import Recogniser
-from shardwright.dataset.foreign.records import DamagedFile, Found, read_file
+from shardwright.dataset.foreign.files import (
+    DamagedFile,
+    Found,
+    Paths,
+    files_of,
+    find_files,
+    guess_splits,
+    listed,
+    read_file,
+)
+from shardwright.dataset.kind import BrokenKind, find_kind, kind_names, load_part
 from shardwright.formats import storage
-from shardwright.formats.errors import DataError
-from shardwright.schemas.encoding.features import Features
-from shardwright.schemas.encoding.parsing import parse
+from shardwright.formats.errors import DataError, UsageError
 from shardwright.schemas.encoding.plain import plain_values
+from shardwright.schemas.encoding.wire import Features, parse
 from shardwright.schemas.errors import Mismatch, SchemaError
 from shardwright.schemas.fields import Field
 from shardwright.schemas.inference import Survey
+from shardwright.schemas.layout import Decoder, RecordLayout, Sizes
 from shardwright.schemas.schema import Schema
 
 SAMPLE_FILES = 16
 SAMPLE_RECORDS = 2000
 SAMPLE_BYTES = 32 << 20
+_MEASURED_RECORDS = 16
 
 
 @dataclass(frozen=True)
@@ -93,20 +103,28 @@ def sample_files(files: Mapping[str, int]) -> Foreign | None:
     """As `inspect_files`, for files that are found already. It passes over damage, which is `check`'s to report."""
     splits = guess_splits(files)
     chosen = _spread([[path for path in own if files[path]] for own in splits.values()])
-    survey, recogniser, read_bytes = Survey(), Recogniser(), 0
+    layouts, survey, read_bytes = _installed_layouts(), Survey(), 0
+    kinds_by_file: dict[str, set[str | None]] = defaultdict(set)
+    sizes_by_kind: dict[str, list[Sizes]] = {}
     for path in chosen:
         for found in _start_of(path, shares=len(chosen)):
             with suppress(SchemaError):
                 features = parse(found.payload)
                 survey.add(features)
-                recogniser.add(path, features)
+                kinds_by_file[path].add(kind := _kind_of(features, layouts))
+                if kind is not None:
+                    measured = sizes_by_kind.setdefault(kind, [])
+                    if len(measured) < _MEASURED_RECORDS and (sizes := layouts[kind].sizes_of(features)):
+                        measured.append(sizes)
                 read_bytes += len(found.payload)
         if read_bytes > 2 * SAMPLE_BYTES:  # Each file gives one record at least, however large.
             break
     if not (fields := survey.fields()):
         return None
-    kind = recogniser.kind_of_every_file()
-    usual = recogniser.usual_sizes(kind)
+    # Files of several kinds, or of none, may share a folder, and are then held to none.
+    kind = next((kind for kind in sizes_by_kind if all(kind in own for own in kinds_by_file.values())), None)
+    measured = sizes_by_kind[kind] if kind else []
+    usual = max(measured, key=measured.count, default=Sizes())
     for name, declared in usual.fields.items():
         seen = fields.get(name)
         # Another tool's extra feature may share its name with one of ours, and not its type.
@@ -129,3 +147,35 @@ def _start_of(path: str, shares: int) -> Iterator[Found]:
             yield found
             if found.offset + len(found.payload) > SAMPLE_BYTES // shares:
                 return
+
+
+def layout_of(kind: str) -> RecordLayout | None:
+    """Returns None for a kind that takes any record, or that is not installed."""
+    layout: RecordLayout | None = load_part(kind, "layout", RecordLayout)
+    return layout
+
+
+def choose_decoder(kind: str | None, schema: Schema | None) -> Decoder | None:
+    """Returns the decoder for whichever of the two the user gave."""
+    if kind is None:
+        return schema.decode_features if schema else None
+    if schema:
+        raise UsageError("Give --kind or --schema, not both.")
+    find_kind(kind)
+    layout = layout_of(kind)
+    return layout.decode if layout else None
+
+
+def _installed_layouts() -> dict[str, RecordLayout]:
+    layouts = {}
+    for kind in kind_names():
+        with suppress(BrokenKind):  # It is reported wherever that kind is asked for.
+            if layout := layout_of(kind):
+                layouts[kind] = layout
+    return layouts
+
+
+def _kind_of(record: Features, layouts: Mapping[str, RecordLayout]) -> str | None:
+    """Where one kind's features are among another's, the record is of the kind that asks for more."""
+    matching = [kind for kind, layout in layouts.items() if layout.matches(record)]
+    return max(matching, key=lambda kind: len(layouts[kind].features), default=None)

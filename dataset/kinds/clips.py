@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 from pydantic import PositiveInt
 
-from shardwright.dataset.loaders.steps import Output, Steps, shapes_of, signed
+from shardwright.dataset.loaders.training_view import Output, Steps, shapes_of, signed
 from shardwright.dataset.manifest import Manifest
-from shardwright.dataset.view.cards import Card, Pane, Pick, Picture, Player, steps_shown
-from shardwright.dataset.view.pictures import as_text, picture
+from shardwright.dataset.view.cards import Card, Pane, Pick, Picture, Player, picture, steps_shown
 from shardwright.formats.errors import UsageError
+from shardwright.schemas.inference import readable_text
 
 _USUAL_FRAMES = 16
 _PICTURE_SIDE = 192
@@ -85,7 +85,7 @@ def _draw(pick: Pick, options: Mapping[str, Any]) -> Card:
     if any(map(np.any, marked)):
         overlays = [picture(_TINT[mask.astype(np.intp)], _PICTURE_SIDE) for mask in marked]
     pane = Pane("", [picture(frames[step], _PICTURE_SIDE) for step in steps], overlays)
-    name = as_text(pick.values["text"]) or "No class"
+    name = readable_text(pick.values["text"]) or "No class"
     return Card(
         headline=f"{name} · label {pick.values['label']}" + ("" if overlays else " · blank masks"),
         player=Player([pane], [f"{step + 1}/{len(frames)}" for step in steps], step_ms=80 * steps.step),

@@ -11,12 +11,11 @@ from numpy.typing import NDArray
 from pydantic import Field, model_validator
 
 from shardwright.dataset.index import ROW_GROUP
-from shardwright.dataset.loaders.steps import Output, Steps, shapes_of
+from shardwright.dataset.loaders.training_view import Output, Steps, shapes_of
 from shardwright.dataset.manifest import Manifest
 from shardwright.dataset.reader import Dataset
-from shardwright.dataset.view.cards import Card, Pick, Picture
-from shardwright.dataset.view.figures import COLOURS, Figure
-from shardwright.dataset.view.pictures import picture
+from shardwright.dataset.view.cards import Card, Pick, Picture, picture
+from shardwright.dataset.view.charts import COLOURS, Figure
 from shardwright.schemas.kinds.egomotion import FRAMES, ORIENTATIONS, POSITIONS
 
 _Chance = Annotated[float, Field(ge=0, le=1)]

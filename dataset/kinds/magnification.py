@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from pydantic import NonNegativeFloat
 
-from shardwright.dataset.loaders.steps import Output, Steps, shapes_of, signed
+from shardwright.dataset.loaders.training_view import Output, Steps, shapes_of, signed
 from shardwright.dataset.manifest import Manifest
-from shardwright.dataset.view.cards import Card, Pane, Pick, Picture, Player
-from shardwright.dataset.view.pictures import as_text, picture
+from shardwright.dataset.view.cards import Card, Pane, Pick, Picture, Player, picture
+from shardwright.schemas.inference import readable_text
 from shardwright.schemas.kinds.magnification import FACTOR, FRAMES
 
 _SHOWN_FRAMES = ("frameA", "frameB", "amplified")
@@ -45,7 +45,7 @@ class MagnificationSteps(Steps):
 
 def _draw(pick: Pick, options: Mapping[str, Any]) -> Card:
     """Flickers between the reference frame and each moved one, which shows motion that is lost side by side."""
-    headline = " · ".join(filter(None, [f"Factor {pick.values[FACTOR]:.3g}", as_text(pick.values.get("group"))]))
+    headline = " · ".join(filter(None, [f"Factor {pick.values[FACTOR]:.3g}", readable_text(pick.values.get("group"))]))
     frames = [pick.values[name] for name in _SHOWN_FRAMES]
     if any(np.ndim(frame) != 3 for frame in frames):  # Without a manifest, only square frames get their shape back.
         return Card(f"{headline} · the frames are not square, and their shape is not stored")

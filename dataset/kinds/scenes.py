@@ -9,11 +9,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from shardwright.dataset.loaders.steps import Output, Steps, shapes_of
+from shardwright.dataset.loaders.training_view import Output, Steps, shapes_of
 from shardwright.dataset.manifest import Manifest
-from shardwright.dataset.view.cards import Card, Pane, Pick, Picture, Player, steps_shown
-from shardwright.dataset.view.figures import COLOURS, Figure
-from shardwright.dataset.view.pictures import eight_bits, picture
+from shardwright.dataset.view.cards import Card, Pane, Pick, Picture, Player, eight_bits, picture, steps_shown
+from shardwright.dataset.view.charts import COLOURS, Figure
 from shardwright.schemas.kinds.scenes import Anchors
 
 _DTYPES = {

@@ -1,14 +1,28 @@
-"""How a kind draws a record: as a card, whose parts page.html lays out."""
+"""Draws one record: as the card that its kind declares, or else as a row of cells. page.html lays them out."""
 
+import base64
+import json
 import math
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
 from shardwright.dataset.reader import Dataset
-from shardwright.dataset.view.figures import Figure
+from shardwright.dataset.show import summarise
+from shardwright.dataset.view.charts import Figure, shorten
+from shardwright.formats.images import codecs as image_codecs
+from shardwright.formats.images.framing import Size
+from shardwright.formats.images.resize import resize
+from shardwright.schemas.inference import readable_text
 
 _MOST_STEPS = 64
+_CELL_SIDE = 112
+_PICTURES_PER_CELL = 4
+_PICTURES_PER_ROW = 16
 
 
 @dataclass(frozen=True)
@@ -96,3 +110,60 @@ class Picture:
 def steps_shown(count: int, most: int = _MOST_STEPS) -> range:
     """Every step, or evenly spaced ones where there are too many."""
     return range(0, count, max(1, math.ceil(count / most)))
+
+
+def as_pixels(value: Any) -> NDArray[Any] | None:
+    """The image that a value is: an array of an image's shape, or the bytes of a sound JPEG or PNG."""
+    if isinstance(value, bytes) and (name := image_codecs.image_format(value)):
+        with suppress(ValueError):
+            return image_codecs.decode_jpeg(value) if name == "JPEG" else image_codecs.decode_png(value)
+    if isinstance(value, np.ndarray) and value.ndim == 3 and value.shape[2] in (1, 3, 4) and value.size:
+        return value if value.dtype.kind == "u" or min(value.shape[:2]) >= 8 else None
+    return None
+
+
+def picture(pixels: NDArray[Any], side: int, *, lossless: bool = False) -> str:
+    """An image of at most `side` pixels each way. Any but 8-bit pixels are stretched from their least to their most."""
+    if pixels.dtype != np.uint8:
+        values = np.nan_to_num(pixels.astype(np.float64), posinf=0, neginf=0)
+        pixels = eight_bits((values - values.min()) / (np.ptp(values) or 1))
+    height, width = pixels.shape[:2]
+    if (scale := side / max(height, width)) < 1:
+        pixels = resize(pixels, Size(max(1, round(width * scale)), max(1, round(height * scale))))
+    if lossless or pixels.shape[2:] == (4,):
+        return f"data:image/png;base64,{base64.b64encode(image_codecs.encode_png(pixels)).decode()}"
+    return f"data:image/jpeg;base64,{base64.b64encode(image_codecs.encode_jpeg(pixels, 82)).decode()}"
+
+
+def eight_bits(shares: NDArray[Any]) -> NDArray[np.uint8]:
+    return np.asarray(np.rint(shares.clip(0, 1) * 255), np.uint8)
+
+
+@dataclass(frozen=True)
+class Cell:
+    text: str
+    pictures: tuple[str, ...] = ()
+
+
+def cells(values: Mapping[str, Any]) -> dict[str, Cell]:
+    row, room = {}, _PICTURES_PER_ROW
+    for name, value in values.items():
+        row[name] = _cell(value, min(room, _PICTURES_PER_CELL))
+        room -= len(row[name].pictures)
+    return row
+
+
+def _cell(value: Any, room: int) -> Cell:
+    value = _unwrap(value)
+    steps = value if isinstance(value, list) or getattr(value, "ndim", 0) == 4 else [value]
+    images = [as_pixels(_unwrap(steps[at])) for at in steps_shown(len(steps), room)] if room else []
+    if pictures := tuple(picture(pixels, _CELL_SIDE) for pixels in images if pixels is not None):
+        return Cell(f"{len(pictures)} of {len(steps):,}" if len(pictures) < len(steps) else "", pictures)
+    text = readable_text(value)
+    return Cell(shorten(json.dumps(summarise(value), ensure_ascii=False) if text is None else text, 200))
+
+
+def _unwrap(value: Any) -> Any:
+    """With no schema, a single value comes as a list of one."""
+    is_flat = isinstance(value, list) or (isinstance(value, np.ndarray) and value.ndim == 1)
+    return value[0] if is_flat and len(value) == 1 else value

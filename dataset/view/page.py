@@ -1,77 +1,167 @@
-"""Reads the sample once, and fills in the page."""
+"""Draws a bounded sample from a dataset or from loose files, reads it once, and fills in the page."""
 
+import itertools
+import json
+import os
+import random
 from collections import Counter
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
 from importlib.resources import files
+from typing import Any
 
 import jinja2
+import numpy as np
 from plotly.offline import get_plotlyjs
 from rich.filesize import decimal
 
-from shardwright.dataset.foreign.finding import Paths, listed
-from shardwright.dataset.view import rows
-from shardwright.dataset.view.balance import ClassBalance
-from shardwright.dataset.view.cards import Card, Pick
-from shardwright.dataset.view.figures import shorten
-from shardwright.dataset.view.statistics import Distribution, FieldStatistics
-from shardwright.dataset.view.subject import Subject, open_subject
-from shardwright.schemas.fields import Field, Sequence
-from shardwright.schemas.numeric import Raw
-from shardwright.schemas.shapes import spell
+from shardwright.dataset.foreign.files import Paths, is_dataset, listed
+from shardwright.dataset.foreign.sampling import inspect_files
+from shardwright.dataset.kind import load_part
+from shardwright.dataset.manifest import REJECTS, Manifest, read_manifest
+from shardwright.dataset.reader import Dataset
+from shardwright.dataset.view.cards import Pick, Picture, cells
+from shardwright.dataset.view.charts import ClassBalance, FieldStatistics, leaves, shorten
+from shardwright.formats import storage
+from shardwright.formats.errors import DataError, UsageError
+from shardwright.schemas import Raw, Schema
+from shardwright.schemas.fields import Field, Sequence, spell
 
+_MOST_RECORDS = 2000
+_MOST_DECODED_BYTES = 800_000_000  # in all; one record is held at a time
+_ROWS_SHOWN = 24
+_REJECT_LINES = 20_000
+_REJECTS_PER_REASON = 5
 _MOST_FIELDS = 100
 
 
 @dataclass(frozen=True)
-class _Sample:
-    """A record that is shown: as a card if its kind has one, and otherwise as a row of cells."""
+class Split:
+    """Loose files do not say how many records and sources they hold."""
 
-    split: str
-    key: str
-    content: Card | dict[str, rows.Cell]
+    name: str
+    files: int
+    bytes: int
+    records: int | None = None
+    sources: int | None = None
 
 
 @dataclass(frozen=True)
-class _Field:
+class Subject:
+    """A dataset, or files that stand for one.
+
+    Attributes:
+        kind: None for loose files that are recognised as none.
+        picture: How the kind draws a record. Without one, records are shown as rows.
+        planned: How many records `picks` gives at most.
+        rejects: Each reason's `name`, `count` and `examples`. None for loose files, of whose making nothing is known.
+    """
+
     name: str
-    type: str
-    records: int
-    distributions: list[Distribution]
+    kind: str | None
+    picture: Picture | None
+    schema: Schema | None
+    options: Mapping[str, Any]
+    splits: list[Split]
+    planned: int
+    picks: Iterator[Pick]
+    classes: Mapping[str, int] = field(default_factory=dict)
+    rejects: list[dict[str, Any]] | None = None
 
 
-class _Findings:
-    """What the page says of the records that are read. It takes them one at a time."""
+def open_subject(paths: list[str], records: int | None, shown: int | None, seed: int) -> Subject:
+    """`records` is how many to read, and `shown` how many of those get a card. None means a usual number."""
+    folders = [path for path in paths if is_dataset(path)]
+    if folders and len(paths) > 1:
+        raise UsageError(f"{folders[0]} is a dataset, and a page shows one. Give it alone.")
+    return _dataset(paths[0], records, shown, seed) if folders else _loose_files(paths, records, shown)
 
-    def __init__(self, subject: Subject) -> None:
-        self._subject = subject
-        self._declared = subject.schema.fields if subject.schema else {}
-        self._statistics: dict[str, FieldStatistics] = {}
-        self.balance = ClassBalance(subject.classes)
-        self.read: Counter[str] = Counter()
-        self.samples: list[_Sample] = []
-        self.has_more_fields = False
 
-    def add(self, pick: Pick) -> None:
-        self.read[pick.split] += 1
-        self.balance.add(pick.split, pick.values)
-        for name in pick.values:
-            if name not in self._statistics and len(self._statistics) < _MOST_FIELDS:
-                is_sequence = isinstance(self._declared.get(name), Sequence)
-                self._statistics[name] = FieldStatistics(self._subject.planned, is_sequence=is_sequence)
-        charted = {name: value for name, value in pick.values.items() if name in self._statistics}
-        self.has_more_fields |= len(charted) < len(pick.values)
-        for name, value in charted.items():
-            self._statistics[name].add(value)
-        if pick.shown:
-            picture = self._subject.picture
-            content = picture.card(pick, self._subject.options) if picture else rows.cells(charted)
-            self.samples.append(_Sample(pick.split, pick.key, content))
+def spread(total: int, count: int, seed: str) -> list[int]:
+    """One seeded number from each of `count` equal stretches of `range(total)`."""
+    count = min(count, total)
+    draw = random.Random(seed).randrange
+    return [draw(total * at // count, total * (at + 1) // count) for at in range(count)]
 
-    def fields(self) -> list[_Field]:
-        return [
-            _Field(name, _spelled(self._declared.get(name)), statistics.records, statistics.describe())
-            for name, statistics in self._statistics.items()
-        ]
+
+def _dataset(path: str, records: int | None, shown: int | None, seed: int) -> Subject:
+    manifest = read_manifest(path)
+    datasets = [Dataset(path, manifest, name) for name, split in manifest.splits.items() if split.records]
+    if not datasets:
+        raise DataError(f"{path} has no records to show.")
+    budget, total = records or _affordable(datasets[0][0]), sum(map(len, datasets))
+    places = [
+        (dataset, number)
+        for dataset in datasets
+        for number in spread(len(dataset), max(1, budget * len(dataset) // total), f"{seed} {dataset.split}")
+    ]
+    picture = load_part(manifest.kind, "picture", Picture)
+    carded = set(spread(len(places), shown or _usually_shown(picture), str(seed)))
+    return Subject(
+        name=os.path.basename(storage.absolute(path).rstrip("/")),
+        kind=manifest.kind,
+        picture=picture,
+        schema=datasets[0].schema,
+        options=manifest.options,
+        splits=[Split(name, len(s.shards), s.bytes, s.records, s.sources) for name, s in manifest.splits.items()],
+        planned=len(places),
+        picks=(
+            Pick(dataset.split, dataset[n], at in carded, dataset.origin(n).key if at in carded else "", dataset)
+            for at, (dataset, n) in enumerate(places)
+        ),
+        classes=manifest.classes,
+        rejects=_reasons(storage.join(path, REJECTS), manifest),
+    )
+
+
+def _loose_files(paths: list[str], records: int | None, shown: int | None) -> Subject:
+    found = inspect_files(paths)
+    first = next(iter(found.records(1)), None)
+    if first is None:
+        raise DataError(f"{', '.join(paths)}: there are no records to show.")
+    picture = load_part(found.kind, "picture", Picture) if found.kind else None
+    # A kind's card needs sound values. In other records, a NaN or a size that the sample did not show is worth seeing.
+    decode = found.decode if found.kind else found.decode_all
+    each = max(1, (records or _affordable(first)) // len(found.splits))
+    cards = max(1, (shown or _usually_shown(picture)) // len(found.splits))
+    return Subject(
+        name=", ".join(os.path.basename(path.rstrip("/")) for path in paths[:3]) + (", …" if paths[3:] else ""),
+        kind=found.kind,
+        picture=picture,
+        schema=found.schema,
+        options=found.options,
+        splits=[Split(name, len(own), sum(found.files[file] for file in own)) for name, own in found.splits.items()],
+        planned=each * len(found.splits),
+        picks=(
+            Pick(split, values, at < cards, f"Sample {at + 1}")
+            for split in found.splits
+            for at, values in enumerate(map(decode, found.features(each, split)))
+        ),
+    )
+
+
+def _usually_shown(picture: Picture | None) -> int:
+    return picture.samples if picture else _ROWS_SHOWN
+
+
+def _affordable(record: Mapping[str, Any]) -> int:
+    values = leaves(list(record.values()))
+    size = sum(len(value) if isinstance(value, str | bytes) else np.asarray(value).nbytes for value in values)
+    return max(1, min(_MOST_RECORDS, _MOST_DECODED_BYTES // max(1, size)))
+
+
+def _reasons(path: str, manifest: Manifest) -> list[dict[str, Any]]:
+    counts = manifest.rejects
+    examples: dict[str, list[dict[str, Any]]] = {reason: [] for reason in counts}
+    if counts and not manifest.is_interim:
+        try:
+            with storage.open(path) as file:
+                for reject in map(json.loads, itertools.islice(file, _REJECT_LINES)):
+                    if len(own := examples[reject["reason"]]) < _REJECTS_PER_REASON:
+                        own.append(reject)
+        except (FileNotFoundError, ValueError, KeyError, TypeError):
+            raise DataError(f"{path} is missing or damaged. Copy the whole dataset, or build it again.") from None
+    return [{"name": name, "count": count, "examples": examples[name]} for name, count in Counter(counts).most_common()]
 
 
 def render_page(paths: Paths, *, records: int | None = None, samples: int | None = None, seed: int = 0) -> bytes:
@@ -85,23 +175,51 @@ def render_page(paths: Paths, *, records: int | None = None, samples: int | None
     True
     """
     subject = open_subject(listed(paths), records, samples, seed)
-    findings = _Findings(subject)
-    for pick in subject.picks:
-        findings.add(pick)
     assets = files(__package__)
     page = _template(assets.joinpath("page.html").read_text("utf-8")).render(
         subject=subject,
-        read=findings.read,
         total=sum(split.records or 0 for split in subject.splits),
         seed=seed,
-        balance=findings.balance.describe(),
-        fields=findings.fields(),
-        has_more_fields=findings.has_more_fields,
-        samples=findings.samples,
         style=assets.joinpath("page.css").read_text("utf-8") + (subject.picture.css if subject.picture else ""),
         scripts=[get_plotlyjs(), assets.joinpath("page.js").read_text("utf-8")],
+        **_findings(subject),
     )
     return page.encode(errors="backslashreplace")  # A file's name need not be valid Unicode.
+
+
+def _findings(subject: Subject) -> dict[str, Any]:
+    """Reads the sample a record at a time, and returns what the template says of it."""
+    declared = subject.schema.fields if subject.schema else {}
+    statistics: dict[str, FieldStatistics] = {}
+    balance = ClassBalance(subject.classes)
+    read: Counter[str] = Counter()
+    samples, has_more_fields = [], False
+    for pick in subject.picks:
+        read[pick.split] += 1
+        balance.add(pick.split, pick.values)
+        for name, value in pick.values.items():
+            if name not in statistics and len(statistics) < _MOST_FIELDS:
+                is_sequence = isinstance(declared.get(name), Sequence)
+                statistics[name] = FieldStatistics(subject.planned, is_sequence=is_sequence)
+            if name in statistics:
+                statistics[name].add(value)
+            else:
+                has_more_fields = True
+        if pick.shown:
+            charted = {name: value for name, value in pick.values.items() if name in statistics}
+            content = subject.picture.card(pick, subject.options) if subject.picture else cells(charted)
+            samples.append({"split": pick.split, "key": pick.key, "content": content})
+    fields = [
+        {"name": name, "type": _spelled(declared.get(name)), "records": each.records, "distributions": each.describe()}
+        for name, each in statistics.items()
+    ]
+    return {
+        "read": read,
+        "balance": balance.describe(),
+        "fields": fields,
+        "has_more_fields": has_more_fields,
+        "samples": samples,
+    }
 
 
 def _template(source: str) -> jinja2.Template:

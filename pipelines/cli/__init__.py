@@ -2,20 +2,36 @@
 
 import atexit
 import gc
+import json
 import os
+import re
 import signal
 import sys
-from collections.abc import Sequence
-from typing import NoReturn
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import click
 
-from shardwright.formats.errors import ShardwrightError
+from shardwright.formats.errors import ShardwrightError, UsageError
 from shardwright.formats.tuning import KEEP_MEMORY, importing
-from shardwright.pipelines.cli.check import check
-from shardwright.pipelines.cli.show import show
-from shardwright.pipelines.cli.terminal import say
-from shardwright.pipelines.cli.view import view
+
+if TYPE_CHECKING:
+    from shardwright.dataset.check.report import Report
+
+_CONTROLS = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+kind_option = click.option("--kind", metavar="KIND", help="The kind that the records are, such as clips.")
+schema_option = click.option("--schema", "schema_file", metavar="FILE", help="A schema in JSON or YAML, or a manifest.")
+
+
+def say(text: str, *, err: bool = False) -> None:
+    """Prints lines, with any control character spelled out."""
+    click.echo(_CONTROLS.sub(lambda found: ascii(found[0])[1:-1], text), err=err)
+
+
+def counted(count: int, thing: str) -> str:
+    return f"{count:,} {thing}{'s' * (count != 1)}"
 
 
 class _Stopped(BaseException):
@@ -98,7 +114,7 @@ def status(output: str, wait: bool, as_json: bool) -> None:
 
     The exit status is 0 while it runs and once it has published, and otherwise 1.
     """
-    from shardwright.pipelines.cli.report import show_progress, summary_lines
+    from shardwright.pipelines.cli.build import show_progress, summary_lines
     from shardwright.pipelines.watching import build_status
 
     with show_progress() as update:
@@ -109,9 +125,148 @@ def status(output: str, wait: bool, as_json: bool) -> None:
         raise click.exceptions.Exit(1)
 
 
-cli.add_command(check)
-cli.add_command(show)
-cli.add_command(view)
+def _labels(_context: click.Context, _option: click.Parameter, given: str | None) -> int | range | None:
+    if given is None:
+        return None
+    if re.fullmatch(r"[0-9]{1,18}", given) and int(given):
+        return int(given)
+    if (ends := re.fullmatch(r"(-?[0-9]{1,18})\.\.([0-9]{1,18})", given)) and int(ends[1]) <= int(ends[2]):
+        return range(int(ends[1]), int(ends[2]) + 1)
+    raise click.BadParameter("give a count such as 10, or the first and last label, as in 1..1000.")
+
+
+@cli.command()
+@click.argument("paths", metavar="PATH...", nargs=-1, required=True)
+@kind_option
+@schema_option
+@click.option("--classes", metavar="N", callback=_labels, help="Labels are 0 to N-1 (clips: 1 to N), or FIRST..LAST.")
+@click.option("--label", metavar="NAME", help="The feature that --classes applies to. [default: *label, *labels]")
+@click.option("--workers", type=click.IntRange(min=1), metavar="N", help="Processes to use. [default: all cores]")
+@click.option("--json", "as_json", is_flag=True, help="Print only a JSON object.")
+def check(
+    paths: tuple[str, ...],
+    kind: str | None,
+    schema_file: str | None,
+    classes: int | range | None,
+    label: str | None,
+    workers: int | None,
+    as_json: bool,
+) -> None:
+    """Read every record and say what is wrong, and where.
+
+    PATH is a dataset's folder, or anyone's TFRecord files by name, folder or pattern. The exit status is 1 if
+    anything is wrong.
+    """
+    from rich.console import Console
+    from rich.progress import Progress
+
+    from shardwright.dataset.check import check_paths
+    from shardwright.formats.threads import usable_cores
+    from shardwright.schemas.schema import Schema
+
+    schema = Schema.from_file(schema_file) if schema_file is not None else None
+    workers = workers or usable_cores()
+    console = Console(stderr=True)
+    with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
+        task = bar.add_task("Checking", total=None)
+
+        def progress(done: int, total: int) -> None:
+            bar.update(task, completed=done, total=total)
+
+        report = check_paths(
+            paths, kind=kind, schema=schema, classes=classes, label=label, workers=workers, progress=progress
+        )
+    say(json.dumps({"ok": report.ok, **asdict(report)}) if as_json else "\n".join(_report_lines(report)))
+    if not report.ok:
+        raise click.exceptions.Exit(1)
+
+
+def _report_lines(report: "Report") -> Iterator[str]:
+    from rich.filesize import decimal
+
+    yield from map(str, report.faults)
+    if unlisted := report.fault_count - len(report.faults):
+        yield f"... and {unlisted:,} more."
+    yield from (f"Note: {note}" for note in report.notes)
+    read = f"{counted(report.records, 'record')} in {counted(report.files, 'file')}, {decimal(report.bytes)}"
+    yield f"OK: {read}." if report.ok else f"FAILED: {counted(report.fault_count, 'fault')}. Read {read}."
+
+
+@cli.command()
+@click.argument("path")
+@click.option("--record", type=int, metavar="N", help="The first record to show, counted from 0. [default: 0]")
+@click.option("--key", metavar="KEY", help="The first record to show, by its key in the dataset.")
+@click.option("--count", "-n", type=click.IntRange(min=1), default=1, metavar="N", help="How many. [default: 1]")
+@click.option("--split", metavar="NAME", help="The split. [default: a dataset's train, or all files]")
+@kind_option
+@schema_option
+@click.option("--export-schema", "target", metavar="FILE", help="Write the schema instead: .pbtxt (TFX), .yaml, .json.")
+def show(
+    path: str,
+    record: int | None,
+    key: str | None,
+    count: int,
+    split: str | None,
+    kind: str | None,
+    schema_file: str | None,
+    target: str | None,
+) -> None:
+    """Print records as JSON, with large values summarised.
+
+    PATH is a dataset's folder, or anyone's TFRecord files by name, folder or pattern.
+    """
+    from shardwright.dataset.foreign.sampling import choose_decoder
+    from shardwright.dataset.show import export_schema, show_records
+    from shardwright.schemas.schema import Schema
+
+    if record is not None and key is not None:
+        raise click.UsageError("Give --record or --key, not both.")
+    schema = Schema.from_file(schema_file) if schema_file is not None else None
+    if target is not None:
+        if (record, key, split, kind, count) != (None, None, None, None, 1):
+            raise click.UsageError("--export-schema describes all records, and takes no other option than --schema.")
+        say(" ".join([f"Wrote the schema to {target}.", *export_schema(path, target, schema)]))
+        return
+    first = (record or 0) if key is None else key
+    decoder = choose_decoder(kind, schema)
+    for shown in show_records(path, first, count, split=split, decoder=decoder, recognise=kind is None):
+        values = ",\n".join(f"    {_json(name)}: {_json(value)}" for name, value in shown.pop("values").items())
+        place = "".join(f"  {_json(name)}: {_json(value)},\n" for name, value in shown.items())
+        say(f'{{\n{place}  "values": {{\n{values}\n  }}\n}}')
+
+
+def _json(value: Any) -> str:
+    """JSON on one line, in which letters of any script are themselves and all that is not printable is escaped."""
+    return "".join(c if c.isprintable() else json.dumps(c)[1:-1] for c in json.dumps(value, ensure_ascii=False))
+
+
+@cli.command()
+@click.argument("paths", metavar="PATH...", nargs=-1, required=True)
+@click.option("--html", "page_file", metavar="FILE", required=True, help="Where to write the page.")
+@click.option(
+    "--records", type=click.IntRange(min=1), metavar="N", help="How many to read. [default: 2000, fewer if large]"
+)
+@click.option(
+    "--samples", type=click.IntRange(min=1), metavar="N", help="How many to show. [default: 3 to 24, by kind]"
+)
+@click.option("--seed", type=int, default=0, metavar="N", help="Chooses the records. [default: 0]")
+def view(paths: tuple[str, ...], page_file: str, records: int | None, samples: int | None, seed: int) -> None:
+    """Write one page of charts and samples that works offline.
+
+    PATH is a dataset's folder, or anyone's TFRecord files by name, folder or pattern.
+    """
+    from rich.filesize import decimal
+
+    from shardwright.dataset.view.page import render_page
+    from shardwright.formats import storage
+
+    if storage.is_folder(page_file):
+        raise UsageError(f"--html {page_file} is a folder. Give a file's name, such as report.html.")
+    if not page_file.lower().endswith((".html", ".htm")) and (file := storage.stat(page_file)) and file.size:
+        raise UsageError(f"--html {page_file} would replace a file that is not a page. Give a name that ends in .html.")
+    page = render_page(paths, records=records, samples=samples, seed=seed)
+    storage.write(page_file, page)
+    say(f"Wrote {page_file}, {decimal(len(page))}.")
 
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
@@ -135,7 +290,7 @@ def _stop(number: int, frame: object) -> NoReturn:
 
 
 def _report(error: BaseException, *, as_json: bool) -> int:
-    from shardwright.pipelines.cli.report import summary_lines
+    from shardwright.pipelines.cli.build import summary_lines
     from shardwright.transforms.engine.state.summary import Summary, stopped_by
 
     if isinstance(error, click.ClickException):

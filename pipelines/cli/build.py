@@ -1,21 +1,40 @@
-"""`shardwright build KIND`, with a flag for each option of the job.
+"""`shardwright build KIND`: a flag for each option of the job, the progress on standard error, and the summary.
 
 Values reach the options model as they were typed, and it alone checks them.
 """
 
+import logging
+import os
+import shlex
+import sys
+import textwrap
+import time
 import typing
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
+from datetime import timedelta
 from typing import Any, Literal
 
 import click
-from pydantic import BaseModel
 from pydantic.fields import FieldInfo
+from rich import progress as bars
+from rich.console import Console
+from rich.filesize import decimal
 
 from shardwright.dataset.kind import find_kind
+from shardwright.formats import storage
 from shardwright.formats.tuning import importing
-from shardwright.pipelines.cli.terminal import say, set_up_logging
+from shardwright.pipelines.cli import counted, say
 from shardwright.pipelines.options import BuildOptions
+from shardwright.transforms.engine.state.status import Progress
+from shardwright.transforms.engine.state.summary import Summary
 from shardwright.transforms.job import job_of
 from shardwright.transforms.option_types import flag
+
+_FIRST_LINE_S = 3
+_LINE_EVERY_S = 10
+_REJECT_CHARACTERS = 300
 
 
 class _Build(click.Command):
@@ -30,10 +49,9 @@ class _Build(click.Command):
 def command_for(kind: str) -> click.Command:
     def run(input: str, output: str, config: str | None, json: bool, verbose: bool, **flags: Any) -> None:
         with importing():
-            from shardwright.pipelines.cli.report import show_progress, summary_lines
             from shardwright.pipelines.launch import build
 
-        set_up_logging(verbose)
+        _set_up_logging(verbose)
         given = {name: value for name, value in flags.items() if value not in (None, ())}
         beam_args = click.get_current_context().obj or ()
         with show_progress() as update:
@@ -43,7 +61,7 @@ def command_for(kind: str) -> click.Command:
     parameters = [
         click.Argument(["input"]),
         click.Argument(["output"]),
-        *_flags_for(job_of(kind).options),
+        *(_option(name, field) for name, field in job_of(kind).options.model_fields.items()),
         click.Option(["--config"], metavar="FILE", help="A YAML job file of these options. Flags override it."),
         click.Option(["--json"], is_flag=True, help="Print only a summary object on standard output."),
         click.Option(["--verbose"], is_flag=True, help="Show Beam's log and the codecs' warnings."),
@@ -51,12 +69,17 @@ def command_for(kind: str) -> click.Command:
     return _Build(kind, params=parameters, callback=run, help=find_kind(kind).description)
 
 
-def _flags_for(model: type[BaseModel]) -> list[click.Parameter]:
-    """A flag that is not given has the value None or (), so that a job file or the model's default can apply."""
-    return [_option(name, field) for name, field in model.model_fields.items()]
+def _set_up_logging(verbose: bool) -> None:
+    if verbose:
+        logging.basicConfig(level=logging.INFO)
+        logging.getLogger("shardwright").setLevel(logging.DEBUG)
+    else:
+        logging.disable(logging.CRITICAL)
+        warnings.simplefilter("ignore")
 
 
 def _option(name: str, field: FieldInfo) -> click.Option:
+    """A flag that is not given has the value None or (), so that a job file or the model's default can apply."""
     text = field.description or ""
     if field.annotation is bool:
         switch = f"{flag(name)}/{flag('no_' + name)}" if field.default else flag(name)
@@ -81,3 +104,98 @@ def _kinds(annotation: Any) -> list[Any]:
     if typing.get_origin(annotation) is Literal:
         return list(inner)
     return [kind for each in inner for kind in _kinds(each)] if inner else [annotation]
+
+
+@contextmanager
+def show_progress() -> Iterator[Callable[[Progress], None]]:
+    """A bar on a terminal, and elsewhere a plain line now and then."""
+    began: float | None = None
+    next_line_s = _FIRST_LINE_S
+    columns = (
+        bars.SpinnerColumn(),
+        bars.BarColumn(bar_width=24),
+        bars.TextColumn("{task.description}", markup=False),
+    )
+    terminal = sys.stderr.isatty()
+    bar = bars.Progress(*columns, console=Console(stderr=True), transient=True, refresh_per_second=4)
+    task = bar.add_task("Finding the sources", total=None)
+
+    def update(progress: Progress) -> None:
+        nonlocal began, next_line_s
+        began = began or time.monotonic()
+        elapsed_s = time.monotonic() - began
+        if terminal:
+            bar.update(task, total=1.001, completed=progress.share, description=progress_line(progress, elapsed_s))
+        elif elapsed_s >= next_line_s and (progress.share or elapsed_s >= _LINE_EVERY_S):
+            next_line_s = int(elapsed_s) + _LINE_EVERY_S
+            print(progress_line(progress, elapsed_s), file=sys.stderr, flush=True)
+
+    with bar if terminal else nullcontext():
+        yield update
+
+
+def progress_line(progress: Progress, elapsed_s: float) -> str:
+    parts = [f"{progress.share:4.0%}", counted(progress.records, "record")]
+    if progress.rejects:
+        parts.append(counted(progress.rejects, "reject"))
+    if progress.share > 0.9999:
+        parts.append("writing the shards")
+    elif progress.share and elapsed_s:
+        left = timedelta(seconds=round(elapsed_s * (1 - progress.share) / progress.share))
+        parts += [f"{progress.records / elapsed_s:,.1f} records/s", f"{left} left"]
+    return "  ".join(parts)
+
+
+def summary_lines(summary: Summary) -> Iterator[str]:
+    """For a build that published, is running, was only planned, or failed on its data."""
+    output = _short(summary.output or ".")
+    if summary.state == "published":
+        yield f"Built {counted(summary.records, 'record')} ({summary.kind}, {decimal(summary.bytes)}) in {output}"
+        yield from _split_lines(summary)
+    elif summary.state == "planned":
+        yield f"Would build {summary.kind} in {output}. Nothing was written."
+        yield from _split_lines(summary)
+    elif summary.state == "running":
+        job = f" as the {summary.runner} job {summary.job}" if summary.job else ""
+        done = f"{summary.progress or 0:.0%} decoded, {counted(summary.records, 'record')} so far"
+        yield f"Building {summary.kind} in {output}{job}: {done}"
+    if summary.sources:
+        classes = f", in {summary.classes:,} class{'es' * (summary.classes > 1)}" if summary.classes else ""
+        decoded = "to decode" if summary.state in ("planned", "running") else "decoded"
+        yield f"Sources: {summary.sources:,}{classes} ({summary.built:,} {decoded}, {summary.reused:,} reused)"
+    if summary.rejects:
+        yield from _reject_lines(summary)
+    if summary.cache and summary.cache_bytes:
+        yield f"Cache:   {decimal(summary.cache_bytes)} in {_short(summary.cache)}"
+    for notice in summary.notices:
+        yield f"Note:    {notice}"
+    if summary.state == "published":
+        yield f"Next:    shardwright check {shlex.quote(output)}"
+        yield f"         shardwright view {shlex.quote(output)} --html report.html"
+    elif summary.state == "running":
+        yield f"Next:    shardwright status {shlex.quote(output)} --wait"
+
+
+def _split_lines(summary: Summary) -> Iterator[str]:
+    width = max(map(len, summary.splits), default=0)
+    for name, split in summary.splits.items():
+        if summary.state == "published":
+            made = f"{counted(split.records, 'record'):>15}  {counted(split.shards, 'shard'):>10}"
+            yield f"  {name:<{width}}  {made}  {decimal(split.bytes):>9}  from {counted(split.sources, 'source')}"
+        else:
+            yield f"  {name:<{width}}  {counted(split.sources, summary.source_noun)}"
+
+
+def _reject_lines(summary: Summary) -> Iterator[str]:
+    reasons = ", ".join(f"{count:,} {reason}" for reason, count in summary.rejects_by_reason.items())
+    file = summary.rejects_file if summary.state == "published" else None  # A failed build's error names it.
+    yield f"Rejects: {reasons} ({summary.new_rejects:,} new)" + (f", listed in {_short(file)}" if file else "")
+    for source, detail in summary.first_rejects:
+        line = detail if detail.startswith(source.partition(":")[0]) else f"{source}: {detail}"
+        yield "  " + textwrap.shorten(line, _REJECT_CHARACTERS, placeholder=" ...")
+
+
+def _short(path: str) -> str:
+    if storage.is_remote(path) or (relative := os.path.relpath(path)).startswith(("..", "-", "~")):
+        return path
+    return relative

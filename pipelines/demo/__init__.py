@@ -1,14 +1,19 @@
 """`shardwright demo`: makes small inputs for each kind, then runs the commands that a user would."""
 
+import io
 import os
 import shlex
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+import av
+import numpy as np
+from numpy.typing import NDArray
+
 from shardwright.dataset.kind import BrokenKind, kind_names, load_part
 from shardwright.formats import storage
 from shardwright.formats.errors import UsageError
-from shardwright.pipelines.cli.terminal import say
+from shardwright.pipelines.cli import say
 
 _RunCommand = Callable[[Sequence[str]], object]
 
@@ -43,3 +48,22 @@ def _show_kind(kind: str, make_inputs: Callable[[Path], list[str]], top: Path, r
         say(f"\n$ shardwright {shlex.join(command)}")
         run_command(command)
     return output
+
+
+def write_new(path: Path, data: bytes) -> None:
+    """Leaves a file that exists alone, so that a second demo reuses the first one's work."""
+    if not path.exists():
+        storage.write(str(path), data)
+
+
+def encode_mp4(frames: Sequence[NDArray[np.uint8]], fps: int) -> bytes:
+    file = io.BytesIO()
+    with av.open(file, "w", format="mp4") as container:
+        stream = container.add_stream("mpeg4", rate=fps, options={"qmax": "3"})
+        assert isinstance(stream, av.VideoStream)
+        stream.height, stream.width = frames[0].shape[:2]
+        stream.codec_context.thread_count = 1
+        for frame in frames:
+            container.mux(stream.encode(av.VideoFrame.from_ndarray(frame)))
+        container.mux(stream.encode())
+    return file.getvalue()

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from shardwright.formats.images.codecs import encode_png
-from shardwright.pipelines.demo.files import encode_mp4, write_new
+from shardwright.pipelines.demo import encode_mp4, write_new
 
 _WIDTH, _HEIGHT = 160, 120
 _FRAMES = 64

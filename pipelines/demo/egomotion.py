@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shardwright.formats.images.codecs import encode_png
-from shardwright.pipelines.demo.files import encode_mp4, write_new
+from shardwright.pipelines.demo import encode_mp4, write_new
 
 _WIDTH, _HEIGHT = 416, 128
 _FRAMES, _FPS = 24, 10

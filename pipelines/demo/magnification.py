@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from shardwright.formats.images.codecs import encode_jpeg
-from shardwright.pipelines.demo.files import write_new
+from shardwright.pipelines.demo import write_new
 
 _WIDTH, _HEIGHT = 256, 192
 _PHOTOS = 6

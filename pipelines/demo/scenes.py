@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shardwright.formats.images.codecs import encode_png
-from shardwright.pipelines.demo.files import write_new
+from shardwright.pipelines.demo import write_new
 from shardwright.transforms.kinds.scenes.options import SceneSettings
 from shardwright.transforms.kinds.scenes.scene import (
     Floats,

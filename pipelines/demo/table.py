@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from shardwright.formats.images.codecs import encode_jpeg
-from shardwright.pipelines.demo.files import write_new
+from shardwright.pipelines.demo import write_new
 
 _ROWS = 40
 _COLOURS = {"red": (220, 50, 40), "green": (40, 180, 80), "blue": (50, 90, 230)}

@@ -1,4 +1,4 @@
-"""What the runners share whose workers are other processes: Beam's options, and following a submitted job."""
+"""What the runners share whose workers are other processes: Beam's options, a wheel, and following a job."""
 
 import contextlib
 import io
@@ -6,23 +6,25 @@ import logging
 import sys
 import tempfile
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
+from importlib import metadata
 from pathlib import Path
 from typing import Any
 
 import apache_beam as beam
 from apache_beam.options.pipeline_options import PipelineOptions, SetupOptions
 from apache_beam.runners.runner import PipelineState
+from packaging.requirements import Requirement
+from wheel.wheelfile import WheelFile
 
-from shardwright.formats import storage
 from shardwright.formats.errors import ShardwrightError, UsageError
 from shardwright.pipelines.options import BuildOptions
-from shardwright.pipelines.runners.package import build_wheel
-from shardwright.pipelines.runners.runner import Execution, Runner, RunnerError
+from shardwright.pipelines.runners import Execution, Runner, RunnerError
 from shardwright.transforms.engine.graph import Workers, add_build
 from shardwright.transforms.engine.plan import Plan
 from shardwright.transforms.engine.state import status
 from shardwright.transforms.engine.state.run import Run
+from shardwright.transforms.engine.state.versions import WORKER_FOLDERS, source_files
 
 _USUAL_CORES = 64
 _MESSAGE_CHARACTERS = 1500
@@ -31,6 +33,8 @@ _USUAL_CAUSE = (
     f"Any job server must be of Beam {beam.__version__}, and workers must run that and Python "
     f"{sys.version_info.major}.{sys.version_info.minor}. Add --verbose to see Beam's log."
 )
+_WORKER_EXTRAS = ("", "aws", "gcp", "meshes", "ros")
+_LEFT_TO_BEAM = ("apache-beam", "protobuf")  # A worker's harness has loaded them, in the versions that it needs.
 
 
 class ClusterRunner(Runner):
@@ -49,11 +53,8 @@ class ClusterRunner(Runner):
     def cores(self) -> int:
         return self.options.workers or _USUAL_CORES
 
-    def require_visible(self, places: Mapping[str, str], advice: str) -> None:
-        """Refuses a local path, unless the user says that every worker has it mounted."""
-        for name, path in places.items():
-            if not (storage.is_remote(path) or self.options.shared_disk):
-                raise UsageError(f"{name} {path} is a local path, which {self.title}'s workers cannot see. {advice}")
+    def job_name(self, plan: Plan) -> str:
+        return f"shardwright-{plan.manifest.kind}-{plan.run.id[:8]}"
 
     def wheel(self) -> Path:
         return build_wheel(Path(self._exits.enter_context(tempfile.TemporaryDirectory(prefix="shardwright-"))))
@@ -101,12 +102,12 @@ class Submitted(Execution):
             return False
         self._asked_at = time.monotonic()
         try:
-            state = self._result.state
+            state = self._state()
         except Exception as error:  # A job can outlive its job server, and still leaves word in OUTPUT.
             if status.is_over(self._run):
                 return True
             if status.is_silent(self._run.folder):
-                raise failure(self._run, self._title, f"it cannot be reached ({_brief(error)})") from error
+                raise self._failure(f"it cannot be reached ({_brief(error)})") from error
             return False
         if not PipelineState.is_terminal(state):
             return False
@@ -114,24 +115,60 @@ class Submitted(Execution):
             self._result.wait_until_finish()  # It also ends what Beam started for the job.
         except Exception as error:
             if not status.is_over(self._run):
-                raise failure(self._run, self._title, error) from error
+                raise self._failure(error) from error
         if not status.is_over(self._run):
-            raise failure(self._run, self._title, f"its state is {state}")
+            raise self._failure(f"its state is {state}")
         return True
+
+    def _state(self) -> str:
+        return str(self._result.state)
 
     def stop(self) -> None:
         # Where the engine cannot be told, its workers stop once they see that the run has ended.
         with contextlib.suppress(Exception):
             self._result.cancel()
 
-
-def failure(run: Run, title: str, cause: object) -> RunnerError:
-    """A worker's own words, where it left any, say more than the engine's stack trace."""
-    said = status.read_worker_error(run.folder, run.id) or f"{_brief(cause)}\n{_USUAL_CAUSE}"
-    return RunnerError(f"The {title} job failed: {said}\nFinished work is kept: run the same command to continue.")
+    def _failure(self, cause: object) -> RunnerError:
+        """A worker's own words, where it left any, say more than the engine's stack trace."""
+        said = status.read_worker_error(self._run.folder, self._run.id) or f"{_brief(cause)}\n{_USUAL_CAUSE}"
+        return RunnerError(
+            f"The {self._title} job failed: {said}\nFinished work is kept: run the same command to continue."
+        )
 
 
 def _brief(error: object) -> str:
     text = str(error).strip() or type(error).__name__
     half = _MESSAGE_CHARACTERS // 2
     return text if len(text) <= _MESSAGE_CHARACTERS else f"{text[:half]}\n[...]\n{text[-half:]}"
+
+
+def worker_requirements() -> list[str]:
+    """The libraries that workers use, in the versions that are installed here: records depend on them."""
+    pins = set()
+    for requirement in map(Requirement, metadata.requires("shardwright") or ()):
+        marker = requirement.marker
+        wanted = marker is None or any(marker.evaluate({"extra": extra}) for extra in _WORKER_EXTRAS)
+        if wanted and requirement.name not in _LEFT_TO_BEAM:
+            installed = next(iter(metadata.distributions(name=requirement.name)), None)
+            if installed:
+                pins.add(f"{requirement.name}=={installed.version}")
+    return sorted(pins)
+
+
+def build_wheel(folder: Path) -> Path:
+    version = metadata.version("shardwright")
+    path = folder / f"shardwright-{version}-py3-none-any.whl"
+    described = [
+        *("Metadata-Version: 2.1", "Name: shardwright", f"Version: {version}"),
+        *(f"Requires-Dist: {pin}" for pin in worker_requirements()),
+    ]
+    entry_points = metadata.distribution("shardwright").read_text("entry_points.txt")
+    with WheelFile(path, "w") as wheel:
+        for name, file in source_files((*WORKER_FOLDERS, "pipelines")):
+            wheel.writestr(name, file.read_bytes())
+        wheel.writestr(f"{wheel.dist_info_path}/METADATA", "\n".join(described) + "\n")
+        wheel.writestr(f"{wheel.dist_info_path}/entry_points.txt", entry_points)
+        wheel.writestr(
+            f"{wheel.dist_info_path}/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
+        )
+    return path

@@ -2,7 +2,6 @@
 
 import logging
 import os
-import time
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -12,18 +11,16 @@ from shardwright.formats import storage
 from shardwright.formats.errors import UsageError, needs_extra
 from shardwright.formats.threads import usable_cores
 from shardwright.pipelines.options import BuildOptions
-from shardwright.pipelines.runners.cluster import ClusterRunner, failure
-from shardwright.pipelines.runners.package import worker_requirements
-from shardwright.pipelines.runners.runner import Execution
+from shardwright.pipelines.runners import Execution
+from shardwright.pipelines.runners.cluster import ClusterRunner, Submitted, worker_requirements
 from shardwright.transforms.engine.plan import Plan
-from shardwright.transforms.engine.state import status
-from shardwright.transforms.engine.state.run import Run
 from shardwright.transforms.engine.state.versions import CODE, version_of
 
 with needs_extra("dask", "--runner dask"):
     import apache_beam as beam
     import distributed
     from apache_beam.runners.dask import dask_runner
+    from apache_beam.runners.runner import PipelineState
 
     from shardwright.pipelines.runners import dask_install
 
@@ -77,7 +74,7 @@ class DaskRunner(ClusterRunner):
         self._exits.callback(result.client.close)
         if self.detaches:
             distributed.fire_and_forget(result.futures)
-        return _Computing(plan.run, result)
+        return _Computing(plan.run, result, str(result.futures[0].key), self.title, ask_every_s=0)
 
     def _local_cluster(self) -> Any:
         quiet = logging.NOTSET if logging.getLogger("shardwright").isEnabledFor(logging.DEBUG) else logging.CRITICAL
@@ -93,22 +90,9 @@ class DaskRunner(ClusterRunner):
         self._client.register_plugin(install)
 
 
-class _Computing(Execution):
-    def __init__(self, run: Run, result: Any) -> None:
-        self._run = run
-        self._result = result
-        self.job = str(result.futures[0].key)
-
-    def wait(self, seconds: float) -> bool:
-        time.sleep(seconds)
-        if not all(future.done() for future in self._result.futures):
-            return False
-        try:
-            self._result.wait_until_finish()
-        except Exception as error:
-            if not status.is_over(self._run):
-                raise failure(self._run, "Dask", error) from error
-        return True
-
-    def stop(self) -> None:
-        self._result.cancel()
+class _Computing(Submitted):
+    def _state(self) -> str:
+        """Beam's result for Dask learns of the end only by waiting for it."""
+        return str(
+            PipelineState.DONE if all(future.done() for future in self._result.futures) else PipelineState.RUNNING
+        )

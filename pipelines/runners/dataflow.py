@@ -8,8 +8,8 @@ from apache_beam.options.pipeline_options import GoogleCloudOptions
 from shardwright.formats import storage
 from shardwright.formats.errors import UsageError, needs_extra
 from shardwright.pipelines.options import BuildOptions
+from shardwright.pipelines.runners import Execution
 from shardwright.pipelines.runners.cluster import ClusterRunner, Submitted
-from shardwright.pipelines.runners.runner import Execution
 from shardwright.transforms.engine.plan import Plan
 
 # Without the last, Beam would create a bucket.
@@ -48,9 +48,7 @@ class DataflowRunner(ClusterRunner):
         from apache_beam.runners.dataflow import dataflow_runner
 
         cloud = self.beam_options.view_as(GoogleCloudOptions)
-        cloud.job_name = self.given["job_name"] or f"shardwright-{plan.manifest.kind}-{plan.run.id[:8]}".replace(
-            "_", "-"
-        )
+        cloud.job_name = self.given["job_name"] or self.job_name(plan).replace("_", "-")
         if not (self.given["sdk_container_image"] or self.given["worker_harness_container_image"]):
             self.stage_code()
         result = self.submit(dataflow_runner.DataflowRunner(), plan)

@@ -11,7 +11,7 @@ from shardwright.formats.errors import UsageError
 from shardwright.formats.processes import pool
 from shardwright.formats.threads import usable_cores
 from shardwright.formats.tuning import importing
-from shardwright.pipelines.runners.runner import Execution, Runner
+from shardwright.pipelines.runners import Execution, Runner
 from shardwright.transforms.engine.plan import Plan
 
 _BEAM_STEPS = logging.getLogger("apache_beam.runners.common")

@@ -12,17 +12,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from shardwright.schemas.encoding.features import Features
-from shardwright.schemas.encoding.serializing import serialize, varint
+from shardwright.formats.columns import starts_of
+from shardwright.schemas import Float, Int, Schema
+from shardwright.schemas.encoding.wire import FIELD_1, FIELD_2, LIST_TAGS, Features, serialize, varint, varint_groups
 from shardwright.schemas.fields import Bytes, Field, Sequence, Text
-from shardwright.schemas.numeric import Domain, Float, Int
-from shardwright.schemas.schema import Schema
 
 BINARY = pa.large_binary()
-_FIELD_1, _FIELD_2, _FIELD_3 = b"\x0a", b"\x12", b"\x1a"
-_LIST_TAGS = {"bytes": _FIELD_1, "float": _FIELD_2, "int64": _FIELD_3}
-_NOTHING, _NO_CONTEXT = pa.scalar(b"", BINARY), pa.scalar(_FIELD_1 + b"\0", BINARY)
-_VARINT_STEPS = np.array([1 << bits for bits in range(7, 64, 7)], np.uint64)
+_NOTHING, _NO_CONTEXT = pa.scalar(b"", BINARY), pa.scalar(FIELD_1 + b"\0", BINARY)
 
 
 def entries_of(name: str, field: Field | Sequence, values: pa.Array) -> pa.Array:
@@ -37,9 +33,9 @@ def entries_of(name: str, field: Field | Sequence, values: pa.Array) -> pa.Array
     if encoded is None:
         return pa.nulls(len(values), BINARY)
     # Numbers are packed in one field. Each text is a field of its own, which `_lists` has made of them already.
-    innermost = [] if is_list and field.list_type == "bytes" else [_FIELD_1]
-    key = _FIELD_1 + varint(len(name.encode())) + name.encode()
-    return _nested([encoded], [*innermost, _LIST_TAGS[field.list_type], key + _FIELD_2, _FIELD_1])
+    innermost = [] if is_list and field.list_type == "bytes" else [FIELD_1]
+    key = FIELD_1 + varint(len(name.encode())) + name.encode()
+    return _nested([encoded], [*innermost, LIST_TAGS[field.list_type], key + FIELD_2, FIELD_1])
 
 
 def entry_of(name: str, field: Field | Sequence, value: Any) -> bytes:
@@ -57,8 +53,8 @@ def records_of(schema: Schema, entries: Mapping[str, pa.Array]) -> pa.Array:
     context = [entries[name] for name in names if not isinstance(schema.fields[name], Sequence)]
     sequences = [entries[name] for name in names if isinstance(schema.fields[name], Sequence)]
     if not sequences:
-        return _nested(context, [_FIELD_1])
-    return _join(_nested(context, [_FIELD_1]) if context else _NO_CONTEXT, _nested(sequences, [_FIELD_2]))
+        return _nested(context, [FIELD_1])
+    return _join(_nested(context, [FIELD_1]) if context else _NO_CONTEXT, _nested(sequences, [FIELD_2]))
 
 
 def _scalars(field: Int | Float | Text | Bytes, values: pa.Array) -> pa.Array | None:
@@ -71,11 +67,9 @@ def _scalars(field: Int | Float | Text | Bytes, values: pa.Array) -> pa.Array | 
     elif not (pa.types.is_integer(kind) or (isinstance(field, Float) and kind in (pa.float32(), pa.float64()))):
         return None
     numbers, good = values.fill_null(0).to_numpy(), values.is_valid().to_numpy(zero_copy_only=False)
+    domain = field.domain
     if isinstance(field, Int):
-        domain = Domain(field.dtype, field.min, field.max)
-        good = good & (numbers >= domain.low) & (numbers <= min(domain.high, 2**63 - 1))
-        return _varints(numbers, good)
-    domain = Domain("float32" if field.dtype == "float64" else field.dtype, field.min, field.max)
+        return _varints(numbers, good & (numbers >= domain.low) & (numbers <= domain.high))
     with np.errstate(over="ignore"):
         numbers = numbers.astype(domain.dtype)
     good = good & np.isfinite(numbers) & (numbers >= domain.low) & (numbers <= domain.high)
@@ -85,9 +79,9 @@ def _scalars(field: Int | Float | Text | Bytes, values: pa.Array) -> pa.Array | 
 def _lists(field: Int | Float | Text | Bytes, values: pa.Array) -> pa.Array | None:
     if not len(items := values.flatten()) or (encoded := _scalars(field, items)) is None:
         return None
-    encoded = _nested([encoded], [_FIELD_1]) if field.list_type == "bytes" else encoded
+    encoded = _nested([encoded], [FIELD_1]) if field.list_type == "bytes" else encoded
     counts = pc.list_value_length(values).fill_null(0).to_numpy()
-    lists = pa.LargeListArray.from_arrays(np.append(0, counts.cumsum()), encoded)
+    lists = pa.LargeListArray.from_arrays(starts_of(counts), encoded)
     good = counts > 0 if field.shape == (None,) else counts == field.shape[0]
     return pc.if_else(good, pc.binary_join(lists, _NOTHING), None)
 
@@ -111,14 +105,10 @@ def _join(*columns: pa.Array) -> pa.Array:
 
 
 def _varints(numbers: NDArray[Any], good: NDArray[np.bool_]) -> pa.Array:
-    bits = numbers.astype(np.int64).view(np.uint64)
-    if bits.max() < 0x80:
-        return _binary(np.arange(len(bits) + 1), bits.astype(np.uint8), good)
-    widths = _VARINT_STEPS.searchsorted(bits, "right")[:, None] + 1
-    places = np.arange(widths.max())
-    groups = (bits[:, None] >> (7 * places).astype(np.uint64)).astype(np.uint8) & 0x7F
-    groups |= (places + 1 < widths).view(np.uint8) << 7
-    return _binary(np.append(0, widths.cumsum()), groups[places < widths], good)
+    if numbers.astype(np.int64).view(np.uint64).max() < 0x80:
+        return _binary(np.arange(len(numbers) + 1), numbers.astype(np.uint8), good)
+    groups, needed = varint_groups(numbers)
+    return _binary(starts_of(reduce(np.add, needed.view(np.uint8).T)), groups[needed], good)
 
 
 def _binary(edges: NDArray[Any], data: NDArray[Any], good: NDArray[np.bool_]) -> pa.Array:

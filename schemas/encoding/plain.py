@@ -5,9 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from shardwright.schemas.encoding.features import Feature, Features
-from shardwright.schemas.encoding.parsing import parse
-from shardwright.schemas.encoding.serializing import Chunk, serialize
+from shardwright.schemas.encoding.wire import Chunk, Feature, Features, parse, serialize
 from shardwright.schemas.errors import Mismatch, SchemaError, describe
 from shardwright.schemas.fields import Bytes, Field, Text
 from shardwright.schemas.numeric import Float, Int

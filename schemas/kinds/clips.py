@@ -3,13 +3,8 @@
 import functools
 from typing import Any
 
-from shardwright.schemas.encoding.features import Features
-from shardwright.schemas.errors import SchemaError
-from shardwright.schemas.fields import Sequence, Text
-from shardwright.schemas.images import Jpeg, Png
-from shardwright.schemas.layout import RecordLayout, Sizes
-from shardwright.schemas.numeric import Int
-from shardwright.schemas.schema import Schema
+from shardwright.schemas import Int, Jpeg, Png, RecordLayout, Schema, SchemaError, Sequence, Sizes, Text
+from shardwright.schemas.encoding.wire import Features
 
 _SIZE = Schema(height=Int(min=1), width=Int(min=1), sequence_length=Int(min=1))
 

@@ -1,12 +1,9 @@
 """Ego-motion: four frames, and where the camera is at the last three as seen from the first."""
 
 from shardwright.formats.images.codecs import jpeg_header
-from shardwright.schemas.encoding.features import Features
+from shardwright.schemas import Float, Int, Jpeg, RecordLayout, Schema, Sizes
+from shardwright.schemas.encoding.wire import Features
 from shardwright.schemas.fields import Field, Text
-from shardwright.schemas.images import Jpeg
-from shardwright.schemas.layout import RecordLayout, Sizes
-from shardwright.schemas.numeric import Float, Int
-from shardwright.schemas.schema import Schema
 
 FRAMES = ("frame_one", "frame_two", "frame_three", "frame_four")
 POSITIONS = ("plus_one_position", "plus_two_position", "plus_three_position")

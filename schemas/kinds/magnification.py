@@ -3,12 +3,10 @@
 from collections.abc import Mapping
 from typing import Any
 
-from shardwright.schemas.encoding.features import Features
-from shardwright.schemas.errors import SchemaError
+from shardwright.schemas import Float, Raw, Schema, SchemaError
+from shardwright.schemas.encoding.wire import Features
 from shardwright.schemas.fields import Field, Sequence, Text
 from shardwright.schemas.layout import Decoder, RecordLayout, Sizes, whole_root
-from shardwright.schemas.numeric import Float, Raw
-from shardwright.schemas.schema import Schema
 
 FRAMES = ("frameA", "frameB", "frameC", "amplified")
 FACTOR = "amplification_factor"

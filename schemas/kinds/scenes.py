@@ -11,12 +11,10 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from shardwright.schemas.encoding.features import Features
-from shardwright.schemas.errors import SchemaError
+from shardwright.schemas import Raw, Schema, SchemaError
+from shardwright.schemas.encoding.wire import Features
 from shardwright.schemas.fields import Field, Text
 from shardwright.schemas.layout import Decoder, RecordLayout, Sizes, whole_root
-from shardwright.schemas.numeric import Raw
-from shardwright.schemas.schema import Schema
 
 _STANDARD_SIDE, _STANDARD_VIEWS = 128, 54
 _VALUE_BYTES = 8  # A scene's arrays are all int64 or float64.

@@ -8,7 +8,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from shardwright.dataset import check_paths
-from shardwright.dataset.check import workers
+from shardwright.dataset.check import shard as checking
 from shardwright.formats.errors import UsageError
 from shardwright.schemas import Int, Schema
 from tests.support.lines import index_of, manifest_of
@@ -200,7 +200,7 @@ def test_empty_files_and_mixed_compressions_are_noted(tf, tmp_path):
 
 
 def test_workers_that_share_a_file_report_what_one_does(tf, tmp_path, monkeypatch):
-    monkeypatch.setattr(workers, "BYTES_PER_PROCESS", 10)
+    monkeypatch.setattr(checking, "BYTES_PER_PROCESS", 10)
     write_examples(tf, tmp_path / "data", [number % 3 for number in range(100)], "GZIP")
     os.truncate(tmp_path / "data", (tmp_path / "data").stat().st_size - 2)
     write_examples(tf, tmp_path / "more", [1])

@@ -10,11 +10,10 @@ from google.protobuf import text_format
 from tensorflow_metadata.proto.v0 import schema_pb2
 
 from shardwright.dataset import check_paths, inspect_files
-from shardwright.dataset.check import workers
-from shardwright.dataset.export import export_schema
+from shardwright.dataset.check import shard as checking
 from shardwright.dataset.foreign import sampling
-from shardwright.dataset.foreign.finding import guess_splits
-from shardwright.dataset.show import show_records
+from shardwright.dataset.foreign.files import guess_splits
+from shardwright.dataset.show import export_schema, show_records
 from shardwright.formats.errors import DataError, UsageError
 from shardwright.pipelines import build
 from shardwright.pipelines.cli import cli
@@ -202,7 +201,7 @@ def test_a_copied_video_is_found_under_another_name(tf, write):
 
 @pytest.mark.parametrize("processes", [1, 2])
 def test_every_twin_is_counted(write, monkeypatch, processes):
-    monkeypatch.setattr(workers, "BYTES_PER_PROCESS", 10)
+    monkeypatch.setattr(checking, "BYTES_PER_PROCESS", 10)
     paths = [write("train", [{"n": n} for n in range(300)]), write("val", [{"n": n} for n in range(275, 320)])]
     report = check_paths(paths, workers=processes)
     assert (report.fault_count, [fault.record for fault in report.faults]) == (25, list(range(10)))

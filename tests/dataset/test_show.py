@@ -3,8 +3,7 @@ import json
 import numpy as np
 import pytest
 
-from shardwright.dataset.show import show_records
-from shardwright.dataset.summarising import summarise
+from shardwright.dataset.show import show_records, summarise
 from shardwright.formats.errors import UsageError
 from shardwright.formats.images.codecs import encode_png
 from tests.support.lines import read_with_tensorflow

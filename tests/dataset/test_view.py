@@ -10,9 +10,8 @@ from shardwright.dataset import open_dataset
 from shardwright.dataset.kinds import clips, egomotion, magnification, scenes
 from shardwright.dataset.reader import Dataset
 from shardwright.dataset.view.cards import Pick
-from shardwright.dataset.view.page import render_page
-from shardwright.dataset.view.statistics import FieldStatistics
-from shardwright.dataset.view.subject import spread
+from shardwright.dataset.view.charts import FieldStatistics
+from shardwright.dataset.view.page import render_page, spread
 from shardwright.formats import DataError, UsageError, tfrecord
 from shardwright.schemas.encoding.plain import encode_plain
 from shardwright.schemas.kinds.scenes import Anchors

@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from shardwright.formats import UsageError
-from shardwright.pipelines.cli.report import progress_line
+from shardwright.pipelines.cli.build import progress_line
 from shardwright.pipelines.jobs.clips import ClipOptions
 from shardwright.transforms import Progress
 from shardwright.transforms.option_types import parse_options

@@ -3,8 +3,7 @@ import json
 import pytest
 from click.testing import CliRunner
 
-from shardwright.pipelines.cli.check import check
-from shardwright.pipelines.cli.show import show
+from shardwright.pipelines.cli import check, show
 
 TEXT = "é [red]\x1b[2J\x9b\u202e"
 

@@ -16,7 +16,7 @@ import pytest
 from shardwright.dataset import check_paths, open_dataset, open_view
 from shardwright.dataset.view.page import render_page
 from shardwright.formats import UsageError
-from shardwright.pipelines.runners.package import build_wheel
+from shardwright.pipelines.runners.cluster import build_wheel
 from tests.support.pages import Page
 
 PROJECT = Path(__file__).parents[2]

@@ -11,7 +11,7 @@ import pytest
 
 from shardwright.formats import UsageError
 from shardwright.pipelines import BuildFailed, build, build_status
-from shardwright.pipelines.runners.package import build_wheel
+from shardwright.pipelines.runners.cluster import build_wheel
 from shardwright.transforms.engine import identity
 from shardwright.transforms.engine.state import status
 from shardwright.transforms.engine.state.folder import BuildFolder

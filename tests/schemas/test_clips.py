@@ -3,7 +3,7 @@ import pytest
 
 from shardwright.dataset import tf_spec
 from shardwright.schemas import SchemaError, clip_schema
-from shardwright.schemas.encoding.parsing import parse
+from shardwright.schemas.encoding.wire import parse
 from shardwright.schemas.kinds.clips import decode_clip
 
 

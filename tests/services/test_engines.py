@@ -17,7 +17,7 @@ from apache_beam.runners.dask.dask_runner import DaskRunner
 from shardwright.formats import UsageError
 from shardwright.formats.processes import child
 from shardwright.pipelines import build, build_status
-from shardwright.pipelines.runners.package import build_wheel
+from shardwright.pipelines.runners.cluster import build_wheel
 from shardwright.transforms import MakeClips, WriteDataset
 from tests.services import engines
 from tests.services.processes import Servers, wait_for

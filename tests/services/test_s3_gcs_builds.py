@@ -17,8 +17,7 @@ from shardwright.dataset import open_dataset, read_manifest
 from shardwright.formats import StorageError, UsageError, storage
 from shardwright.formats.video.container import open_track
 from shardwright.pipelines import build, build_status, clean
-from shardwright.pipelines.cli.check import check
-from shardwright.pipelines.cli.show import show
+from shardwright.pipelines.cli import check, show
 from shardwright.transforms.engine.state import lock
 from shardwright.transforms.engine.state.folder import BuildFolder
 from tests.services.processes import wait_for

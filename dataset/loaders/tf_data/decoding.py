@@ -7,8 +7,7 @@ import numpy as np
 import tensorflow as tf
 
 from shardwright.schemas import Bytes, Float, Int, Jpeg, Png, Raw, Schema, Sequence
-from shardwright.schemas.fields import Field
-from shardwright.schemas.shapes import Shape
+from shardwright.schemas.fields import Field, Shape
 
 _LIST_DTYPES = {"bytes": tf.string, "float": tf.float32, "int64": tf.int64}
 _MOST_UNROLLED = 64  # Steps. A graph of an operation for each runs faster than a loop, and takes longer to build.

@@ -15,7 +15,7 @@ from PIL import Image
 
 from shardwright.formats.errors import BadInput, DataError, UsageError
 from shardwright.formats.tables.files import open_rows
-from shardwright.pipelines.demo.files import encode_mp4
+from shardwright.pipelines.demo import encode_mp4
 from shardwright.pipelines.jobs.table import JOB
 from shardwright.transforms.job import Search
 from shardwright.transforms.kinds.table.paths import locate

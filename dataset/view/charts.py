@@ -1,20 +1,70 @@
-"""The distribution of each field, gathered a record at a time in bounded memory."""
+"""Gathers the distribution of each field and of the classes in bounded memory, and charts them as plotly's JSON.
 
+The charts' common style is in page.js.
+"""
+
+import html
+import textwrap
 from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from shardwright.dataset.view.figures import COLOURS, Figure, bars, shorten
-from shardwright.dataset.view.pictures import as_text
+from shardwright.schemas.inference import readable_text
 
+Figure = dict[str, Any]
+
+COLOURS = ("#3466c2", "#e0862c", "#2a9d7c", "#c8445b", "#8662b8", "#77808c")
+_MOST_TICKS = 120
 _VALUES_KEPT = 100_000  # for one histogram
 _BINS = 32
 _MOST_COMPONENTS = 4
 _TEXTS_COUNTED = 5000
 _TEXTS_DRAWN = 8
+_CLASSES_DRAWN = 1000
+_LABELS = ("label", "image/class/label", "class", "labels")
+
+
+def literal(text: str) -> str:
+    """Plotly reads tags and entities in any label, so all text from a dataset passes through here."""
+    return html.escape(text, quote=False)
+
+
+def shorten(text: str, most: int) -> str:
+    """Leaves out the middle, as file names differ at their ends."""
+    return text if len(text) <= most else f"{text[: most // 2]}…{text[-((most - 1) // 2) :]}"
+
+
+def bars(names: Sequence[str], series: Mapping[str, Sequence[float]], unit: str, *, upright: bool = False) -> Figure:
+    """Stacked bars. They stand at numbers, as plotly would take a name such as `007` for one or merge two."""
+    along, across = ("x", "y") if upright else ("y", "x")
+    places = list(range(len(names)))
+    hover = ["<br>".join(map(literal, textwrap.wrap(shorten(name, 160), 50))) for name in names]
+    traces = [
+        {
+            "type": "bar",
+            "orientation": "v" if upright else "h",
+            "name": literal(name),
+            along: places,
+            across: list(counts),
+            "hovertext": hover,
+            "hovertemplate": f"%{{hovertext}}: %{{{across}:,}}" + ("<extra></extra>" if len(series) == 1 else ""),
+            "marker": {"color": COLOURS[at % len(COLOURS)]},
+        }
+        for at, (name, counts) in enumerate(series.items())
+    ]
+    named = {
+        "tickvals": places,
+        "ticktext": [literal(shorten(name, 26)) for name in names],
+        "showticklabels": len(names) <= _MOST_TICKS,
+        "showgrid": False,
+        "autorange": upright or "reversed",
+    }
+    layout = {f"{along}axis": named, f"{across}axis": {"title": {"text": unit}}, "barmode": "stack", "bargap": 0.3}
+    return {"data": traces, "layout": layout | {"showlegend": len(series) > 1}}
 
 
 @dataclass(frozen=True)
@@ -116,7 +166,7 @@ class FieldStatistics:
             self._sizes.add(len(value))
         arrays, sizes = [], []
         for leaf in leaves(value):
-            if (text := as_text(leaf)) is not None:
+            if (text := readable_text(leaf)) is not None:
                 self._count(shorten(text, 200))
             elif isinstance(leaf, bytes):
                 sizes.append(len(leaf))
@@ -162,3 +212,43 @@ def _number(value: float) -> str:
 def leaves(value: Any) -> list[Any]:
     """The values in lists of any depth, or the value itself."""
     return [leaf for item in value for leaf in leaves(item)] if isinstance(value, list) else [value]
+
+
+class ClassBalance:
+    def __init__(self, classes: Mapping[str, int]) -> None:
+        self._names = {label: name for name, label in classes.items()}
+        self._are_named = bool(classes)
+        self._counts: dict[str, Counter[int | str]] = defaultdict(Counter)
+
+    def add(self, split: str, values: Mapping[str, Any]) -> None:
+        labels: Any = next((values[name] for name in _LABELS if name in values), [])
+        for leaf in leaves(labels):
+            if (text := readable_text(leaf)) is not None:
+                self._counts[split][text] += 1
+            elif not isinstance(leaf, bytes) and np.size(leaf) == 1 and np.asarray(leaf).dtype.kind in "biu":
+                label = int(np.asarray(leaf).item())
+                self._counts[split][label] += 1
+                if not self._are_named and (text := readable_text(values.get("text"))) is not None:
+                    self._name(label, text)
+
+    def _name(self, label: int, text: str) -> None:
+        # A `text` that varies within a class is the record's own, such as a review, and not the class's name.
+        if self._names.setdefault(label, text) != text:
+            self._names[label] = str(label)
+
+    def describe(self) -> Distribution | None:
+        totals: Counter[int | str] = sum(self._counts.values(), Counter())
+        if not totals:
+            return None
+        unseen = [label for label in self._names if label not in totals]
+        labels = [*(label for label, _ in totals.most_common()), *unseen][:_CLASSES_DRAWN]
+        names = [self._names.get(label, str(label)) if isinstance(label, int) else label for label in labels]
+        series = {split: [counts[label] for label in labels] for split, counts in self._counts.items()}
+        count = len(totals) + len(unseen)
+        least, most = 0 if unseen else min(totals.values()), max(totals.values())
+        each = f"{least:,} to {most:,}" if least < most else f"{most:,}"
+        summary = f"{count:,} {'class' if count == 1 else 'classes'}, {each} read of each"
+        if count > _CLASSES_DRAWN:
+            summary += f"; the {_CLASSES_DRAWN:,} commonest"
+        figure = bars([name or "(no label)" for name in names], series, "records read", upright=len(names) > 10)
+        return Distribution("classes", summary, figure)

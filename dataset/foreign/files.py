@@ -1,17 +1,20 @@
-"""Finds what a path on the command line means: a dataset, or anyone's TFRecord files, whose names tell their splits."""
+"""Finds what a path means, a dataset or anyone's TFRecord files, and reads such files from their start."""
 
 import os
 import re
-from collections.abc import Iterable, Mapping, Sequence
-from contextlib import closing
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
 from fnmatch import fnmatchcase
-from itertools import takewhile
+from typing import BinaryIO
 
-from shardwright.dataset.foreign.records import DamagedFile, read_file
 from shardwright.dataset.manifest import BUILD_FOLDER, MANIFEST, REJECTS
-from shardwright.formats import storage
-from shardwright.formats.errors import UsageError
+from shardwright.formats import storage, tfrecord
+from shardwright.formats.deflate import Compression
+from shardwright.formats.errors import DataError, UsageError
 from shardwright.formats.names import is_stray, natural_key
+from shardwright.schemas.encoding.wire import Features, parse
+from shardwright.schemas.errors import SchemaError
 
 _RECORD_SUFFIX = re.compile(r"\.(tfrec|tfrecords?|records?)(-\d+-of-\d+)?(\.(gz|gzip|zz|zlib))?$", re.IGNORECASE)
 _WILDCARD = re.compile(r"[*?[]")
@@ -103,7 +106,7 @@ def holds_records(path: str) -> bool:
 def guess_splits(files: Iterable[str]) -> dict[str, list[str]]:
     """The files of each split, `train` first. Where no file names a split, all are `train`."""
     paths = {file: storage.absolute(file) for file in files}
-    shared = _shared_folder(paths.values())
+    shared = os.path.commonprefix(list(paths.values())).rpartition("/")[0]  # noqa: RUF071 (commonpath breaks URLs)
     named = {file: _splits_in(path[len(shared) :]) for file, path in paths.items()}
     _drop_shared_words(list(named.values()))
     fallback = UNKNOWN if any(named.values()) else _SPLITS.get(shared.rpartition("/")[2].lower(), "train")
@@ -119,11 +122,6 @@ def files_of(splits: Mapping[str, list[str]], split: str) -> list[str]:
     return splits[split]
 
 
-def _shared_folder(paths: Iterable[str]) -> str:
-    levels = zip(*(path.split("/")[:-1] for path in paths), strict=False)
-    return "/".join(names[0] for names in takewhile(lambda names: len(set(names)) == 1, levels))
-
-
 def _drop_shared_words(named: list[list[str]]) -> None:
     """The words that all paths start or end with, as in test_run-train and test_run-val, tell no file from another."""
     if len(set(map(tuple, named))) <= 1:
@@ -136,3 +134,47 @@ def _drop_shared_words(named: list[list[str]]) -> None:
 
 def _splits_in(path: str) -> list[str]:
     return [_SPLITS[word] for word in map(str.lower, _WORD.findall(path)) if word in _SPLITS]
+
+
+class DamagedFile(DataError):
+    """A file cannot be read from some record on."""
+
+
+@dataclass(frozen=True, slots=True)
+class Found:
+    """A record and its place. `number` counts from 0 within the file, and `offset` bytes after decompression."""
+
+    file: str
+    compression: Compression
+    number: int
+    offset: int
+    payload: bytes
+
+    @contextmanager
+    def blamed(self) -> Iterator[None]:
+        """Adds the record's place to a fault in its values."""
+        try:
+            yield
+        except SchemaError as error:
+            raise DataError(f"{self.file}, record {self.number} at byte {self.offset}: {error}") from error
+
+    def features(self) -> Features:
+        with self.blamed():
+            return parse(self.payload)
+
+
+def read_file(path: str) -> Generator[Found, None, None]:
+    with storage.open(path) as file:
+        compression = compression_of(file)
+        try:
+            for number, stored in enumerate(tfrecord.read_records(file, compression)):
+                yield Found(path, compression, number, stored.offset, stored.payload)
+        except tfrecord.DamagedRecord as error:
+            raise DamagedFile(f"{path}, {error}") from error
+
+
+def compression_of(file: BinaryIO) -> Compression:
+    """Detects a file's compression, and leaves it at its start."""
+    compression = tfrecord.detect_compression(file.read(tfrecord.HEADER_BYTES))
+    file.seek(0)
+    return compression
