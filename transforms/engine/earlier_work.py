@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from shardwright.dataset.index import ROW_GROUP
-from shardwright.dataset.manifest import Manifest
+from shardwright.dataset.manifest import Manifest, sha256_of
 from shardwright.formats import storage
 from shardwright.formats.columns import Integers, Positions
 from shardwright.formats.threads import map_ordered, map_requests, usable_cores
@@ -129,7 +129,7 @@ def _published_shards(folder: BuildFolder, dataset: Manifest, footer: Footer) ->
     damaged = published.damaged_files(folder, files)
     for name, split in dataset.splits.items():
         index, blocks = storage.join(folder.output, split.index.path), [each for each in owners if each.split == name]
-        has_index = split.index.path not in damaged and published.sha256_of(index) == split.index.sha256
+        has_index = split.index.path not in damaged and sha256_of(index) == split.index.sha256
         first = 0
         for shard in split.shards:
             own = tuple(blocks[first // ROW_GROUP : (first + shard.records - 1) // ROW_GROUP + 1])

@@ -17,7 +17,7 @@ import pyarrow.compute as pc
 
 from shardwright.dataset.index import COLUMNS, ROW_GROUP, index_path, write_index
 from shardwright.dataset.index_rows import read_rows
-from shardwright.dataset.manifest import MANIFEST, REJECTS, FileInfo, Manifest, ShardInfo, SplitInfo
+from shardwright.dataset.manifest import MANIFEST, REJECTS, FileInfo, Manifest, ShardInfo, SplitInfo, sha256_of
 from shardwright.formats import storage
 from shardwright.formats.columns import Positions, in_batches, with_columns
 from shardwright.formats.errors import UsageError
@@ -138,7 +138,7 @@ def _stage_split(run: Run, shards: Sequence[Shard], footer: PartWriter) -> Split
         write_index(file, index_rows(database), infos)
         size = file.tell()
         (sources,) = database.execute("SELECT count(DISTINCT name) FROM sources").fetchone()
-    index = FileInfo(**_staged_as(run, path, index_path(split)), bytes=size, sha256=published.sha256_of(path))
+    index = FileInfo(**_staged_as(run, path, index_path(split)), bytes=size, sha256=sha256_of(path))
     return SplitInfo(records=records, sources=sources + records - named_records, shards=infos, index=index)
 
 
@@ -160,7 +160,7 @@ def _commit(folder: BuildFolder, staged: Manifest, rejects: str) -> None:
     in_place = {(file.path, file.sha256) for file in old.files if file.path in intact} if old else set()
     manifest = staged.in_place(lambda file: (file.final_path, file.sha256) in in_place)
     rejects_path = storage.join(folder.output, REJECTS)
-    if REJECTS not in intact or published.sha256_of(rejects_path) != published.sha256_of(rejects):
+    if REJECTS not in intact or sha256_of(rejects_path) != sha256_of(rejects):
         _copy_bytes(rejects, _staged_rejects(folder, manifest))
     else:
         storage.delete(_staged_rejects(folder, manifest))

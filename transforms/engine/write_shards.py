@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from shardwright.dataset.index import ROW_GROUP
+from shardwright.dataset.manifest import sha256_of
 from shardwright.formats import storage
 from shardwright.formats.columns import Integers, in_batches, join_bytes, starts_of, with_columns
 from shardwright.formats.deflate import Chunk, Envelope, Segment, deflate
@@ -21,7 +22,7 @@ from shardwright.formats.threads import map_ordered
 from shardwright.transforms.engine.parts import as_blocks, create_part, read_blocks, read_footer
 from shardwright.transforms.engine.plan_shards import ShardPlan
 from shardwright.transforms.engine.spool import SEGMENT_BYTES
-from shardwright.transforms.engine.state import published, status
+from shardwright.transforms.engine.state import status
 from shardwright.transforms.engine.state.run import Run
 from shardwright.transforms.options import WriteOptions
 
@@ -51,7 +52,7 @@ def write_shard(run: Run, plan: ShardPlan, cores: int = 1) -> Shard:
     """Stages a shard, unless an earlier attempt has. Raises `Damaged`."""
     path, rows_path = (run.folder.staged(f"{plan.fingerprint}.{suffix}") for suffix in ("shard", "rows"))
     footer = read_footer(rows_path)
-    if footer and (staged := storage.stat(path)) and published.sha256_of(path) == footer.about["sha256"]:
+    if footer and (staged := storage.stat(path)) and sha256_of(path) == footer.about["sha256"]:
         return Shard(plan, path, rows_path, staged.size, footer.about["sha256"])
     records = in_whole_segments(own_records(plan))
     packed = map_ordered(partial(_pack, run.options), records, min(cores, _MOST_THREADS))

@@ -1,6 +1,5 @@
 """What Shardwright has published in a folder: which files are its own to replace, and which are still intact."""
 
-import hashlib
 import posixpath
 from collections.abc import Collection
 
@@ -98,11 +97,6 @@ def stamps_of(folder: BuildFolder, paths: Collection[str]) -> dict[str, str]:
         for file in storage.files(storage.join(folder.output, parent))
     }
     return {path: present[path] for path in paths if path in present}
-
-
-def sha256_of(path: str) -> str:
-    with storage.open(path) as file:
-        return str(hashlib.file_digest(file, "sha256").hexdigest())  # type: ignore[call-overload]  # It has `readinto`.
 
 
 def _damage_marks(folder: BuildFolder) -> set[str]:
