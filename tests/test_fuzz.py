@@ -36,7 +36,7 @@ from shardwright.transforms.kinds.egomotion.recipe import EgomotionRecipe
 from shardwright.transforms.kinds.magnification.discovery import find_samples
 from shardwright.transforms.kinds.magnification.options import FrameSettings
 from shardwright.transforms.kinds.magnification.recipe import PackingRecipe
-from shardwright.transforms.kinds.scenes.rgbd_discovery import read_own_boxes
+from shardwright.transforms.kinds.scenes.discovery import read_own_boxes
 from shardwright.transforms.recipe import Record
 from tests.support.fuzzing import fuzz
 from tests.support.media import numbered_frame, write_frames

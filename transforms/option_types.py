@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
-from pydantic import BaseModel, BeforeValidator, PlainSerializer, PlainValidator, ValidationError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, PlainSerializer, PlainValidator, ValidationError
 
 from shardwright.formats.errors import UsageError
 from shardwright.formats.images.framing import MOST_PIXELS, Size
@@ -31,6 +31,12 @@ def _parse(value: object) -> Size:
 
 SizeOption = Annotated[Size, PlainValidator(_parse), PlainSerializer(str, return_type=str)]
 """Takes `128`, `"416x128"` or `(416, 128)`, and is written as `"416x128"`."""
+
+
+class Settings(BaseModel):
+    """Holds checked options, which cannot change. An unknown one is an error."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
 
 
 def shown_as(metavar: str) -> dict[str, Any]:

@@ -22,9 +22,9 @@ from shardwright.formats.poses.layouts import read_image_list, read_table
 from shardwright.formats.poses.logs import read_log
 from shardwright.formats.poses.trajectory import Floats, from_matrices, pair_by_time, pose_matrices
 
-Layout = Literal["tum", "redwood", "scannet", "7scenes"]
+RgbdLayout = Literal["tum", "redwood", "scannet", "7scenes"]
 
-UNITS_PER_METRE: dict[Layout, float] = {"tum": 5000, "redwood": 1000, "scannet": 1000, "7scenes": 1000}
+UNITS_PER_METRE: dict[RgbdLayout, float] = {"tum": 5000, "redwood": 1000, "scannet": 1000, "7scenes": 1000}
 SEVEN_SCENES_FILE = re.compile(r"(?P<stem>frame-[0-9]+)\.(?P<end>color\.(?:png|jpg)|depth\.png|pose\.txt)")
 
 _COLOUR_ENDS = (".jpg", ".jpeg", ".png")
@@ -35,7 +35,7 @@ _LOG_ENTRY = (3, 4, 4, 4, 4)  # Values on each line: the frame's numbers, then a
 _LARGEST_CAMERA_FILE = 1 << 16
 
 
-def layout_of(files: Collection[str], folders: Collection[str]) -> Layout | None:
+def layout_of(files: Collection[str], folders: Collection[str]) -> RgbdLayout | None:
     """Given the names directly in a folder. A scene that lacks its poses is recognised, so that it gets a reject."""
     if "rgb.txt" in files and "depth.txt" in files:
         return "tum"
@@ -71,7 +71,7 @@ class Capture:
     colour_camera: Intrinsics | None = None
 
 
-def read_capture(folder: str, layout: Layout, pose_log: str | None = None) -> Capture:
+def read_capture(folder: str, layout: RgbdLayout, pose_log: str | None = None) -> Capture:
     """Opens no image. `pose_log` chooses among the logs of a Redwood folder."""
     match layout:
         case "tum":

@@ -94,6 +94,20 @@ def read_image_list(path: str, unit: TimeUnit) -> tuple[Stamps, list[str]]:
     return np.array(stamps), names
 
 
+def image_places(path: str, unit: TimeUnit, under: str = "") -> list[str]:
+    """Returns the folders that a list names. An image that is hidden, or in no folder, stands for itself.
+
+    Args:
+        under: The folder of the recording that the list's paths start from.
+    """
+    try:
+        names = [posixpath.join(under, name) for name in read_image_list(path, unit)[1]]
+    except BadInput:  # The recipe meets the same fault, and reports it.
+        return []
+    hidden = {name for name in names if any(map(is_stray, name.split("/")))}
+    return sorted(hidden | {posixpath.dirname(name) or name for name in names if name not in hidden})
+
+
 def _sensor(path: str) -> tuple[Floats, Intrinsics | None]:
     # OpenCV writes a first line and tags that are not YAML.
     text = input_text(path, 1 << 16).replace("%YAML:1.0", "").replace("!!opencv-matrix", "")

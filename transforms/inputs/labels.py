@@ -234,11 +234,11 @@ def _folders_fit_ids(numbered: Sequence[tuple[Entry, str | None]]) -> bool:
 
 def _by_file(entries: Sequence[Entry], folders: Sequence[str | None], file: ClassFile, may_grow: bool) -> Labelling:
     classes, notices = file.classes, list(file.notices)
-    named = any(entry.class_name for entry in entries)
-    names = [
-        entry.class_name or (folder if folder and (classes.find(folder) or _needs_folder(entry, named)) else None)
-        for entry, folder in zip(entries, folders, strict=True)
-    ]
+    any_named = any(entry.class_name for entry in entries)
+    names: list[str | None] = []
+    for entry, folder in zip(entries, folders, strict=True):
+        is_class = folder and (classes.find(folder) or (entry.class_id is None and not any_named))
+        names.append(entry.class_name or (folder if is_class else None))
     if unknown := [name for name in dict.fromkeys(names) if name and not classes.find(name)]:
         if not may_grow:
             raise UsageError(
@@ -269,7 +269,3 @@ def _by_file(entries: Sequence[Entry], folders: Sequence[str | None], file: Clas
         else:
             names[place] = meant
     return Labelling(classes.ids, names, notices)
-
-
-def _needs_folder(entry: Entry, others_are_named: bool) -> bool:
-    return entry.class_id is None and not others_are_named

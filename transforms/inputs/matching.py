@@ -36,17 +36,13 @@ def without_extension(name: str) -> str:
     return name.rpartition(".")[0] if is_video(name) else name
 
 
-def is_trimmed_to(name: str, start_s: float, end_s: float) -> bool:
-    return without_extension(name).endswith(trimmed_suffix(start_s, end_s))
-
-
 def trimmed_suffix(start_s: float, end_s: float) -> str:
     """How Kinetics' downloaders mark a file that they have cut."""
     return f"_{int(start_s):06}_{int(end_s):06}"
 
 
 def list_first_few(names: Collection[str]) -> str:
-    """A few of the names, for a message."""
+    """Lists the first three names in sorted order, for a message."""
     return ", ".join(sorted(names)[:3]) + (", ..." if len(names) > 3 else "")
 
 

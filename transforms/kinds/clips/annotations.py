@@ -15,10 +15,10 @@ from shardwright.transforms.inputs.matching import (
     Matcher,
     divide_lines,
     divide_words,
-    is_trimmed_to,
     list_first_few,
     path_parts,
     trimmed_suffix,
+    without_extension,
 )
 from shardwright.transforms.inputs.split_file import (
     END_HEADINGS,
@@ -38,12 +38,20 @@ _NO_VALUE = frozenset({"", "-1", "-1.0", "N/A", "n/a", "#N/A", "NA", "NaN", "nan
 _TIME_WORDS = re.compile(r"(^|[\W_])(start|end|stop|segment)", re.IGNORECASE)
 _HELD_OUT = re.compile(r"(?<![a-z])(test|val)(?!u)")
 
-_Edges = tuple[float, float, float, float]
 _FRAME_HEADINGS = ("frame", "frame_index", "frame_idx", "frame_id", "frame_number", "frame_no")
 _LEFT = ("left", "x1", "xmin", "x", "bb_left")
 _TOP = ("top", "y1", "ymin", "y", "bb_top")
 _WIDTH = ("w", "width", "bb_width")
 _HEIGHT = ("h", "height", "bb_height")
+_CENTRE = ("cx", "x_center", "center_x"), ("cy", "y_center", "center_y")
+_ToEdges = Callable[[float, float, float, float], tuple[float, float, float, float]]
+# The headings of each way to give a box. Corners come first: beside them, `width` and `height` are the picture's.
+_BOX_FORMS: dict[tuple[tuple[str, ...], ...], _ToEdges] = {
+    (("x0",), ("y0",), ("x1",), ("y1",)): lambda *edges: edges,
+    (_LEFT, _TOP, ("right", "x2", "xmax"), ("bottom", "y2", "ymax")): lambda *edges: edges,
+    (_LEFT, _TOP, _WIDTH, _HEIGHT): lambda x, y, w, h: (x, y, x + w, y + h),
+    (*_CENTRE, _WIDTH, _HEIGHT): lambda x, y, w, h: (x - w / 2, y - h / 2, x + w / 2, y + h / 2),
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,7 +65,7 @@ class _Columns:
 
 
 def read_labels(option: str, inputs: ClipInputs, matcher: Matcher) -> tuple[list[Entry], list[str]]:
-    """The entries of `[SPLIT=]FILE`, and notices about it."""
+    """Returns the entries of `[SPLIT=]FILE`, and notices about it."""
     split, path = _split_and_path(option)
     chosen = (inputs.name_column, inputs.label_column, inputs.split_column, inputs.start_column, inputs.end_column)
     headings = (*_HEADINGS, *(name for name in chosen if name and not name.isdecimal() and name != "none"))
@@ -75,8 +83,7 @@ def read_labels(option: str, inputs: ClipInputs, matcher: Matcher) -> tuple[list
             f"{path} has its own splits, which {split}= would merge. Leave that out, or pass --split-column none."
         )
     notices = [f"{table.where(row)}: read {row.line or row.cell(0)!r} as a title." for row in titles]
-    notices += _unread_columns(table, columns, inputs)
-    notices += _open_ends(table, columns)
+    notices += _column_notices(table, columns, inputs)
     if not split and columns.split is None and (word := _HELD_OUT.search(posixpath.basename(path).lower())):
         notices.append(f"{path} was given no split. To hold it out, pass --labels {word[1]}={path}")
     return [_entry(table, row, columns, split, matcher) for row in table.rows], notices
@@ -145,7 +152,7 @@ def _holds_ids(table: Table, column: int) -> bool:
     return all(row.cell(column) in _NO_VALUE or whole_number(row.cell(column)) is not None for row in table.rows)
 
 
-def _unread_columns(table: Table, columns: _Columns, inputs: ClipInputs) -> Iterator[str]:
+def _column_notices(table: Table, columns: _Columns, inputs: ClipInputs) -> Iterator[str]:
     read = (columns.name, columns.class_name, columns.class_id, columns.split, columns.start, columns.end)
     unread = [heading for column, heading in enumerate(table.header) if heading and column not in read]
     if unread and columns.class_name is None and columns.class_id is None and inputs.label_column is None:
@@ -153,13 +160,9 @@ def _unread_columns(table: Table, columns: _Columns, inputs: ClipInputs) -> Iter
     times = [heading for heading in unread if _TIME_WORDS.search(heading)]
     if times and None in (columns.start, columns.end) and not (inputs.start_column or inputs.end_column):
         yield f"{table.path}: {', '.join(times)} did not trim the videos. See --start-column and --end-column."
-
-
-def _open_ends(table: Table, columns: _Columns) -> Iterator[str]:
-    if columns.start is None or columns.end is None:
+    if (start := columns.start) is None or (end := columns.end) is None:
         return
-    rows = [row for row in table.rows if (row.cell(columns.start) in _NO_VALUE) != (row.cell(columns.end) in _NO_VALUE)]
-    if rows:
+    if rows := [row for row in table.rows if (row.cell(start) in _NO_VALUE) != (row.cell(end) in _NO_VALUE)]:
         yield (
             f"{table.where(rows[0])}: only one of start and end is given, in {len(rows):,} row(s). "
             "The video's own start or end stands in for the other."
@@ -170,10 +173,11 @@ def _entry(table: Table, row: Row, columns: _Columns, split: str | None, matcher
     name = row.cell(columns.name)
     start_s, end_s = _times(table, row, columns)
     if name and start_s is not None and end_s is not None:
-        source = matcher.find_row(table, row, name + trimmed_suffix(start_s, end_s))
+        suffix = trimmed_suffix(start_s, end_s)
+        source = matcher.find_row(table, row, name + suffix)
         # A file that was cut to other times is not this row's.
         source = source or matcher.find_row(table, row, name, by_id=name.isdecimal())
-        if source and is_trimmed_to(source, start_s, end_s):
+        if source and without_extension(source).endswith(suffix):
             start_s = end_s = None
     else:
         source = matcher.find_row(table, row, name)
@@ -217,36 +221,18 @@ def _times(table: Table, row: Row, columns: _Columns) -> tuple[float | None, flo
     return start_s, end_s
 
 
-@dataclass(frozen=True)
-class _Form:
-    headings: tuple[tuple[str, ...], ...]
-    edges: Callable[[float, float, float, float], _Edges]
-
-
-# Corners come first: beside them, `width` and `height` are the picture's.
-_FORMS = (
-    _Form((("x0",), ("y0",), ("x1",), ("y1",)), lambda *edges: edges),
-    _Form((_LEFT, _TOP, ("right", "x2", "xmax"), ("bottom", "y2", "ymax")), lambda *edges: edges),
-    _Form((_LEFT, _TOP, _WIDTH, _HEIGHT), lambda x, y, w, h: (x, y, x + w, y + h)),
-    _Form(
-        (("cx", "x_center", "center_x"), ("cy", "y_center", "center_y"), _WIDTH, _HEIGHT),
-        lambda x, y, w, h: (x - w / 2, y - h / 2, x + w / 2, y + h / 2),
-    ),
-)
-
-
 def read_boxes(path: str, matcher: Matcher, first_frame: int | None) -> tuple[dict[str, tuple[Box, ...]], list[str]]:
-    """The boxes of each source that has any, in order of frame, and notices."""
-    corners = (heading for form in _FORMS for headings in form.headings for heading in headings)
+    """Returns the boxes of each source that has any, in order of frame, and notices."""
+    corners = (heading for form in _BOX_FORMS for headings in form for heading in headings)
     table = read_table(path, (*NAME_HEADINGS, *_FRAME_HEADINGS, *corners))
-    name_column, frame_column, form, columns = _box_columns(table)
+    name_column, frame_column, to_edges, columns = _box_columns(table)
     sources: dict[str, str | None] = {}
     boxes: dict[str, set[Box]] = {}
     for row in table.rows:
         if (name := row.cell(name_column)) not in sources:
             sources[name] = matcher.find_row(table, row, name)
         if (source := sources[name]) and any(row.cell(column) for column in columns):
-            left, top, right, bottom = form.edges(*(table.number(row, column) for column in columns))
+            left, top, right, bottom = to_edges(*(table.number(row, column) for column in columns))
             if right < left or bottom < top:
                 raise table.error(
                     row, "the box ends before it begins. If these are a width and a height, head the columns x,y,w,h."
@@ -265,19 +251,15 @@ def read_boxes(path: str, matcher: Matcher, first_frame: int | None) -> tuple[di
         )
     if first_frame is None and min(box.frame for found in boxes.values() for box in found) == 1:
         notices.append(f"Frames count from 0, and {path} starts at 1. If it counts from 1, pass --boxes-first-frame 1.")
-    return {source: tuple(sorted(found, key=_order)) for source, found in boxes.items()}, notices
+    return {source: tuple(sorted(found)) for source, found in boxes.items()}, notices
 
 
-def _order(box: Box) -> tuple[float, ...]:
-    return box.frame, box.left, box.top, box.right, box.bottom
-
-
-def _box_columns(table: Table) -> tuple[int, int, _Form, list[int]]:
+def _box_columns(table: Table) -> tuple[int, int, _ToEdges, list[int]]:
     name, frame = table.column(NAME_HEADINGS), table.column(_FRAME_HEADINGS)
-    for form in _FORMS:
-        columns = [column for headings in form.headings if (column := table.column(headings)) is not None]
-        if name is not None and frame is not None and len(columns) == len(form.headings):
-            return name, frame, form, columns
+    for form, to_edges in _BOX_FORMS.items():
+        columns = [column for headings in form if (column := table.column(headings)) is not None]
+        if name is not None and frame is not None and len(columns) == len(form):
+            return name, frame, to_edges, columns
     raise UsageError(
         f"{table.path} needs the columns video,frame and then left,top,right,bottom or x,y,w,h. "
         f"{table.describe_columns()}"

@@ -1,13 +1,14 @@
 """Finds the sources of clips, with their labels, splits and masks, without opening a video."""
 
 import posixpath
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from shardwright.formats import storage
 from shardwright.formats.errors import UsageError
 from shardwright.formats.names import VIDEO_EXTENSIONS, as_text, is_image, is_video
-from shardwright.transforms.inputs.labels import Entry, FolderLabels, Labelling, from_folders, settle_classes
+from shardwright.transforms.inputs.labels import Entry, FolderLabels, from_folders, settle_classes
 from shardwright.transforms.inputs.listing import Stamps, file_stamps, folder_stamps, folders_in
 from shardwright.transforms.inputs.matching import AmbiguousName, Matcher, list_first_few, without_extension
 from shardwright.transforms.inputs.split_file import USUAL_SPLITS
@@ -29,6 +30,10 @@ _THUMBNAIL_FOLDERS = frozenset({"thumbs", "thumbnails"})
 _PAPERWORK_STARTS = ("readme", "license", "licence", "notice", "citation")
 _PAPERWORK_ENDS = (".txt", ".md", ".csv", ".tsv", ".json", ".jsonl", ".yaml", ".yml", ".xlsx", ".log", ".py", ".sh")
 
+_Segments = tuple[Segment, ...]
+_Labelled = tuple[Entry, str | None]
+"""An entry, and its class as it was settled."""
+
 
 @dataclass(frozen=True, slots=True)
 class _ListedFiles:
@@ -43,21 +48,11 @@ class _ListedFiles:
     def cost_s(self) -> float:
         return max(_LEAST_S, self.size / _BYTES_PER_S, self.frames * _S_PER_FRAME)
 
-
-@dataclass(frozen=True, slots=True)
-class _Labelled:
-    """An entry with its class as it was settled."""
-
-    entry: Entry
-    class_name: str | None
-
-
-@dataclass(frozen=True, slots=True)
-class _Verdict:
-    """What all the rows for one source come to."""
-
-    split: str | None
-    segments: tuple[Segment, ...]
+    def is_divisible(self, total_bytes: int) -> bool:
+        if self.frames:
+            return self.frames > _DIVISIBLE_FRAMES
+        among_few = self.size * _FEW > total_bytes
+        return self.size > (_DIVISIBLE_BYTES_AMONG_FEW if among_few else _DIVISIBLE_BYTES)
 
 
 def find_footage(
@@ -91,58 +86,35 @@ def find_footage(
         notices += layout.notices
     labelling = settle_classes(entries, layout, inputs.classes, published_classes)
     notices += labelling.notices
-    verdicts = _verdicts(entries, labelling, layout)
-    notices += _surprises(found, verdicts, layout)
+    rows: defaultdict[str, list[_Labelled]] = defaultdict(list)
+    for entry, class_name in zip(entries, labelling.names, strict=True):
+        if entry.source:
+            rows[entry.source].append((entry, class_name))
+    splits = {name: _split(rows[name]) or layout.place(name).split for name in sorted(rows)}
+    segments = {name: _segments(rows[name], labelling.ids) for name in splits}
+    notices += _surprises(found, splits, segments, layout)
 
-    masks = _find_masks(mask_root, verdicts, lambda path: path == root or skip(path)) if mask_root else {}
+    masks = _find_masks(mask_root, splits, lambda path: path == root or skip(path)) if mask_root else {}
     boxes: dict[str, tuple[Box, ...]] = {}
     if inputs.boxes:
         boxes, remarks = read_boxes(inputs.boxes, matcher, inputs.boxes_first_frame)
         notices += remarks
-    if (inputs.masks or inputs.boxes) and (bare := verdicts.keys() - masks.keys() - boxes.keys()):
+    if (inputs.masks or inputs.boxes) and (bare := rows.keys() - masks.keys() - boxes.keys()):
         kind = "masks" if inputs.masks else "boxes"
         notices.append(f"{len(bare):,} source(s) have no {kind}, so their masks are all 0: {list_first_few(bare)}")
-    total_bytes = sum(found[name].size for name in verdicts)
-    sources = [
-        _source(name, found[name], verdict, masks.get(name), boxes.get(name, ()), total_bytes)
-        for name, verdict in verdicts.items()
-    ]
+    total_bytes = sum(found[name].size for name in rows)
+    sources = []
+    for name, split in splits.items():
+        files, mask = found[name], masks.get(name)
+        mask_path = mask.path if mask else None
+        footage = Footage(files.path, files.frames > 0, segments[name], mask_path, boxes.get(name, ()))
+        stamps = files.stamps | mask.stamps if mask else files.stamps
+        sources.append(Source(name, footage, stamps, files.cost_s, files.is_divisible(total_bytes), split))
     return Inventory(sources, sought, _missing(entries), labelling.ids, notices)
 
 
-def _source(
-    name: str,
-    found: _ListedFiles,
-    verdict: _Verdict,
-    masks: _ListedFiles | None,
-    boxes: tuple[Box, ...],
-    total_bytes: int,
-) -> Source[Footage]:
-    footage = Footage(found.path, found.frames > 0, verdict.segments, masks.path if masks else None, boxes)
-    stamps = found.stamps | masks.stamps if masks else found.stamps
-    return Source(name, footage, stamps, found.cost_s, _is_divisible(found, total_bytes), verdict.split)
-
-
-def _is_divisible(found: _ListedFiles, total_bytes: int) -> bool:
-    if found.frames:
-        return found.frames > _DIVISIBLE_FRAMES
-    among_few = found.size * _FEW > total_bytes
-    return found.size > (_DIVISIBLE_BYTES_AMONG_FEW if among_few else _DIVISIBLE_BYTES)
-
-
-def _verdicts(entries: Sequence[Entry], labelling: Labelling, layout: FolderLabels) -> dict[str, _Verdict]:
-    rows: dict[str, list[_Labelled]] = {}
-    for entry, class_name in zip(entries, labelling.names, strict=True):
-        if entry.source:
-            rows.setdefault(entry.source, []).append(_Labelled(entry, class_name))
-    return {
-        name: _Verdict(_split(own) or layout.place(name).split, _segments(own, labelling.ids))
-        for name, own in sorted(rows.items())
-    }
-
-
 def _split(rows: Sequence[_Labelled]) -> str | None:
-    placed = [row.entry for row in rows if row.entry.split]
+    placed = [entry for entry, _ in rows if entry.split]
     for entry in placed:
         if entry.split != placed[0].split:
             raise UsageError(
@@ -152,26 +124,22 @@ def _split(rows: Sequence[_Labelled]) -> str | None:
     return placed[0].split if placed else None
 
 
-def _segments(rows: Sequence[_Labelled], ids: Mapping[str, int]) -> tuple[Segment, ...]:
+def _segments(rows: Sequence[_Labelled], ids: Mapping[str, int]) -> _Segments:
     """A row that only names the source, as in a list of a split's members, yields to rows that say more."""
+
+    def says_more(entry: Entry) -> bool:
+        return bool(entry.class_name) or (entry.class_id, entry.start_s, entry.end_s) != (None, None, None)
+
     by_time: dict[tuple[float | None, float | None], _Labelled] = {}
-    for row in [row for row in rows if _says_more(row.entry)] or rows:
-        earlier = by_time.setdefault((row.entry.start_s or None, row.entry.end_s), row)
-        if row.class_name != earlier.class_name:
+    for entry, name in [(entry, name) for entry, name in rows if says_more(entry)] or rows:
+        earlier, earlier_name = by_time.setdefault((entry.start_s or None, entry.end_s), (entry, name))
+        if name != earlier_name:
             raise UsageError(
-                f"{row.entry.where}: conflicting labels: {row.entry.source} is {row.class_name!r} here, and "
-                f"{earlier.class_name!r} in {earlier.entry.where}. "
-                "A clip has one class: remove a row, or give each its own start and end."
+                f"{entry.where}: conflicting labels: {entry.source} is {name!r} here, and {earlier_name!r} in "
+                f"{earlier.where}. A clip has one class: remove a row, or give each its own start and end."
             )
-    segments = (
-        Segment(ids[row.class_name] if row.class_name else 0, row.class_name or "", row.entry.start_s, row.entry.end_s)
-        for row in by_time.values()
-    )
+    segments = (Segment(ids[name] if name else 0, name or "", row.start_s, row.end_s) for row, name in by_time.values())
     return tuple(sorted(segments, key=lambda segment: (segment.start_s or 0, segment.end_s or float("inf"))))
-
-
-def _says_more(entry: Entry) -> bool:
-    return bool(entry.class_name) or (entry.class_id, entry.start_s, entry.end_s) != (None, None, None)
 
 
 def _missing(entries: Iterable[Entry]) -> list[Reject]:
@@ -181,23 +149,20 @@ def _missing(entries: Iterable[Entry]) -> list[Reject]:
 
 
 def _surprises(
-    found: Mapping[str, _ListedFiles], verdicts: Mapping[str, _Verdict], layout: FolderLabels
+    found: Iterable[str], splits: Mapping[str, str | None], segments: Mapping[str, _Segments], layout: FolderLabels
 ) -> Iterator[str]:
-    if unlisted := found.keys() - verdicts.keys():
+    if unlisted := [name for name in found if name not in splits]:
         yield f"Skipped {len(unlisted):,} source(s) that no list names: {list_first_few(unlisted)}"
-    if unlabelled := [name for name, verdict in verdicts.items() if not all(s.label for s in verdict.segments)]:
+    if unlabelled := [name for name, own in segments.items() if not all(segment.label for segment in own)]:
         yield (
             f"{len(unlabelled):,} source(s) have no label, so theirs is 0: {list_first_few(unlabelled)}. "
             "Labels come from class folders or from --labels."
         )
-    if 0 < len(unplaced := [name for name, verdict in verdicts.items() if not verdict.split]) < len(verdicts):
+    if 0 < len(unplaced := [name for name, split in splits.items() if not split]) < len(splits):
         examples = list_first_few(unplaced)
         yield f"{len(unplaced):,} source(s) are in no split, unlike the others, and count as train: {examples}"
-    if moved := [
-        name
-        for name, verdict in verdicts.items()
-        if verdict.split and layout.place(name).split not in (None, USUAL_SPLITS.get(verdict.split, verdict.split))
-    ]:
+    usual = {name: USUAL_SPLITS.get(split, split) for name, split in splits.items() if split}
+    if moved := [name for name, split in usual.items() if layout.place(name).split not in (None, split)]:
         yield f"--labels puts {len(moved):,} source(s) in another split than their folder does: {list_first_few(moved)}"
 
 
@@ -210,7 +175,7 @@ def _image_folder(top: str, folder: storage.Folder) -> _ListedFiles | None:
 
 
 def _scan(root: str, skip: Callable[[str], bool]) -> tuple[dict[str, _ListedFiles], list[str]]:
-    """The sources by name, and notices of the files that are none."""
+    """Returns the sources by name, and notices of the files that are none."""
     own_name = as_text(posixpath.basename(root))
     if file := storage.stat(root):  # Whatever its extension: the user has said that it is a video.
         return {own_name: _ListedFiles(root, file_stamps(root, file), file.size)}, []
@@ -277,7 +242,7 @@ def _ancestors(names: Iterable[str]) -> set[str]:
 
 
 def _find_masks(top: str, sources: Collection[str], skip: Callable[[str], bool]) -> dict[str, _ListedFiles]:
-    """The mask folder of each source that has one: `Diving/v1` or `Diving/v1.avi` for `Diving/v1.avi`."""
+    """Returns the mask folder of each source that has one: `Diving/v1` or `Diving/v1.avi` for `Diving/v1.avi`."""
     if not storage.is_folder(top):
         raise UsageError(f"--masks {top}: no such folder.")
     folders = {as_text(folder.name): found for folder in folders_in(top, skip) if (found := _image_folder(top, folder))}

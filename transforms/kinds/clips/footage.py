@@ -43,7 +43,7 @@ class Segment:
         return bool(self.start_s) or self.end_s is not None
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, order=True)
 class Box:
     """A foreground rectangle on one frame, counted from 0.
 
@@ -122,24 +122,14 @@ class MaskFolder:
         self._base = 0 if 0 in self._names else 1
 
     def path_of(self, number: int) -> str:
-        name = self._name(number)
-        if name is None:
-            raise self._missing(number)
-        return storage.join(self._path, name)
-
-    def _name(self, number: int) -> str | None:
-        key = number + self._base if self._frame_names is None else self._key(self._frame_names[number])
-        return self._names.get(key)
-
-    def _missing(self, number: int) -> BadInput:
+        frames = self._frame_names
+        key = number + self._base if frames is None else self._key(frames[number])
+        if key in self._names:
+            return storage.join(self._path, self._names[key])
         count = f"There are {len(self._names):,} masks"
-        if self._frame_names is None:
-            detail = f"{count}, and none for frame {number + self._base:,}, counting from {self._base}."
-        else:
-            detail = (
-                f"{count} for {len(self._frame_names):,} frames, and none for {as_text(self._frame_names[number])}."
-            )
-        return BadInput("missing_masks", detail)
+        if frames is None:
+            raise BadInput("missing_masks", f"{count}, and none for frame {key:,}, counting from {self._base}.")
+        raise BadInput("missing_masks", f"{count} for {len(frames):,} frames, and none for {as_text(frames[number])}.")
 
 
 def _stem(name: str) -> str | int | None:

@@ -4,19 +4,17 @@ import os
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
 from shardwright.formats.images.framing import Fit, Size
-from shardwright.transforms.option_types import SizeOption
+from shardwright.transforms.option_types import Settings, SizeOption
 
 _MOST_CLIP_PIXELS = 2**31  # A detailed JPEG takes about a byte for each.
 _Rate = Annotated[float, Field(ge=0.001, le=1000, allow_inf_nan=False)]
 
 
-class ClipSettings(BaseModel):
+class ClipSettings(Settings):
     """Frames are first sampled from a video. `frames` and `stride` then count those that were."""
-
-    model_config = ConfigDict(frozen=True, extra="forbid")
 
     size: SizeOption = Field(Size(128, 128), description="Size of a frame: one side, or WIDTHxHEIGHT.")
     fit: Fit = Field(
@@ -86,10 +84,8 @@ def _listed(value: Any) -> Any:
 _Text = Annotated[str, BeforeValidator(_as_text)]
 
 
-class ClipInputs(BaseModel):
+class ClipInputs(Settings):
     """Files beside the videos. A column is chosen by its heading, by its number from 1, or as `none`."""
-
-    model_config = ConfigDict(frozen=True, extra="forbid")
 
     labels: Annotated[tuple[_Text, ...], BeforeValidator(_as_many)] = Field(
         (), description="[SPLIT=]FILE: a list or table of the videos to take, with their labels. May repeat."

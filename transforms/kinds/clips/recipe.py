@@ -1,7 +1,6 @@
 """Turns a video or a folder of frames into clip records."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -16,12 +15,6 @@ from shardwright.transforms.kinds.clips.sampling import ClipSpan, Run, divide_pl
 from shardwright.transforms.recipe import Recipe, Record, Reject, Source, Tally
 
 _CLIPS_PER_SPAN = 6  # At least, since up to one clip at each seam is decoded twice.
-
-
-@dataclass(frozen=True, slots=True)
-class _Frame:
-    jpeg: bytes
-    mask_png: bytes
 
 
 class ClipRecipe(Recipe[Footage, ClipSpan]):
@@ -64,7 +57,10 @@ class ClipRecipe(Recipe[Footage, ClipSpan]):
         footage, settings = source.spec, self.settings
         with open_footage(footage, settings) as reel:
             masks = Masks(footage, settings.size)
-            encode = partial(self._encode, masks)
+
+            def encode(number: int, picture: Picture) -> tuple[bytes, bytes]:
+                return picture.jpeg(settings.quality), masks.png(number, picture)
+
             if span is None:
                 listed = reel.timeline()
                 plan = partial(plan_clips, settings, footage.segments)
@@ -79,10 +75,7 @@ class ClipRecipe(Recipe[Footage, ClipSpan]):
             masks.require(run.frames for run in summed_up)
             yield from self._remarks(source, summed_up, total)
 
-    def _encode(self, masks: Masks, number: int, picture: Picture) -> _Frame:
-        return _Frame(picture.jpeg(self.settings.quality), masks.png(number, picture))
-
-    def _record(self, source: Source[Footage], clip: Group, frames: Sequence[_Frame]) -> Record:
+    def _record(self, source: Source[Footage], clip: Group, frames: Sequence[tuple[bytes, bytes]]) -> Record:
         segments = source.spec.segments
         place = f"{clip.series}-" if len(segments) > 1 else ""
         values = {
@@ -92,8 +85,8 @@ class ClipRecipe(Recipe[Footage, ClipSpan]):
             "label": segments[clip.series].label,
             "text": segments[clip.series].text,
             "filename": source.name,
-            "frames": [frame.jpeg for frame in frames],
-            "masks": [frame.mask_png for frame in frames],
+            "frames": [jpeg for jpeg, _ in frames],
+            "masks": [mask_png for _, mask_png in frames],
         }
         return Record(f"{source.name}#{place}{clip.start:06}", values)
 

@@ -11,10 +11,9 @@ from shardwright.formats.errors import BadInput, needs_extra
 from shardwright.formats.inputs import input_text, name_of
 from shardwright.formats.names import as_text, is_video
 from shardwright.formats.poses.conventions import Conventions, spell_axes
-from shardwright.formats.poses.layouts import COMMA2K19_FILES, KITTI_CALIBRATION_FILES, kitti_shared_poses
+from shardwright.formats.poses.layouts import COMMA2K19_FILES, KITTI_CALIBRATION_FILES, image_places, kitti_shared_poses
 from shardwright.formats.poses.logs import LEAST_WIDTH, Columns, OpenConvention, find_columns, parse_log
 from shardwright.formats.threads import map_requests
-from shardwright.transforms.inputs.image_lists import image_places
 from shardwright.transforms.inputs.listing import Stamps, Tree, list_input, split_of
 from shardwright.transforms.inputs.matching import list_first_few
 from shardwright.transforms.kinds.egomotion import layouts

@@ -4,11 +4,11 @@ import math
 from decimal import Decimal
 from typing import Annotated, Literal
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import AfterValidator, BeforeValidator, Field
 
 from shardwright.formats.images.framing import Fit, Size
 from shardwright.formats.poses.conventions import AngleUnit, Conventions, QuaternionOrder, TimeUnit, parse_axes
-from shardwright.transforms.option_types import SizeOption, numbers, shown_as
+from shardwright.transforms.option_types import Settings, SizeOption, numbers, shown_as
 
 _Pixels = Annotated[int, Field(ge=0)]
 _Offset = Annotated[Decimal, Field(allow_inf_nan=False, gt=-4e9, lt=4e9), BeforeValidator(str)]
@@ -20,10 +20,8 @@ def _finite(values: tuple[float, ...]) -> tuple[float, ...]:
     return values
 
 
-class EgomotionSettings(BaseModel):
+class EgomotionSettings(Settings):
     """The shape of a window, and then what a pose log may leave open."""
-
-    model_config = ConfigDict(frozen=True, extra="forbid")
 
     size: SizeOption = Field(Size(416, 128), description="Size of a frame, as WIDTHxHEIGHT.")
     crop: Annotated[tuple[_Pixels, ...], numbers(4)] | None = Field(

@@ -15,7 +15,7 @@ from shardwright.formats.errors import BadInput
 from shardwright.formats.images.framing import Framing, Intrinsics, Margins, Placement, Size
 from shardwright.formats.poses.recording import Clock, Frames, Recording
 from shardwright.formats.poses.trajectory import Floats, Posed, Trajectory, pair_by_index, pair_by_time
-from shardwright.formats.video.reel import SPAN_S, Picture, Reel
+from shardwright.formats.video.reel import SPAN_S, Reel
 from shardwright.formats.video.timeline import Timeline
 from shardwright.schemas import Schema
 from shardwright.schemas.kinds.egomotion import FRAMES, ORIENTATIONS, POSITIONS, egomotion_schema
@@ -64,20 +64,17 @@ class WindowSpan:
         for start in map(int, self.starts):
             yield Group(range(start, start + _STEPS * self.step + 1, self.step), start)
 
-    def targets_of(self, window: Group) -> dict[str, Any]:
-        row = self.starts.searchsorted(window.start)
-        return {name: column[row] for name, column in self._targets.items()}
-
     @cached_property
-    def _targets(self) -> dict[str, Any]:
-        firsts = self.starts - self.timeline.frames.start
-        return _window_targets(self.poses, firsts[:, None] + np.arange(len(FRAMES)) * self.step)
-
-
-@dataclass(frozen=True, slots=True)
-class _Frame:
-    jpeg: bytes
-    placement: Placement
+    def targets(self) -> dict[str, NDArray[Any]]:
+        """Gives the fields of a record that follow from poses, with a row for each window."""
+        poses = self.poses
+        assert poses.speeds is not None
+        windows = (self.starts - self.timeline.frames.start)[:, None] + np.arange(len(FRAMES)) * self.step
+        first, *later = windows.T
+        targets: dict[str, NDArray[Any]] = {"speed": poses.speeds[first], "stamps_ns": poses.stamps_ns[windows]}
+        for position, orientation, end in zip(POSITIONS, ORIENTATIONS, later, strict=True):
+            targets[position], targets[orientation] = relative_motion(poses, first, end)
+        return targets
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -140,31 +137,40 @@ class EgomotionRecipe(Recipe[RecordingSpec, WindowSpan]):
         return Framing(settings.size, settings.fit or "crop", Margins(*settings.crop or ()))
 
     def _plan(self, found: RecordingSpec, recording: Recording, timeline: Timeline) -> WindowSpan:
-        posed = self._pair(found, recording, timeline)
-        return _plan_windows(recording, self._framing(recording), timeline, posed, self.settings)
-
-    def _pair(self, found: RecordingSpec, recording: Recording, timeline: Timeline) -> Posed:
+        """Plans every window whose frames all have a pose, with no gap between them."""
+        settings, reach = self.settings, _STEPS * self.settings.step
         if recording.clock is Clock.INDEX:
-            return pair_by_index(timeline.total, recording.trajectory, self.settings.max_gap)
-        stamps_ns = timeline.edges_ns()[:-1] if recording.clock is Clock.VIDEO else recording.clock
-        return pair_by_time(stamps_ns, recording.trajectory, found.given.clock_offset_ns, self.settings.max_gap)
+            posed = pair_by_index(timeline.total, recording.trajectory, settings.max_gap)
+        else:
+            stamps_ns = timeline.edges_ns()[:-1] if recording.clock is Clock.VIDEO else recording.clock
+            posed = pair_by_time(stamps_ns, recording.trajectory, found.given.clock_offset_ns, settings.max_gap)
+        if timeline.total <= reach:
+            raise BadInput("too_short", f"It has {timeline.total:,} frames, and a window spans {reach + 1:,}.")
+        every = np.arange(0, timeline.total - reach, settings.stride)
+        first, last = posed.stretches[every], posed.stretches[every + reach]
+        starts = every[(first >= 0) & (first == last)]
+        if not len(starts):
+            raise BadInput("no_windows", _why_none(posed, recording.trajectory))
+        tallies = tuple(_tallies(recording, posed, left_out=len(every) - len(starts)))
+        framing, intrinsics = self._framing(recording), recording.intrinsics
+        return WindowSpan(recording.frames, framing, timeline, posed.poses, starts, settings.step, intrinsics, tallies)
 
     def _windows(
         self, name: str, reel: Reel, span: WindowSpan, replan: Callable[[Timeline], WindowSpan] | None = None
     ) -> Iterator[Record | Tally]:
-        windows = Gathering(reel, span, self._encode, replan)
+        quality = self.settings.quality
+        windows = Gathering(reel, span, lambda _, picture: (picture.jpeg(quality), picture.placement), replan)
         for window, frames in windows:
+            jpegs, placements = zip(*frames, strict=True)
+            row = windows.plan.starts.searchsorted(window.start)
             values = {
-                **{field: frame.jpeg for field, frame in zip(FRAMES, frames, strict=True)},
-                **windows.plan.targets_of(window),
-                "intrinsics": frames[-1].placement.adjust(span.intrinsics) if span.intrinsics else (),
+                **dict(zip(FRAMES, jpegs, strict=True)),
+                **{field: column[row] for field, column in windows.plan.targets.items()},
+                "intrinsics": placements[-1].adjust(span.intrinsics) if span.intrinsics else (),
                 "filename": name,
             }
             yield Record(f"{name}#{window.start:06}", values)
         yield from windows.plan.tallies
-
-    def _encode(self, number: int, picture: Picture) -> _Frame:
-        return _Frame(picture.jpeg(self.settings.quality), picture.placement)
 
 
 def _first_timeline(recording: Recording, reel: Reel) -> Timeline:
@@ -173,24 +179,6 @@ def _first_timeline(recording: Recording, reel: Reel) -> Timeline:
     miscounted = recording.clock is Clock.INDEX and listed.total != len(recording.trajectory)
     untimed = recording.clock is Clock.VIDEO and not listed.stamped
     return reel.true_timeline() if miscounted or untimed else listed
-
-
-def _plan_windows(
-    recording: Recording, framing: Framing, timeline: Timeline, posed: Posed, settings: EgomotionSettings
-) -> WindowSpan:
-    """Every window whose frames all have a pose, with no gap between them."""
-    reach = _STEPS * settings.step
-    if timeline.total <= reach:
-        raise BadInput("too_short", f"It has {timeline.total:,} frames, and a window spans {reach + 1:,}.")
-    every = np.arange(0, timeline.total - reach, settings.stride)
-    first, last = posed.stretches[every], posed.stretches[every + reach]
-    starts = every[(first >= 0) & (first == last)]
-    if not len(starts):
-        raise BadInput("no_windows", _why_none(posed, recording.trajectory))
-    tallies = tuple(_tallies(recording, posed, left_out=len(every) - len(starts)))
-    return WindowSpan(
-        recording.frames, framing, timeline, posed.poses, starts, settings.step, recording.intrinsics, tallies
-    )
 
 
 def _divide_plan(everything: WindowSpan, stride: int, span_frames: float) -> list[WindowSpan]:
@@ -229,16 +217,6 @@ def _why_none(posed: Posed, log: Trajectory) -> str:
         f"No window is free of gaps: {(posed.stretches >= 0).sum():,} of {len(posed.poses):,} frames have a pose. "
         f"Frames are {frame_s:.4g} s apart and poses {pose_s:.4g} s. See --max-gap, --clock-offset and --time-unit."
     )
-
-
-def _window_targets(poses: Trajectory, windows: NDArray[np.intp]) -> dict[str, NDArray[Any]]:
-    """The fields of a record that follow from poses, with a row for each row of four poses in `windows`."""
-    assert poses.speeds is not None
-    first, *later = windows.T
-    targets: dict[str, NDArray[Any]] = {"speed": poses.speeds[first], "stamps_ns": poses.stamps_ns[windows]}
-    for position, orientation, end in zip(POSITIONS, ORIENTATIONS, later, strict=True):
-        targets[position], targets[orientation] = relative_motion(poses, first, end)
-    return targets
 
 
 def relative_motion(poses: Trajectory, start: NDArray[np.intp], end: NDArray[np.intp]) -> tuple[Floats, Floats]:

@@ -6,6 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from itertools import islice
+from typing import cast
 
 from shardwright.formats import storage
 from shardwright.formats.errors import BadInput, DataError, UsageError
@@ -14,9 +15,9 @@ from shardwright.formats.inputs import input_text
 from shardwright.formats.names import IMAGE_EXTENSIONS, as_text, is_image, natural_key
 from shardwright.formats.tables.delimited import LINES, split_rows
 from shardwright.schemas.kinds.magnification import FRAMES, frame_names
-from shardwright.transforms.inputs.drawn import random_for
-from shardwright.transforms.inputs.listing import Stamps, file_stamps, folders_in, list_input, split_of
-from shardwright.transforms.inputs.pools import Pools, divide_pool
+from shardwright.transforms.inputs.listing import Stamps, file_stamps, find_files, folders_in, split_of
+from shardwright.transforms.inputs.pools import Pools, divide_pool, random_for
+from shardwright.transforms.inputs.selection import natural_order
 from shardwright.transforms.inputs.splits import draw_split
 from shardwright.transforms.kinds.magnification.options import FrameSettings, SynthesisSettings
 from shardwright.transforms.kinds.magnification.spec import Picture, Prepared, SampleShape, Synthetic
@@ -65,10 +66,12 @@ def draw_samples(
 ) -> Inventory[Synthetic]:
     """Draws the photos and objects of `count` samples, each from those of its split."""
     object_root = storage.absolute(object_folder) if object_folder else None
-    photo_files = Images(root, lambda path: path == object_root or skip(path))
-    photos = divide_pool(_find_photos(photo_files), options)
-    object_files = Images(object_root, skip) if object_root else None
-    objects = _find_objects(object_files, photos, options.seed) if object_files else None
+    images = _list_images(root, lambda path: path == object_root or skip(path))
+    unmasked = [image for image in images if _mask_rank(image.name) is None]
+    photos = divide_pool(Inventory(unmasked, f"photos ({' '.join(sorted(IMAGE_EXTENSIONS))})"), options)
+    object_images = _list_images(object_root, skip) if object_root else []
+    objects = _find_objects(object_root, object_images, photos, options.seed) if object_root else None
+    listed = {path: stamp for image in images + object_images for path, stamp in cast(Stamps, image.stamp).items()}
     made: Counter[str] = Counter()
     sources = []
     for number, split in photos.samples(count):
@@ -80,9 +83,8 @@ def draw_samples(
         own_photos = photos.draw(split, 1 + donors, random)
         own_objects = objects.draw(split, object_count, random) if objects else None
         sample = Synthetic(options.seed, number, group, own_photos, object_count, own_objects)
-        stamps = photo_files.stamps(picture for _, picture in own_photos.files)
-        if object_files and own_objects:
-            stamps |= object_files.stamps(picture for _, picture in own_objects.files)
+        drawn = own_photos.files + (own_objects.files if own_objects else ())
+        stamps = {path: listed[path] for _, picture in drawn for path in picture.paths if path in listed}
         sources.append(Source(f"sample-{number:06}", sample, stamps, _SYNTHESIS_COST_S, split=split))
     return Inventory(sources, "", notices=[*photos.notices, *(objects.notices if objects else ())], settled=True)
 
@@ -101,7 +103,7 @@ def _usual_size(sources: Sequence[Source[Prepared]]) -> Size:
 
 
 def _sample_sets(folders: Iterable[storage.Folder]) -> dict[str, Parts]:
-    """Each folder that has `frameA` or one of its partners, in natural order."""
+    """Finds each folder that has `frameA` or one of its partners, in natural order."""
     sets: defaultdict[str, dict[str, storage.Folder]] = defaultdict(dict)
     for folder in folders:
         parent, name = posixpath.split(folder.name)
@@ -111,7 +113,7 @@ def _sample_sets(folders: Iterable[storage.Folder]) -> dict[str, Parts]:
 
 
 def _pair_files(root: str, parent: str, parts: Parts, frames: Sequence[str]) -> Iterator[Source[Prepared] | Reject]:
-    """The samples of the set at `parent` under `root`. A stem that any frame has is a sample, or a reject."""
+    """Yields the samples of the set at `parent` under `root`. A stem that any frame has is a sample, or a reject."""
     files = _by_part_and_stem(parts)
     stems = sorted({stem for part, stem in files if part != _META}, key=natural_key)
     has_meta = _META in parts
@@ -143,13 +145,13 @@ def _by_part_and_stem(parts: Parts) -> dict[tuple[str, str], list[storage.File]]
 
 
 def _read_factor_list(path: str, stems: Sequence[str]) -> list[str]:
-    """A line for each stem, still as text, so that a bad one rejects only its own sample."""
+    """Returns a line for each stem, still as text, so that a bad one rejects only its own sample."""
     try:
         text = input_text(path)
     except BadInput as error:
         raise DataError(f"The samples in {posixpath.dirname(path)} have no factors: no meta/, and {error}") from None
     lines = [row.line for row in split_rows(text, LINES) if not row.line.startswith("#")]
-    if lines and _is_heading(lines[0]):
+    if lines and lines[0][0].isalpha() and lines[0].lower() not in ("nan", "inf"):  # It is a heading.
         del lines[0]
     if len(lines) != len(stems):
         raise DataError(
@@ -164,62 +166,34 @@ def _read_factor_list(path: str, stems: Sequence[str]) -> list[str]:
     return lines
 
 
-def _is_heading(line: str) -> bool:
-    return line[0].isalpha() and line.lower() not in ("nan", "inf")
-
-
 def _names_its_rows(lines: Sequence[str], stems: Sequence[str]) -> bool:
     before_commas = [line.partition(",")[0] for line in lines if "," in line]
     row_numbers = [[str(first + row) for row in range(len(lines))] for first in (0, 1)]
     return len(lines) > 1 and (sorted(before_commas) == sorted(stems) or before_commas in row_numbers)
 
 
-class Images:
-    """The image files under a folder, by their names."""
-
-    def __init__(self, root: str, skip: Callable[[str], bool]) -> None:
-        self.root = root
-        self.pictures: dict[str, Picture] = {}
-        self._stamps: Stamps = {}
-        top, folders = list_input(root, skip)
-        for folder in folders:
-            for file in folder.files:
-                if is_image(file.name) or top != root:  # A file that is named alone needs no known extension.
-                    name = posixpath.join(folder.name, file.name)
-                    path = storage.join(top, name)
-                    self.pictures[as_text(name)] = Picture(path)
-                    self._stamps |= file_stamps(path, file)
-
-    def stamps(self, pictures: Iterable[Picture]) -> Stamps:
-        return {path: self._stamps[path] for picture in pictures for path in picture.paths if path in self._stamps}
+def _list_images(root: str, skip: Callable[[str], bool]) -> list[Source[Picture]]:
+    ends = [""] if storage.stat(root) else list(IMAGE_EXTENSIONS)  # A file that is named alone may have any extension.
+    files = find_files(root, ends, skip).sources
+    return [Source(file.name, Picture(file.spec), file.stamp, 0, split=file.split) for file in files]
 
 
-def _find_photos(images: Images) -> Inventory[Picture]:
-    """Every image that is no mask."""
-    photos = [
-        Source(name, picture, images.stamps([picture]), 0, split=split_of(name))
-        for name, picture in images.pictures.items()
-        if _mask_rank(name) is None
-    ]
-    return Inventory(photos, f"photos ({' '.join(sorted(IMAGE_EXTENSIONS))})")
-
-
-def _find_objects(images: Images, photos: Pools[Picture], seed: int) -> Pools[Picture]:
-    """The objects for each split of the photos. One that is cut from a photo of the same name shares its split."""
-    objects = _with_masks(dict(sorted(images.pictures.items(), key=lambda item: natural_key(item[0]))))
+def _find_objects(root: str, images: Iterable[Source[Picture]], photos: Pools[Picture], seed: int) -> Pools[Picture]:
+    """Finds the objects for each split. One that is cut from a photo of the same name shares that photo's split."""
+    objects = _with_masks({image.name: image.spec for image in sorted(images, key=natural_order)})
     usable = {name: each for name, each in objects.items() if each.mask or not name.lower().endswith(_WITHOUT_ALPHA)}
     if not usable:
-        raise UsageError(f"--objects {images.root} holds no image with an alpha channel, or with a mask beside it.")
+        raise UsageError(f"--objects {root} holds no image with an alpha channel, or with a mask beside it.")
     photo_splits = {posixpath.basename(each.name): split for split, pool in photos.by_split.items() for each in pool}
     by_split = defaultdict(list)
     for name, picture in usable.items():
         split = photo_splits.get(posixpath.basename(name)) or split_of(name)
         if split is None or split not in photos.shares:
             split = draw_split(name, photos.shares, seed)
-        by_split[split].append(Source(f"--objects/{name}", picture, images.stamps([picture]), 0))
+        by_split[split].append(Source(f"--objects/{name}", picture, {}, 0))
     if empty := [split for split in photos.shares if split not in by_split]:
         raise DataError(
-            f"None of the objects in {images.root} falls into the split {empty[0]}. Add more, or try another --seed."
+            f"None of the objects in {root} falls into the split {empty[0]}. Add more, or try another --seed."
         )
     unused = len(objects) - len(usable)
     notices = [f"{unused:,} JPEGs under --objects have no mask, and are not used."] if unused else []

@@ -2,9 +2,9 @@
 
 from typing import Annotated, Any, Literal, TypeVar, get_args
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import AfterValidator, BeforeValidator, Field
 
-from shardwright.transforms.option_types import SizeOption, numbers, shown_as
+from shardwright.transforms.option_types import Settings, SizeOption, numbers, shown_as
 
 Group = Literal["ordinary", "blurred", "background", "still", "objects"]
 _Number = TypeVar("_Number", int, float)
@@ -31,10 +31,8 @@ _Groups = Annotated[
 ]
 
 
-class FrameSettings(BaseModel):
+class FrameSettings(Settings):
     """How frames are stored, whether they are prepared or synthesised."""
-
-    model_config = ConfigDict(frozen=True, extra="forbid")
 
     size: SizeOption | None = Field(
         None, description="One side, or WIDTHxHEIGHT. [default: that of the prepared frames; 384 in synthesis]"
@@ -47,10 +45,8 @@ class FrameSettings(BaseModel):
         return 1 if self.grey else 3
 
 
-class SynthesisSettings(BaseModel):
+class SynthesisSettings(Settings):
     """Each range is drawn from uniformly."""
-
-    model_config = ConfigDict(frozen=True, extra="forbid")
 
     groups: _Groups = Field(
         get_args(Group),

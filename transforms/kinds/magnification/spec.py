@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from shardwright.formats.images.framing import Size
-from shardwright.transforms.inputs.drawn import Drawn
+from shardwright.transforms.inputs.pools import Drawn
 from shardwright.transforms.kinds.magnification.options import Group
 
 

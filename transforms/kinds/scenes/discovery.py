@@ -1,22 +1,27 @@
 """Finds the scenes under INPUT, or draws them from the meshes there, without opening an image or loading a mesh."""
 
 import posixpath
-from collections.abc import Callable, Iterable, Iterator
+import unicodedata
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 from shardwright.formats import storage
-from shardwright.formats.errors import BadInput, needs_extra
+from shardwright.formats.errors import BadInput, UsageError, needs_extra
 from shardwright.formats.geometry.mesh_files import MESH_EXTENSIONS, companions
-from shardwright.formats.inputs import name_of
+from shardwright.formats.geometry.rgbd import RgbdLayout, layout_of
+from shardwright.formats.inputs import input_text, name_of
 from shardwright.formats.names import as_text
-from shardwright.transforms.inputs.drawn import random_for
-from shardwright.transforms.inputs.listing import Stamps, find_files, folder_stamps, list_input, split_of
+from shardwright.formats.poses.layouts import image_places
+from shardwright.formats.tables import Row, Table, parse_table, read_table
+from shardwright.transforms.inputs.listing import Stamps, Tree, find_files, folder_stamps, list_input, split_of
 from shardwright.transforms.inputs.matching import list_first_few
-from shardwright.transforms.inputs.pools import divide_pool
-from shardwright.transforms.kinds.scenes.rgbd_discovery import find_rgbd
+from shardwright.transforms.inputs.pools import divide_pool, random_for
 from shardwright.transforms.kinds.scenes.spec import (
     Arrangement,
+    Box,
     PreparedFolder,
+    RgbdFolder,
     SceneSpec,
     Synthetic,
     is_prepared,
@@ -32,6 +37,23 @@ _SOUGHT = (
 _SCENE_FILE_ENDS = (".yaml", ".yml", ".json")
 _PREPARED_COST_S, _RENDERED_COST_S = 0.1, 0.5
 _FEWEST_OBJECTS, _MOST_OBJECTS = 2, 4
+
+_OWN_BOXES = "boxes.csv"
+_RGBD_COST_S = 3
+
+_SPELLINGS = {
+    "centre": ("centre_{}", "center_{}", "{}_centre", "{}_center", "c{}", "{}"),
+    "size": ("size_{}", "{}_size", "extent_{}", "dim_{}", "d{}", "s{}"),
+    "min": ("min_{}", "{}_min"),
+    "max": ("max_{}", "{}_max"),
+}
+_AXES = {
+    part: [[form.format(axis) + unit for form in forms for unit in ("", " (m)")] for axis in "xyz"]
+    for part, forms in _SPELLINGS.items()
+}
+_SCENE = ("scene", "scene_id", "scene_name", "scan", "scan_id", "sequence", "folder")
+_TURNS = ("yaw", "heading", "rotation", "angle", "roll", "pitch")
+_HEADINGS = (*_SCENE, *(heading for part in _AXES.values() for axis in part for heading in axis))
 
 
 class _MeshStamps:
@@ -70,14 +92,16 @@ def find_scenes(
     """Lists the prepared scenes, scene files and RGB-D folders under `root`. The last two options are for RGB-D."""
     top, listed = list_input(root, skip)
     folders, stamps = list(listed), _MeshStamps()
-    rgbd = find_rgbd(top, folders, boxes, pose_log)
+    rgbd = _find_rgbd(top, folders, boxes, pose_log)
     rgbd_paths = {source.spec.path for source in rgbd.sources}
     found: list[Source[Any] | Reject] = [*rgbd.sources, *rgbd.rejects]
     for folder in folders:
-        if storage.join(top, folder.name) in rgbd_paths:  # Its JSON files are no scene files.
+        path = storage.join(top, folder.name)
+        if path in rgbd_paths:  # Its JSON files are no scene files.
             continue
         if is_prepared(file.name for file in folder.files):
-            found.append(_prepared(top, folder))
+            name, stamp = as_text(folder.name or posixpath.basename(top)), folder_stamps(top, folder)
+            found.append(Source(name, PreparedFolder(path), stamp, _PREPARED_COST_S, split=split_of(name)))
         else:
             found += _scene_files(top, folder, stamps)
     sources = [each for each in found if isinstance(each, Source)]
@@ -101,12 +125,6 @@ def draw_scenes(
     return Inventory(sources, "", notices=[*pools.notices, *stamps.notices], settled=True)
 
 
-def _prepared(top: str, folder: storage.Folder) -> Source[PreparedFolder]:
-    name = as_text(folder.name or posixpath.basename(top))
-    stamp = folder_stamps(top, folder)
-    return Source(name, PreparedFolder(storage.join(top, folder.name)), stamp, _PREPARED_COST_S, split=split_of(name))
-
-
 def _scene_files(top: str, folder: storage.Folder, stamps: _MeshStamps) -> Iterator[Source[Arrangement] | Reject]:
     for file in folder.files:
         if not file.name.lower().endswith(_SCENE_FILE_ENDS):
@@ -118,3 +136,129 @@ def _scene_files(top: str, folder: storage.Folder, stamps: _MeshStamps) -> Itera
                 yield Source(name, arrangement, stamp, _RENDERED_COST_S, split=split_of(name))
         except BadInput as error:
             yield Reject(name, error.reason, error.detail)
+
+
+def _find_rgbd(
+    top: str, folders: Sequence[storage.Folder], box_table: str | None, pose_log: str | None
+) -> Inventory[RgbdFolder]:
+    """A scene's rows in `box_table` replace the table in its own folder."""
+    tree = Tree(top, folders)
+    scenes = {
+        as_text(folder or posixpath.basename(top)): (folder, layout)
+        for folder in sorted(tree.files)
+        if (layout := layout_of(tree.files[folder], tree.subfolders[folder]))
+    }
+    listed, notices = _listed_boxes(box_table, list(scenes)) if box_table else ({}, [])
+    sources, rejects = [], []
+    for name, (folder, layout) in scenes.items():
+        path = storage.join(top, folder)
+        try:
+            own_table = next((file for file in tree.files[folder] if file.lower() == _OWN_BOXES), "")
+            if name not in listed and not own_table:
+                raise BadInput("no_objects", f"It has no {_OWN_BOXES}, and no row of a --boxes table names it.")
+            spec = RgbdFolder(path, layout, listed.get(name) or read_own_boxes(storage.join(path, own_table)), pose_log)
+            sources.append(
+                Source(name, spec, _rgbd_stamps(tree, folder, layout, pose_log), _RGBD_COST_S, split=split_of(name))
+            )
+        except BadInput as error:
+            rejects.append(Reject(name, error.reason, error.detail))
+    return Inventory(sources, "", rejects, notices=notices)
+
+
+def _rgbd_stamps(tree: Tree, folder: str, layout: RgbdLayout, pose_log: str | None) -> Stamps:
+    """Stamps what `read_capture` opens, and the images. The boxes are in the spec."""
+    files = sorted(tree.files[folder])
+    colours = "color" if "color" in tree.subfolders[folder] else "image"
+    match layout:
+        case "tum":
+            lists = ["rgb.txt", "depth.txt"]
+            images = [place for name in lists for place in image_places(storage.join(tree.top, folder, name), "s")]
+            names = ["groundtruth.txt", *lists, *images]
+        case "redwood":
+            logs = [pose_log] if pose_log else [name for name in files if name.lower().endswith(".log")]
+            cameras = [name for name in files if name.lower().endswith(".json")]
+            names = [colours, "depth", *logs, *cameras]
+        case "scannet":
+            names = [colours, "depth", "pose", "intrinsic/intrinsic_depth.txt", "intrinsic/intrinsic_color.txt"]
+        case "7scenes":
+            return tree.stamps("", [folder])
+    return tree.stamps(folder, names)
+
+
+def _listed_boxes(path: str, names: Sequence[str]) -> tuple[dict[str, tuple[Box, ...]], list[str]]:
+    """A row names a scene by its path under INPUT, or by its folder's name where no other has that."""
+    called, exact = defaultdict(list), set(names)
+    for name in names:
+        for key in {_folded(name), _folded(posixpath.basename(name))}:
+            called[key].append(name)
+    listed: dict[str, tuple[Box, ...]] = {}
+    unknown = []
+    for scene, boxes in _read_boxes_by_scene(path).items():
+        meant = [scene] if scene in exact else called[_folded(scene)]
+        if len(meant) == 1:
+            listed[meant[0]] = listed.get(meant[0], ()) + boxes
+        elif meant:
+            raise UsageError(f"{path}: {len(meant):,} scenes are called {scene!r}. Give its path under INPUT.")
+        else:
+            unknown.append(posixpath.basename(scene))
+    if not unknown:
+        return listed, []
+    return listed, [f"{len(unknown):,} of the scenes in --boxes were not found, such as {unknown[0]!r}."]
+
+
+def _folded(name: str) -> str:
+    return unicodedata.normalize("NFKC", name).casefold()
+
+
+def _read_boxes_by_scene(path: str) -> dict[str, tuple[Box, ...]]:
+    """Reads the file that --boxes names, whose faults stop the build."""
+    table = read_table(path, _HEADINGS)
+    if (column := table.column(_SCENE)) is None:
+        raise UsageError(f"{path} needs a column `scene` that names each box's folder. {table.describe_columns()}")
+    scenes = defaultdict(list)
+    for row, box in zip(table.rows, _boxes(table), strict=True):
+        if not (scene := row.cell(column).replace("\\", "/").removeprefix("./").rstrip("/")):
+            raise table.error(row, "the scene is empty. Name it in every row.")
+        scenes[scene].append(box)
+    return {scene: tuple(boxes) for scene, boxes in scenes.items()}
+
+
+def read_own_boxes(path: str) -> tuple[Box, ...]:
+    """Reads the table in a scene's folder, whose faults reject that scene alone."""
+    try:
+        table = parse_table(name_of(path), input_text(path), _HEADINGS)
+        column = table.column(_SCENE)
+        if (scenes := len({row.cell(column) for row in table.rows})) > 1:
+            raise UsageError(f"{table.path} has the boxes of {scenes:,} scenes. Give it with --boxes.")
+        return tuple(_boxes(table))
+    except UsageError as error:
+        raise BadInput("bad_box", str(error)) from None
+
+
+def _boxes(table: Table) -> list[Box]:
+    """Reads a box from each row. Boxes lie along the axes of the pose log's world."""
+    centres, corners = _columns(table, "centre", "size"), _columns(table, "min", "max")
+    if not (columns := centres or corners):
+        raise UsageError(
+            f"{table.path} needs the columns x, y, z, size_x, size_y, size_z, or min_x, min_y, min_z, max_x, max_y, "
+            f"max_z. {table.describe_columns()}"
+        )
+    turns = [column for turn in _TURNS if (column := table.column([turn])) is not None]
+
+    def box(row: Row) -> Box:
+        if turned := [column for column in turns if row.cell(column) and table.number(row, column)]:
+            said = f"{table.header[turned[0]]} is {row.cell(turned[0])}"
+            raise table.error(row, f"{said}, and a record's boxes cannot be turned. Give the box around it.")
+        values = [table.number(row, column) for column in columns]
+        if centres:
+            return tuple(values)
+        ends = list(zip(values[:3], values[3:], strict=True))
+        return (*((low + high) / 2 for low, high in ends), *(high - low for low, high in ends))
+
+    return [box(row) for row in table.rows]
+
+
+def _columns(table: Table, *parts: str) -> list[int]:
+    """Empty unless the table has all of them."""
+    found = [table.column(headings) for part in parts for headings in _AXES[part]]
+    return [] if None in found else [column for column in found if column is not None]

@@ -2,10 +2,10 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, model_validator
+from pydantic import Field, FiniteFloat, model_validator
 
 from shardwright.formats.images.framing import Size
-from shardwright.transforms.option_types import SizeOption, numbers, shown_as
+from shardwright.transforms.option_types import Settings, SizeOption, numbers, shown_as
 
 Up = Literal["z", "y", "x", "-z", "-y", "-x"]
 
@@ -13,9 +13,7 @@ _LARGEST_RECORD = 2**31 - 2**20
 _Pair = Annotated[tuple[FiniteFloat, ...], numbers(2)]
 
 
-class SceneSettings(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid")
-
+class SceneSettings(Settings):
     views: int = Field(54, ge=1, description="Views of a scene.")
     size: SizeOption = Field(Size(128, 128), description="Size of a view: one side, or WIDTHxHEIGHT.")
     grid: int = Field(128, ge=8, le=512, description="Voxels along each axis.")

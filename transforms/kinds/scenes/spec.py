@@ -5,16 +5,17 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Annotated, Self
 
-from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, ValidationError, model_validator
+from pydantic import Field, FiniteFloat, ValidationError, model_validator
 
 from shardwright.formats import storage
 from shardwright.formats.documents import PastLimit, parse_json, parse_yaml
 from shardwright.formats.errors import BadInput
 from shardwright.formats.geometry.mesh_files import beside
-from shardwright.formats.geometry.rgbd import Layout
+from shardwright.formats.geometry.rgbd import RgbdLayout
 from shardwright.formats.inputs import input_bytes, name_of
-from shardwright.transforms.inputs.drawn import Drawn
+from shardwright.transforms.inputs.pools import Drawn
 from shardwright.transforms.kinds.scenes.options import Up
+from shardwright.transforms.option_types import Settings
 
 Box = tuple[float, ...]
 """The centre's x, y and z, then the size along each."""
@@ -41,7 +42,7 @@ class RgbdFolder:
     """Posed RGB-D frames, with boxes in metres along the axes of their poses' world."""
 
     path: str
-    layout: Layout
+    layout: RgbdLayout
     boxes: tuple[Box, ...]
     pose_log: str | None
 
@@ -55,7 +56,7 @@ class Synthetic:
     meshes: Drawn[str]
 
 
-class Placed(BaseModel):
+class Placed(Settings):
     """A mesh is stood upright, turned, scaled and then moved.
 
     Attributes:
@@ -64,8 +65,6 @@ class Placed(BaseModel):
         position: Where the middle of its box's underside goes. Without it, the mesh's own origin is the world's.
         colour: RGB in place of its own.
     """
-
-    model_config = ConfigDict(frozen=True, extra="forbid")
 
     mesh: Annotated[str, Field(pattern=r"^[^\x00]*$")]
     up: Up | None = None
@@ -82,24 +81,18 @@ class Placed(BaseModel):
         return self
 
 
-class _SceneFile(BaseModel, extra="forbid"):
+class Arrangement(Settings):
+    """What a scene file holds: its meshes, and perhaps how far from the origin the cameras are."""
+
     objects: list[Placed]
     distance: _Positive | None = None
-
-
-@dataclass(frozen=True, slots=True)
-class Arrangement:
-    """Meshes by their absolute paths, and how far from the origin the cameras are if the file says."""
-
-    objects: tuple[Placed, ...]
-    distance: float | None
 
 
 SceneSpec = PreparedFolder | RgbdFolder | Arrangement | Synthetic
 
 
 def read_scene_file(path: str) -> Arrangement | None:
-    """None for a file about something else."""
+    """Reads YAML or JSON, and makes its meshes' paths absolute. Returns None for a file about something else."""
     data = input_bytes(path, _LARGEST_BYTES + 1)
     if b"objects" not in data.replace(b"\0", b"").lower():  # UTF-16 has a zero beside each letter.
         return None
@@ -107,7 +100,7 @@ def read_scene_file(path: str) -> Arrangement | None:
         raise BadInput("too_large", f"A scene file has at most {_LARGEST_BYTES:,} bytes.")
     is_json = path.lower().endswith(".json")  # YAML would refuse its tabs.
     try:
-        stated = _SceneFile.model_validate(parse_json(data) if is_json else parse_yaml(data))
+        stated = Arrangement.model_validate(parse_json(data) if is_json else parse_yaml(data))
     except ValidationError as error:
         fault = error.errors(include_input=False)[0]
         place = " ".join(str(step + 1 if isinstance(step, int) else step) for step in fault["loc"])
@@ -123,9 +116,8 @@ def read_scene_file(path: str) -> Arrangement | None:
     def locate(mesh: str) -> str:
         return mesh if mesh.startswith("/") and not storage.is_remote(path) else beside(path, mesh)
 
-    return Arrangement(
-        tuple(each.model_copy(update={"mesh": locate(each.mesh)}) for each in stated.objects), stated.distance
-    )
+    objects = [each.model_copy(update={"mesh": locate(each.mesh)}) for each in stated.objects]
+    return stated.model_copy(update={"objects": objects})
 
 
 def is_prepared(names: Iterable[str]) -> bool:

@@ -4,19 +4,17 @@ import codecs
 import warnings
 from typing import Literal
 
-from pydantic import BaseModel, ConfigDict, Field, field_validator
+from pydantic import Field, field_validator
 
 from shardwright.formats.images.framing import Fit
-from shardwright.transforms.option_types import SizeOption, shown_as
+from shardwright.transforms.option_types import Settings, SizeOption, shown_as
 from shardwright.transforms.options import Location
 
 # The option hides only a deprecated method of pydantic's.
 warnings.filterwarnings("ignore", 'Field name "schema" in "RowSettings"', UserWarning)
 
 
-class RowSettings(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid")
-
+class RowSettings(Settings):
     schema: Location | None = Field(  # type: ignore[assignment]
         None,
         description="The fields and their columns, in YAML or JSON. [default: inferred, and printed]",
@@ -46,9 +44,7 @@ class RowSettings(BaseModel):
         return name and codecs.lookup(name).name
 
 
-class ImageSettings(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid")
-
+class ImageSettings(Settings):
     size: SizeOption | None = Field(None, description="For class folders: resize to one side, or WIDTHxHEIGHT.")
     fit: Fit = Field("stretch", description="Stretch an image to that size, crop it about its centre, or pad it.")
     quality: int = Field(95, ge=1, le=100, description="For class folders: of the JPEGs that must be encoded.")
