@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from shardwright.dataset.foreign.files import Found, files_of, find_files, guess_splits, is_dataset, read_file
+from shardwright.dataset.foreign.files import LocatedRecord, files_of, find_files, guess_splits, is_dataset, read_file
 from shardwright.dataset.foreign.sampling import inspect_files, sample_files
 from shardwright.dataset.manifest import read_manifest
 from shardwright.dataset.reader import Dataset, schema_of
@@ -77,7 +77,7 @@ def _from_dataset(path: str, split: str | None, first: int | str, count: int) ->
         yield {"record": number, "split": split, **asdict(dataset.origin(number)), "values": values}
 
 
-def _from_files(path: str, files: list[str], first: int, count: int) -> Iterator[Found]:
+def _from_files(path: str, files: list[str], first: int, count: int) -> Iterator[LocatedRecord]:
     read = 0
     for found in (found for file in files for found in read_file(file)):
         if read >= first:
@@ -91,7 +91,7 @@ def _from_files(path: str, files: list[str], first: int, count: int) -> Iterator
         raise UsageError(f"{path} has {read:,} records, so none has the number {first}. They count from 0.")
 
 
-def _describe(found: Found, kind: str | None, decoder: Decoder) -> dict[str, Any]:
+def _describe(found: LocatedRecord, kind: str | None, decoder: Decoder) -> dict[str, Any]:
     features = found.features()
     with found.blamed():
         values = decoder(features)

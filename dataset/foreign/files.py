@@ -141,7 +141,7 @@ class DamagedFile(DataError):
 
 
 @dataclass(frozen=True, slots=True)
-class Found:
+class LocatedRecord:
     """A record and its place. `number` counts from 0 within the file, and `offset` bytes after decompression."""
 
     file: str
@@ -163,12 +163,12 @@ class Found:
             return parse(self.payload)
 
 
-def read_file(path: str) -> Generator[Found, None, None]:
+def read_file(path: str) -> Generator[LocatedRecord, None, None]:
     with storage.open(path) as file:
         compression = compression_of(file)
         try:
             for number, stored in enumerate(tfrecord.read_records(file, compression)):
-                yield Found(path, compression, number, stored.offset, stored.payload)
+                yield LocatedRecord(path, compression, number, stored.offset, stored.payload)
         except tfrecord.DamagedRecord as error:
             raise DamagedFile(f"{path}, {error}") from error
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from shardwright.dataset.foreign.files import (
     DamagedFile,
-    Found,
+    LocatedRecord,
     Paths,
     files_of,
     find_files,
@@ -140,7 +140,7 @@ def _spread(groups: Sequence[Sequence[str]]) -> list[str]:
     return [path for turn in itertools.zip_longest(*picked) for path in turn if path]
 
 
-def _start_of(path: str, shares: int) -> Iterator[Found]:
+def _start_of(path: str, shares: int) -> Iterator[LocatedRecord]:
     """A file's share of the sample, as far as the file is sound."""
     with closing(read_file(path)) as records, suppress(DamagedFile):
         for found in itertools.islice(records, max(SAMPLE_RECORDS // shares, 1)):
