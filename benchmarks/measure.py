@@ -25,6 +25,7 @@ Check = Callable[[str, Path], None]
 """Is given a contender's name and output folder, and raises `Failed` if work was left undone."""
 
 _SAMPLE_S = 0.25
+_OURS, _OTHER = "shardwright.pipelines", ", other version"
 
 
 class Failed(Exception):
@@ -39,6 +40,7 @@ class Bench:
         samples: Real videos, photos and meshes to make them from.
         scale: Multiplies the size of every workload.
         peers: Whether to install and run other people's tools.
+        against: The Python of another Shardwright, which then runs beside each of our builds.
         races: Those run so far.
     """
 
@@ -48,6 +50,7 @@ class Bench:
     scale: float
     cores: int
     peers: bool
+    against: Path | None = None
     races: list[Race] = field(default_factory=list, init=False)
 
     @property
@@ -66,25 +69,30 @@ class Bench:
     def build(self, kind: str, input: Path, *options: str | Path | int, workers: int | None = None) -> Command:
         """Shardwright's command. It fails on any reject, as that would be work left undone."""
         fixed = "--workers", workers or self.cores, "--max-rejects", 0
-        return [sys.executable, "-m", "shardwright.pipelines", "build", kind, input, OUTPUT, *options, *fixed]
+        return [sys.executable, "-m", _OURS, "build", kind, input, OUTPUT, *options, *fixed]
 
     def race(
         self, job: str, workload: str, commands: Mapping[str, Command], check: Check | None = None, rounds: int = 0
     ) -> Race:
         """Runs the commands in turn, round after round, so that a drift in the machine's speed touches all alike."""
         print(f"\n{job}: {workload}", flush=True)
+        rivals = {name: [self.against, *own[1:]] for name, own in commands.items() if self.against and _OURS in own}
+        commands = {**commands, **{name + _OTHER: command for name, command in rivals.items()}}
         runs: dict[str, list[Timing]] = {name: [] for name in commands}
         output = self.folder / "output"
         for _ in range(rounds or self.rounds):
             for name, command in commands.items():
                 runs[name].append(run(command, output))
                 if check:
-                    check(name, output)
+                    check(name.removesuffix(_OTHER), output)
         shutil.rmtree(output)
         timings = {name: _together(own) for name, own in runs.items()}
         for name, took in timings.items():
             memory = f"memory {took.peak_mb:,.0f} MB (largest process {took.largest_mb:,.0f})"
             print(f"  {name:<22} {took}, {memory}, output {took.output_mb:,.1f} MB", flush=True)
+        for name in rivals:
+            other = timings.pop(name + _OTHER)
+            print(f"  {name} takes {timings[name].median_s / other.median_s:.2f} times as long as the other version")
         return self.keep(job, workload, timings)
 
     def keep(self, job: str, workload: str, timings: dict[str, Timing]) -> Race:

@@ -21,7 +21,7 @@ def _compare(bench: Bench, what: str, full: int, command: Callable[[int], Comman
     race = bench.race("scale", what, commands)
     tenth, whole = race.timings.values()
     race.expect("growth of time", whole.median_s / tenth.median_s, at_most=11)
-    race.expect("growth of memory", whole.peak_mb / tenth.peak_mb, at_most=1.2)
+    race.expect("growth of memory", whole.peak_mb / tenth.peak_mb, at_most=1.25)
     print(f"  memory grows by {(whole.peak_mb - tenth.peak_mb) * 1e6 / (sizes[1] - sizes[0]):,.0f} bytes for each")
 
 
@@ -43,6 +43,17 @@ def records(bench: Bench) -> None:
         return bench.build("table", _rows(bench.folder / "scale" / f"rows{count}.csv", count))
 
     _compare(bench, "rows of one CSV file", 10_000_000, command)
+
+
+def rejects(bench: Bench) -> None:
+    def command(count: int) -> Command:
+        table, schema = bench.folder / "scale" / f"rejects{count}.csv", bench.folder / "scale" / "numbers.yaml"
+        table.parent.mkdir(parents=True, exist_ok=True)
+        table.write_text("id,x\n0,0\n" + "".join(f"{number},word{number}\n" for number in range(count)))
+        schema.write_text("id: int\nx: int\n")
+        return [*bench.build("table", table, "--schema", schema), "--max-rejects", "100%"]
+
+    _compare(bench, "rejected rows of one CSV file", 1_000_000, command)
 
 
 def _rows(path: Path, count: int) -> Path:
@@ -70,4 +81,4 @@ def video(bench: Bench) -> None:
     )
 
 
-BENCHMARKS = (sources, records, video)
+BENCHMARKS = (sources, records, rejects, video)

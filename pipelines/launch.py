@@ -62,7 +62,7 @@ def build(
     Raises:
         ShardwrightError: For any expected failure; `BuildFailed` where there is a summary of the work.
     """
-    job = job_of(job) if isinstance(job, str) else job
+    kind, job = (job, job_of(job)) if isinstance(job, str) else (None, job)
     settings = parse_options(job.options, (read_job_file(os.fspath(config)) if config else {}) | options)
     root, folder = storage.absolute(input), BuildFolder(storage.absolute(output))
     with _storage_errors(), ExitStack() as held:
@@ -76,6 +76,8 @@ def build(
             held.enter_context(taken_over(folder, by_force=settings.take_over))
         published.require_replaceable(folder, [MANIFEST, REJECTS])
         recipe, found = job.prepare(_search(root, folder, settings), settings)
+        if kind not in (None, recipe.kind):
+            raise UsageError(f"The kind {kind!r} has a recipe whose kind is {recipe.kind!r}. Give both one name.")
         run = Run(folder.output, settings.only(WriteOptions), versions_of(recipe, settings))
         planner = Planner(run, recipe, found, root)
         if not writes:

@@ -70,7 +70,8 @@ class MakeRecords(beam.PTransform):  # type: ignore[misc]  # Beam has no types.
         unread = begin | "Unread" >> beam.Create(self._taken.rejects, reshuffle=False).with_output_types(Any)
 
         pairs = results | "Pairs" >> beam.Filter(lambda result: not isinstance(result, Reject))
-        rejects = (results, unread) | "All" >> beam.Flatten() | "Rejects" >> beam.FlatMap(_only_rejects)
+        failed = results | "Failed" >> beam.Filter(lambda result: isinstance(result, Reject))
+        rejects = (failed, unread) | "Rejects" >> beam.Flatten() | "Log" >> beam.Map(_logged)
         recorded = _CHOOSING | (_SPLITTING if self._found.settled else set())
         pairs.rejects = rejects
         pairs.origin = Origin(
@@ -189,8 +190,7 @@ class _Reader:
         return values
 
 
-def _only_rejects(result: object) -> Iterator[Reject]:
-    if isinstance(result, Reject):
-        Metrics.counter(METRICS_NAMESPACE, "rejects").inc()
-        logging.getLogger(__name__).warning("%r is rejected as %s: %s", result.source, result.reason, result.detail)
-        yield result
+def _logged(reject: Reject) -> Reject:
+    Metrics.counter(METRICS_NAMESPACE, "rejects").inc()
+    logging.getLogger(__name__).warning("%r is rejected as %s: %s", reject.source, reject.reason, reject.detail)
+    return reject

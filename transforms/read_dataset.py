@@ -5,7 +5,6 @@ import math
 import os
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from functools import cache
 from itertools import pairwise
 from typing import Any
 
@@ -71,7 +70,6 @@ class ReadDataset(beam.PTransform):  # type: ignore[misc]  # Beam has no types.
             lambda group: (each for own in group[1] for each in _read(splits[own.split], own.numbers, with_sources))
         ).with_output_types(Any)
 
-        @cache
         def rejects() -> Any:
             label = f"{records.producer.full_label}/Rejects"
             return begin | f"{label}/Path" >> beam.Create([path], reshuffle=False) | label >> beam.FlatMap(_rejects)

@@ -114,9 +114,11 @@ class WriteDataset(beam.PTransform):  # type: ignore[misc]  # Beam has no types.
         listed += [] if self._rejects is None or self._rejects in listed else [self._rejects]
         commit = _CommitParts(run, schema, splitter, {split for each in above for split in each.splits})
         start = pipeline | "Start" >> beam.Create([None], reshuffle=False)
-        parts = (elements, *listed) | "WithRejects" >> beam.Flatten() | "CommitParts" >> beam.ParDo(commit)
+        # The local runner holds all that passes through a Flatten in memory, so only parts do.
+        parts = [elements | "CommitParts" >> beam.ParDo(commit)]
+        parts += [rejects | f"CommitRejects{n}" >> beam.ParDo(commit) for n, rejects in enumerate(listed, 1)]
         summaries = (
-            (parts, start | "Begin" >> beam.Map(lambda _: _begin(plan)))
+            (*parts, start | "Begin" >> beam.Map(lambda _: _begin(plan)))
             | "Parts" >> beam.Flatten()
             | PlanShards(plan, workers)
             | WriteShards(plan, workers)

@@ -27,6 +27,7 @@ from tests.support.media import write_video
 from tests.support.store_contract import walked
 
 only_s3 = pytest.mark.parametrize("remote", ["s3"], indirect=True)
+only_on_request = pytest.mark.skipif("SHARDWRIGHT_LARGE" not in os.environ, reason="SHARDWRIGHT_LARGE is not set")
 OPTIONS = {"shards": 2, "compression": "gzip"}
 
 
@@ -194,12 +195,19 @@ def test_a_publish_that_stops_part_way_opens_and_is_finished(remote, proxy, tmp_
 
 
 @only_s3
-def test_a_million_rows_take_few_requests(remote, proxy):
-    rows = b"".join(b"%d,%d\n" % (number, number % 7) for number in range(1_000_000))
-    storage.write(f"{remote}/in/rows.csv", b"id,label\n" + rows)
-    proxy.reset()
-    assert build("table", f"{remote}/in", f"{remote}/out", shards=4).records == 1_000_000
-    assert len(proxy.requests) < 2000
+@pytest.mark.parametrize("millions", [[1], pytest.param([1, 10], marks=only_on_request)], ids=str)
+def test_requests_grow_no_faster_than_the_rows(remote, proxy, millions):
+    requests = []
+    for count in millions:
+        with storage.create(f"{remote}/rows{count}.csv") as file:
+            file.write(b"id,label,score,city,note\n")
+            file.writelines(b"%d,%d,0.%d,Lagos,late gift\n" % (n, n % 7, n % 997) for n in range(count * 10**6))
+        proxy.reset()
+        assert build("table", f"{remote}/rows{count}.csv", f"{remote}/out{count}").records == count * 10**6
+        requests.append(len(proxy.requests))
+    print(requests)
+    assert requests[0] < 2000
+    assert requests[-1] < 12 * requests[0]
 
 
 def test_moving_the_input_within_a_bucket_decodes_nothing(remote):

@@ -28,7 +28,7 @@ from shardwright.transforms.engine.state.summary import SplitSummary, Summary
 from shardwright.transforms.engine.tasks import Decode, Task, batch_sources
 from shardwright.transforms.hashing import digest
 from shardwright.transforms.inputs.selection import select
-from shardwright.transforms.inputs.splits import Splitter, in_usual_order, require_filled
+from shardwright.transforms.inputs.splits import TRAIN, Splitter, in_usual_order, require_filled
 from shardwright.transforms.options import WriteOptions
 from shardwright.transforms.recipe import Inventory, Recipe, Reject
 
@@ -98,12 +98,12 @@ class Planner:
         self._has_rows = bool(sources.rows["has_rows"].to_numpy().any())
         counts = sources.rows["split"].value_counts().to_pylist()
         self._counts = {each["values"]: each["counts"] for each in counts}
-        self._required = self._splitter.required | self._counts.keys() - {"train"} if self._has_rows else self._counts
+        if self._has_rows:  # Its rows may all be drawn out of train, and may fill any other split.
+            self._required = self._splitter.required | (self._counts.keys() - {TRAIN})
+        else:
+            require_filled(self._splitter.required, self._counts, f"none of the {len(sources.rows):,} sources falls into it")
+            self._required = set(self._counts)
         name_shards(run.options.shard_name, dict.fromkeys(self._required, min(run.options.shards or 1, 2)))
-        if not self._has_rows:
-            require_filled(
-                self._splitter.required, self._counts, f"none of the {len(sources.rows):,} sources falls into it"
-            )
         if not (self._has_rows or found.settled):
             named = sources.rows.select(["name", "row_hash", "split"]).rename_columns(["source", "row_hash", "split"])
             require_same_splits(run, self._splitter.file_digest, self._counts, map(pa.table, named.to_batches(1 << 14)))

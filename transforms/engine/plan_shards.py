@@ -85,7 +85,7 @@ def plan_shards(plan: Plan, parts: Iterable[Part]) -> list[ShardPlan]:
         if not blocks:
             raise _no_records(counts)
         results.require_few_rejects(counts, summary.sources, run.options)
-        require_filled(plan.required_splits, pc.unique(blocks["split"]).to_pylist(), "no record falls into it")
+        require_filled(plan.required_splits, pc.unique(blocks["split"]).to_pylist(), "nothing falls into it, or all that does was rejected")
         commit_part(f"{attempt}.results", None, -1, results.notes() if work else (), results.entries)
         with storage.create(f"{attempt}.plans") as file:
             values = ValueFile(f"{attempt}.plans", file)

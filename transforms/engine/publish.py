@@ -157,13 +157,16 @@ def _rows_of(shards: Sequence[Shard]) -> Iterator[pa.Table]:
 
 def _commit(folder: BuildFolder, staged: Manifest, rejects: str) -> None:
     old, intact = published.manifest(folder), published.intact_files(folder)
-    in_place = {(file.path, file.sha256) for file in old.files if file.path in intact} if old else set()
-    manifest = staged.in_place(lambda file: (file.final_path, file.sha256) in in_place)
-    rejects_path = storage.join(folder.output, REJECTS)
-    if REJECTS not in intact or sha256_of(rejects_path) != sha256_of(rejects):
-        _copy_bytes(rejects, _staged_rejects(folder, manifest))
-    else:
-        storage.delete(_staged_rejects(folder, manifest))
+    has_same_rejects = REJECTS in intact and sha256_of(rejects) == sha256_of(
+        storage.join(folder.output, REJECTS)
+    )
+    kept = {(file.path, file.sha256) for file in old.files if file.path in intact} if old else set()
+    if has_same_rejects:
+        storage.delete(_staged_rejects(folder, staged))
+    else:  # The manifest does not point at the rejects, so a staged index shows that they are still to come.
+        _copy_bytes(rejects, _staged_rejects(folder, staged))
+        kept.discard((staged.files[-1].published_path, staged.files[-1].sha256))
+    manifest = staged.in_place(lambda file: (file.final_path, file.sha256) in kept)
     owned = published.owned(folder).union(manifest.in_place().paths)
     published.write_ledger(folder, published.read_ledger(folder).model_copy(update={"owned": owned}))
     if old:  # A first dataset has no reader to keep serving, and its manifest appears last as a sign that it is there.
