@@ -7,9 +7,10 @@ from contextlib import contextmanager
 KEEP_MEMORY = {
     "MALLOC_MMAP_THRESHOLD_": str(16 << 20),
     "MALLOC_TRIM_THRESHOLD_": str(64 << 20),
-    "MIMALLOC_PURGE_DELAY": "1000",
+    "ARROW_DEFAULT_MEMORY_POOL": "system",
 }
-"""Otherwise glibc and Arrow hand each freed buffer back to the system, and fault its pages in again for the next."""
+"""Otherwise glibc hands each freed buffer back to the system, and faults its pages in again for the next. Arrow's own
+allocator would keep a second store of freed memory."""
 
 
 @contextmanager

@@ -1,10 +1,8 @@
 """Runs a job from end to end: plans it here, hands the rest to a runner, and reports how it ended."""
 
 import os
-import uuid
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import replace
 from typing import Any
 
 from shardwright.dataset.manifest import MANIFEST, REJECTS
@@ -13,17 +11,14 @@ from shardwright.formats.errors import ShardwrightError, StorageError, UsageErro
 from shardwright.pipelines import runners
 from shardwright.pipelines.options import BuildOptions, read_job_file
 from shardwright.pipelines.runners import Runner
-from shardwright.pipelines.upkeep import taken_over
-from shardwright.pipelines.watching import ProgressPoll
+from shardwright.pipelines.upkeep import ProgressPoll, taken_over
 from shardwright.transforms.engine.identity import versions_of
-from shardwright.transforms.engine.plan import Planner
+from shardwright.transforms.engine.plan import Plan, Planner
 from shardwright.transforms.engine.publish import conclude
 from shardwright.transforms.engine.state import published, status
-from shardwright.transforms.engine.state.folder import BuildFolder
 from shardwright.transforms.engine.state.lock import locked
-from shardwright.transforms.engine.state.run import Run
+from shardwright.transforms.engine.state.run import BuildFolder, Run
 from shardwright.transforms.engine.state.status import Progress, Started
-from shardwright.transforms.engine.state.stored import ValueFile
 from shardwright.transforms.engine.state.summary import BuildFailed, Summary, describe, stopped_by
 from shardwright.transforms.inputs.listing import existing_input
 from shardwright.transforms.job import Job, Search, job_of
@@ -75,27 +70,33 @@ def build(
         if has_lock:
             held.enter_context(taken_over(folder, by_force=settings.take_over))
         published.require_replaceable(folder, [MANIFEST, REJECTS])
-        recipe, found = job.prepare(_search(root, folder, settings), settings)
-        if kind not in (None, recipe.kind):
-            raise UsageError(f"The kind {kind!r} has a recipe whose kind is {recipe.kind!r}. Give both one name.")
-        run = Run(folder.output, settings.only(WriteOptions), versions_of(recipe, settings))
-        planner = Planner(run, recipe, found, root)
-        if not writes:
-            with open(os.devnull, "wb") as nowhere:
-                plan = planner.plan(run, runner.cores, ValueFile(run.scratch("plan"), nowhere))
-            if not settings.dry_run:
-                runner.start(plan)
-            return plan.forecast.model_copy(update={"runner": settings.runner})
-        if not has_lock:
-            held.enter_context(locked(folder))
-        if unchanged := planner.find_unchanged():
-            status.note_started(folder, Started(run_id=run.id, forecast=unchanged))
-            return conclude(run, unchanged)
+
+        def make_plan() -> Plan | Summary:
+            """Returns the summary where there is nothing to run. The listing is freed before the pipeline starts."""
+            nonlocal has_lock
+            recipe, found = job.prepare(_search(root, folder, settings), settings)
+            if kind not in (None, recipe.kind):
+                raise UsageError(f"The kind {kind!r} has a recipe whose kind is {recipe.kind!r}. Give both one name.")
+            run = Run(folder.output, settings.only(WriteOptions), versions_of(recipe, settings))
+            planner = Planner(run, recipe, found, root)
+            if not writes:
+                return _rehearse(runner, planner)
+            if not has_lock:
+                held.enter_context(locked(folder))
+                has_lock = True
+            if unchanged := planner.find_unchanged():
+                status.note_started(folder, Started(run_id=run.id, forecast=unchanged))
+                return conclude(run, unchanged)
+            storage.delete_tree(folder.path("runs"))
+            with storage.create(planner.path) as file:
+                return planner.plan(settings.runner, runner.cores, file)
+
         for _ in range(1 + _REPAIRS):
-            summary = _execute(runner, planner, replace(run, id=uuid.uuid4().hex), on_progress)
+            planned = make_plan()
+            summary = _execute(runner, planned, on_progress) if isinstance(planned, Plan) else planned
             if summary.state != "damaged":  # Damaged work is deleted or marked, so a new plan has it done again.
                 break
-    if summary.state not in ("published", "running"):
+    if summary.state not in ("published", "running", "planned"):
         raise BuildFailed(summary)
     return summary
 
@@ -121,11 +122,16 @@ def _resolved(path: str) -> str:
     return storage.absolute(path) if storage.is_remote(path) else os.path.realpath(storage.absolute(path))
 
 
-def _execute(runner: Runner, planner: Planner, run: Run, on_progress: Callable[[Progress], object] | None) -> Summary:
-    storage.delete_tree(run.folder.path("runs"))
-    with storage.create(run.scratch("plan")) as file:
-        plan = planner.plan(run, runner.cores, ValueFile(run.scratch("plan"), file))
-    plan = replace(plan, forecast=plan.forecast.model_copy(update={"runner": runner.options.runner}))
+def _rehearse(runner: Runner, planner: Planner) -> Summary:
+    with open(os.devnull, "wb") as nowhere:
+        plan = planner.plan(runner.options.runner, runner.cores, nowhere)
+    if not runner.options.dry_run:
+        runner.start(plan)
+    return plan.forecast
+
+
+def _execute(runner: Runner, plan: Plan, on_progress: Callable[[Progress], object] | None) -> Summary:
+    run = plan.run
     started = Started(run_id=run.id, cost_s=plan.cost_s, forecast=plan.forecast)
     execution = None
     try:

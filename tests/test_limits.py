@@ -38,8 +38,7 @@ from shardwright.transforms.kinds.scenes.from_prepared import read_box_archive
 from shardwright.transforms.kinds.scenes.options import SceneSettings
 from shardwright.transforms.kinds.scenes.spec import read_scene_file
 from shardwright.transforms.kinds.table import media
-from shardwright.transforms.kinds.table.bindings import read_bindings
-from shardwright.transforms.kinds.table.paths import locate
+from shardwright.transforms.kinds.table.table import locate, read_bindings
 from shardwright.transforms.option_types import parse_options
 
 SPARE_BYTES, SPARE_CPU_S = 1 << 30, 15

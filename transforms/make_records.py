@@ -20,7 +20,7 @@ from shardwright.formats.processes.pool import Pool, release
 from shardwright.formats.threads import map_ordered, usable_cores
 from shardwright.schemas import Schema, decode_plain
 from shardwright.transforms.elements import Origin, SourceName, Values, refuse_dask
-from shardwright.transforms.engine.decode import decode
+from shardwright.transforms.engine.build_parts import decode
 from shardwright.transforms.engine.graph import METRICS_NAMESPACE, Workers
 from shardwright.transforms.engine.parts import require_footer
 from shardwright.transforms.engine.results import Results

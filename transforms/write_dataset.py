@@ -37,9 +37,8 @@ from shardwright.transforms.engine.plan import Plan, describe_dataset
 from shardwright.transforms.engine.publish import finish_publishing
 from shardwright.transforms.engine.spool import Encoder, Note
 from shardwright.transforms.engine.state import published, status
-from shardwright.transforms.engine.state.folder import BuildFolder
 from shardwright.transforms.engine.state.lock import locked
-from shardwright.transforms.engine.state.run import Run
+from shardwright.transforms.engine.state.run import BuildFolder, Run
 from shardwright.transforms.engine.state.summary import Summary
 from shardwright.transforms.hashing import hash64, hash_column, shuffled
 from shardwright.transforms.inputs.listing import split_of

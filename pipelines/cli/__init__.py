@@ -115,7 +115,7 @@ def status(output: str, wait: bool, as_json: bool) -> None:
     The exit status is 0 while it runs and once it has published, and otherwise 1.
     """
     from shardwright.pipelines.cli.build import show_progress, summary_lines
-    from shardwright.pipelines.watching import build_status
+    from shardwright.pipelines.upkeep import build_status
 
     with show_progress() as update:
         summary = build_status(output, wait=wait, on_progress=update if wait else None)

@@ -14,7 +14,7 @@ from shardwright.pipelines import BuildFailed, build, build_status
 from shardwright.pipelines.runners.cluster import build_wheel
 from shardwright.transforms.engine import identity
 from shardwright.transforms.engine.state import status
-from shardwright.transforms.engine.state.folder import BuildFolder
+from shardwright.transforms.engine.state.run import BuildFolder
 from shardwright.transforms.engine.state.summary import Summary
 from shardwright.transforms.engine.state.versions import CODE, version_of
 from tests.support.lines import LINES, write_sources

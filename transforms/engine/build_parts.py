@@ -2,21 +2,30 @@
 
 import threading
 from collections import defaultdict
+from collections.abc import Sequence
+from contextlib import suppress
 from functools import lru_cache
 from typing import TypeVar
 
+import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from shardwright.formats import storage
+from shardwright.formats.columns import table_of, with_columns
+from shardwright.formats.processes.pool import Child, Died, Pool
 from shardwright.transforms.engine import parts
-from shardwright.transforms.engine.decode import decode
-from shardwright.transforms.engine.parts import Part
+from shardwright.transforms.engine.commit import ORDER_BITS, SPOOLED, commit_part, label_records, notes_table
+from shardwright.transforms.engine.parts import ENTRIES, Part
 from shardwright.transforms.engine.plan import Work
 from shardwright.transforms.engine.reuse import Copier
+from shardwright.transforms.engine.spool import Outcome, Piece, identify_contents, rejected, spool_pieces
 from shardwright.transforms.engine.state import status
 from shardwright.transforms.engine.state.run import Run
 from shardwright.transforms.engine.state.stored import Damaged, Stored
-from shardwright.transforms.engine.tasks import CopyPart, Decode, KeepPart, Task
+from shardwright.transforms.engine.tasks import CopyPart, Decode, KeepPart, Span, Task
+from shardwright.transforms.inputs.splits import Splitter
+from shardwright.transforms.options import WriteOptions
 from shardwright.transforms.recipe import Indivisible
 
 Value = TypeVar("Value")
@@ -56,3 +65,98 @@ def _decode_once(run: Run, work: Work, task: Decode) -> Part:
 def _shared(stored: Stored[Value]) -> Value:
     """Loads a value once for all the tasks of this process."""
     return stored.load()
+
+
+_TRIES = 3
+_MANY_SOURCES = 16
+_WHOLE = Span(0, 1, b"")
+
+
+def decode(children: Pool, task: Decode, splitter: Splitter, options: WriteOptions, path: str) -> Part:
+    """Commits the task's part at `path`. Bad data is noted in the part, and any other fault is raised.
+
+    Raises:
+        Indivisible: If the task is a span whose source turns out to need reading whole.
+    """
+    sources, span = task.sources.load(), task.span or _WHOLE
+    with children.lease() as child:
+        outcomes = _spool(child, sources, span)
+        if not outcomes[0].is_indivisible:
+            records = _spooled_records(outcomes, span)
+            owners = sources.drop_columns("pickle").take(np.arange(len(sources)).repeat(list(map(_count, outcomes))))
+            ids = sources["source_id"].to_pylist()
+            notes = notes_table((id, note) for id, outcome in zip(ids, outcomes, strict=True) for note in outcome.notes)
+            entries = _entries(sources, span, outcomes, _identify_contents(child, sources, span))
+            labelled = label_records(records, owners, splitter, options) if records else None
+            return commit_part(path, labelled, child.scratch.fileno(), [notes], entries)
+    raise Indivisible
+
+
+def _spool(child: Child, sources: pa.Table, span: Span) -> list[Outcome]:
+    pieces = [Piece(source, span.pickled or None) for source in sources["pickle"].to_pylist()]
+    if len(pieces) >= _MANY_SOURCES:  # They are small, so a call for each would cost as much as the work.
+        with suppress(Died, RuntimeError):  # One of them is to blame, and the calls below find out which.
+            return child.call(spool_pieces, pieces, child.scratch.fileno(), 0)
+    outcomes, offset = [], 0
+    for piece, name in zip(pieces, sources["name"].to_pylist(), strict=True):
+        try:
+            outcomes.append(outcome := _spool_with_retries(child, piece, offset))
+        except RuntimeError as error:
+            _identify_contents(child, sources, span)  # A file that changed under the recipe is no bug in it.
+            raise RuntimeError(f"Making the records of {name} failed.\n{error}") from None
+        offset += outcome.length
+    return outcomes
+
+
+def _spool_with_retries(child: Child, piece: Piece, offset: int) -> Outcome:
+    for _ in range(_TRIES):
+        try:
+            return child.call(spool_pieces, [piece], child.scratch.fileno(), offset)[0]
+        except Died as error:
+            death = error
+    if death.stalled:
+        limit_s = child.pool.stall_s
+        return rejected("stalled", f"no progress for {limit_s} s in {_TRIES} tries; see --stall-timeout", limit_s)
+    # It may only have lacked memory, so the next build tries again.
+    return rejected("crashed", f"decoding ended its process in {_TRIES} tries, with {death}", stands_until_s=0)
+
+
+def _identify_contents(child: Child, sources: pa.Table, span: Span) -> list[int]:
+    """This comes after decoding, so that it also finds any source that changed meanwhile."""
+    descriptions = sources["description"].to_pylist() if span.index == 0 else [None]
+    try:
+        return child.call(identify_contents, sources["pickle"].to_pylist(), descriptions)
+    except Died as death:
+        raise ChildProcessError(f"a process ended with {death} while it read {sources['name'][0]}") from None
+
+
+def _count(outcome: Outcome) -> int:
+    return len(outcome.records) + sum(map(len, outcome.rows))
+
+
+def _spooled_records(outcomes: Sequence[Outcome], span: Span) -> pa.Table:
+    """Returns all records as `SPOOLED` has them, in the order of the scratch file."""
+    first = span.index * ((1 << ORDER_BITS) // span.count)
+    tables, singles = [], []
+    for outcome in outcomes:
+        singles += [(*record, None, None, order) for order, record in enumerate(outcome.records, first)]
+        if outcome.rows:
+            tables += [table_of(singles, SPOOLED)]
+            tables += [with_columns(rows, order=pa.nulls(len(rows))).cast(SPOOLED) for rows in outcome.rows]
+            singles = []
+    return pa.concat_tables([*tables, table_of(singles, SPOOLED)])
+
+
+def _entries(sources: pa.Table, span: Span, outcomes: Sequence[Outcome], contents_ids: Sequence[int]) -> pa.Table:
+    columns = {
+        "source_id": sources["source_id"],
+        "contents_id": contents_ids,
+        "label": sources["label"],
+        "span": [span.index] * len(outcomes),
+        "spans": [span.count] * len(outcomes),
+        "records": list(map(_count, outcomes)),
+        "rejects": [sum(note.reason is not None for note in outcome.notes) for outcome in outcomes],
+        "failed": [outcome.failed for outcome in outcomes],
+        "stands_until_s": [outcome.stands_until_s for outcome in outcomes],
+    }
+    return pa.table(columns, schema=ENTRIES)

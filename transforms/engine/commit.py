@@ -36,7 +36,7 @@ ORDER_BITS = 36
 NOTES_PER_BLOCK = 10_000
 
 _BLOCKS_PER_PART = 64  # A shard reads whole blocks, so it reads little in vain if a part has many.
-_LEAST_BLOCK_BYTES, _MOST_BLOCK_BYTES = 32 << 10, 256 << 10
+_LEAST_BLOCK_BYTES, _MOST_BLOCK_BYTES = 16 << 10, 256 << 10
 _READ_AT_ONCE_BYTES = 48 << 20
 _SMALL_RECORD_BYTES = 8 << 10
 

@@ -18,8 +18,7 @@ from shardwright.transforms.engine.identity import DESCRIPTION_BITS, contents_id
 from shardwright.transforms.engine.parts import Footer, Part
 from shardwright.transforms.engine.sources import SourceTable
 from shardwright.transforms.engine.state import published
-from shardwright.transforms.engine.state.folder import BuildFolder
-from shardwright.transforms.engine.state.run import Run
+from shardwright.transforms.engine.state.run import BuildFolder, Run
 from shardwright.transforms.engine.state.stored import Damaged, ValueFile
 from shardwright.transforms.engine.tasks import CopyPart, CopyShard, KeepPart, PublishedShard, Task
 

@@ -11,6 +11,7 @@ from functools import partial
 from typing import Any, TypeVar
 
 import apache_beam as beam
+import pyarrow as pa
 from apache_beam.metrics import Metrics
 
 from shardwright.formats.errors import DataError, UsageError
@@ -183,6 +184,7 @@ def _run_step(step: _Step, plan: Plan, workers: Workers, group: tuple[int, Itera
     with _noting_errors(plan.run):
         if _goes_on(plan.run):
             versions.require_same(plan.run.versions)
+            pa.system_memory_pool().release_unused()  # What the last stage's threads freed is of no use to this one's.
             yield from step(plan, workers, list(group[1]))
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 import pyarrow as pa
@@ -21,8 +21,7 @@ from shardwright.transforms.engine.rejects import list_rejects
 from shardwright.transforms.engine.sources import SourceTable
 from shardwright.transforms.engine.spool import Encoder, Maker
 from shardwright.transforms.engine.state import published
-from shardwright.transforms.engine.state.folder import WORK_FOLDER
-from shardwright.transforms.engine.state.run import Run
+from shardwright.transforms.engine.state.run import WORK_FOLDER, Run
 from shardwright.transforms.engine.state.stored import Stored, ValueFile
 from shardwright.transforms.engine.state.summary import SplitSummary, Summary
 from shardwright.transforms.engine.tasks import Decode, Task, batch_sources
@@ -90,6 +89,7 @@ class Planner:
 
     def __init__(self, run: Run, recipe: Recipe[Any, Any], found: Inventory[Any], root: str) -> None:
         self._run, self._recipe, self._root = run, recipe, root
+        self.path = run.scratch("plan")
         choices = WriteOptions.model_validate({}) if found.settled else run.options
         self._found = select(found, choices)
         self._sources = sources = SourceTable.of(self._found.sources, root)
@@ -101,7 +101,9 @@ class Planner:
         if self._has_rows:  # Its rows may all be drawn out of train, and may fill any other split.
             self._required = self._splitter.required | (self._counts.keys() - {TRAIN})
         else:
-            require_filled(self._splitter.required, self._counts, f"none of the {len(sources.rows):,} sources falls into it")
+            require_filled(
+                self._splitter.required, self._counts, f"none of the {len(sources.rows):,} sources falls into it"
+            )
             self._required = set(self._counts)
         name_shards(run.options.shard_name, dict.fromkeys(self._required, min(run.options.shards or 1, 2)))
         if not (self._has_rows or found.settled):
@@ -120,8 +122,9 @@ class Planner:
         figures = {"built": 0, "reused": ledger.summary.built + ledger.summary.reused, "new_rejects": 0}
         return ledger.summary.model_copy(update=figures)
 
-    def plan(self, run: Run, workers: int, values: ValueFile) -> Plan:
-        """Looks for earlier work, and stores the tasks in `values`. Each attempt at the build is a `run` of its own."""
+    def plan(self, runner: str, workers: int, file: BinaryIO) -> Plan:
+        """Looks for earlier work, and stores what workers need in `file`, which they will find at `path`."""
+        run, values = self._run, ValueFile(self.path, file)
         recipe, options, rows = self._recipe, run.options, self._sources.rows
         cache_dir = storage.join(run.cache, WORK_FOLDER, self._recipe_id)
         earlier = EarlierWork(run, self._sources, cache_dir, self._recipe_id)
@@ -142,7 +145,7 @@ class Planner:
             fingerprint=self._fingerprint,
         )
         manifest = describe_dataset(recipe.kind, recipe.schema, recipe.options, self._found.classes, options)
-        forecast = self._forecast(run, int(earlier.is_done.sum()))
+        forecast = self._forecast(runner, int(earlier.is_done.sum()))
         required = frozenset(self._required)
         return Plan(run, manifest, forecast, required, self._splitter.file_digest, not self._has_rows, work)
 
@@ -151,12 +154,13 @@ class Planner:
             task = self._sources.task_for(numbers, values.add)
             yield replace(task, finished=frozenset(earlier.finished_spans.get(int(numbers[0]), ())))
 
-    def _forecast(self, run: Run, reused: int) -> Summary:
-        found, count = self._found, len(self._sources.rows)
+    def _forecast(self, runner: str, reused: int) -> Summary:
+        run, found, count = self._run, self._found, len(self._sources.rows)
         summary = Summary(
             state="planned",
             kind=self._recipe.kind,
             output=run.output,
+            runner=runner,
             sources=count + len({reject.source for reject in found.rejects}),
             built=count - reused,
             reused=reused,

@@ -25,7 +25,7 @@ from shardwright.transforms.engine.rejects import RejectCounts, list_rejects
 from shardwright.transforms.engine.results import Results
 from shardwright.transforms.engine.sources import NO_SOURCES
 from shardwright.transforms.engine.state import published
-from shardwright.transforms.engine.state.folder import cache_size
+from shardwright.transforms.engine.state.run import cache_size
 from shardwright.transforms.engine.state.stored import Damaged, Stored, ValueFile
 from shardwright.transforms.engine.state.summary import BuildFailed, Summary, stopped_by
 from shardwright.transforms.hashing import digest
@@ -85,7 +85,11 @@ def plan_shards(plan: Plan, parts: Iterable[Part]) -> list[ShardPlan]:
         if not blocks:
             raise _no_records(counts)
         results.require_few_rejects(counts, summary.sources, run.options)
-        require_filled(plan.required_splits, pc.unique(blocks["split"]).to_pylist(), "nothing falls into it, or all that does was rejected")
+        require_filled(
+            plan.required_splits,
+            pc.unique(blocks["split"]).to_pylist(),
+            "nothing falls into it, or all that does was rejected",
+        )
         commit_part(f"{attempt}.results", None, -1, results.notes() if work else (), results.entries)
         with storage.create(f"{attempt}.plans") as file:
             values = ValueFile(f"{attempt}.plans", file)

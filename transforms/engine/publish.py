@@ -29,8 +29,7 @@ from shardwright.transforms.engine.plan import Plan
 from shardwright.transforms.engine.plan_shards import Draft, failure
 from shardwright.transforms.engine.rejects import last_rejects_path
 from shardwright.transforms.engine.state import published, status
-from shardwright.transforms.engine.state.folder import BuildFolder, cache_size, clear_cache
-from shardwright.transforms.engine.state.run import Run
+from shardwright.transforms.engine.state.run import BuildFolder, Run, cache_size, clear_cache
 from shardwright.transforms.engine.state.summary import SplitSummary, Summary
 from shardwright.transforms.engine.write_shards import Shard
 from shardwright.transforms.hashing import digest
@@ -157,9 +156,7 @@ def _rows_of(shards: Sequence[Shard]) -> Iterator[pa.Table]:
 
 def _commit(folder: BuildFolder, staged: Manifest, rejects: str) -> None:
     old, intact = published.manifest(folder), published.intact_files(folder)
-    has_same_rejects = REJECTS in intact and sha256_of(rejects) == sha256_of(
-        storage.join(folder.output, REJECTS)
-    )
+    has_same_rejects = REJECTS in intact and sha256_of(rejects) == sha256_of(storage.join(folder.output, REJECTS))
     kept = {(file.path, file.sha256) for file in old.files if file.path in intact} if old else set()
     if has_same_rejects:
         storage.delete(_staged_rejects(folder, staged))

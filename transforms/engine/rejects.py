@@ -12,8 +12,7 @@ from shardwright.dataset.manifest import REJECTS
 from shardwright.formats import storage
 from shardwright.formats.names import as_unicode, natural_key
 from shardwright.formats.scratch import scratch_database
-from shardwright.transforms.engine.state.folder import WORK_FOLDER
-from shardwright.transforms.engine.state.run import Run
+from shardwright.transforms.engine.state.run import WORK_FOLDER, Run
 from shardwright.transforms.engine.state.summary import Summary
 from shardwright.transforms.recipe import Reject
 

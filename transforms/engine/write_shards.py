@@ -26,7 +26,7 @@ from shardwright.transforms.engine.state import status
 from shardwright.transforms.engine.state.run import Run
 from shardwright.transforms.options import WriteOptions
 
-MERGE_BYTES = 4 << 20
+MERGE_BYTES = 2 << 20
 """About this much is read, sorted and compressed at a time. A shard's bytes do not depend on it."""
 
 _MOST_THREADS = 4  # One writer cannot keep up with more.
@@ -83,7 +83,7 @@ def _merge_blocks(blocks: pa.Table) -> Iterator[pa.Table]:
             yield merged[:ready]
             held = [merged[ready:]]
             held_bytes = held[0].nbytes
-            merge_at = held_bytes + max(held_bytes, MERGE_BYTES)
+            merge_at = held_bytes + max(held_bytes // 2, MERGE_BYTES)
 
 
 def _sorted(records: pa.Table) -> pa.Table:

@@ -16,7 +16,7 @@ from pydantic import BaseModel
 
 from shardwright.formats import storage
 from shardwright.formats.errors import StorageError, UsageError
-from shardwright.transforms.engine.state.folder import BuildFolder, load, save
+from shardwright.transforms.engine.state.run import BuildFolder, load, save
 
 _RENEW_S = 3.0
 _EXPIRES_S = 4 * _RENEW_S

@@ -8,7 +8,7 @@ from pydantic import BaseModel
 from shardwright.dataset.manifest import FileInfo, Manifest, NewerFormat, read_manifest
 from shardwright.formats import storage
 from shardwright.formats.errors import DataError, UsageError
-from shardwright.transforms.engine.state.folder import BuildFolder, load, save
+from shardwright.transforms.engine.state.run import BuildFolder, load, save
 from shardwright.transforms.engine.state.summary import Summary
 from shardwright.transforms.hashing import digest
 

@@ -9,7 +9,7 @@ from pydantic import BaseModel, Field
 
 from shardwright.formats import storage
 from shardwright.formats.errors import StorageError
-from shardwright.transforms.engine.state.folder import BuildFolder, load, save
+from shardwright.transforms.engine.state.run import BuildFolder, load, save
 from shardwright.transforms.engine.state.summary import Summary, describe
 
 if TYPE_CHECKING:

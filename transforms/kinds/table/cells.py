@@ -77,7 +77,7 @@ def json_list(text: str) -> list[Any] | None:
     return None
 
 
-def as_text(cell: Any) -> str:
+def cell_text(cell: Any) -> str:
     return cell if isinstance(cell, str) else json.dumps(cell, ensure_ascii=False, default=str)
 
 
@@ -89,7 +89,7 @@ def _single(field: Field, cell: Any, mark: str | None) -> Any:
     if cell is None:
         raise ValueError("lacks a value")
     if isinstance(field, Text):
-        return cell if isinstance(cell, bytes) else as_text(cell)
+        return cell if isinstance(cell, bytes) else cell_text(cell)
     if isinstance(field, Bytes):
         return cell.encode() if isinstance(cell, str) else cell
     is_whole = not str(field.dtype).startswith("float")

@@ -15,14 +15,12 @@ from shardwright.formats.tables.rows import Batch, RowFile, cells_of, find_colum
 from shardwright.transforms.engine.identity import require_unchanged
 from shardwright.transforms.inputs.matching import list_first_few
 from shardwright.transforms.inputs.split_file import USUAL_SPLITS
-from shardwright.transforms.kinds.table.bindings import Binding, bind, read_bindings
 from shardwright.transforms.kinds.table.files import InputFile, Inputs
 from shardwright.transforms.kinds.table.inference import infer
 from shardwright.transforms.kinds.table.media_rows import MediaRow, row_sources
 from shardwright.transforms.kinds.table.options import RowSettings
-from shardwright.transforms.kinds.table.paths import Neighbours
 from shardwright.transforms.kinds.table.recipe import TableRecipe
-from shardwright.transforms.kinds.table.table import Table
+from shardwright.transforms.kinds.table.table import Binding, Neighbours, Table, bind, read_bindings
 from shardwright.transforms.recipe import Inventory, Source
 
 _BYTE_COST_S, _FILE_COST_S = 1e-7, 0.01

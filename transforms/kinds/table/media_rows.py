@@ -8,8 +8,7 @@ from shardwright.formats.errors import BadInput
 from shardwright.formats.storage import File
 from shardwright.formats.tables.rows import Batch, cells_of
 from shardwright.transforms.hashing import hash_column
-from shardwright.transforms.kinds.table.paths import Neighbours
-from shardwright.transforms.kinds.table.table import Table
+from shardwright.transforms.kinds.table.table import Neighbours, Table
 from shardwright.transforms.recipe import Source, TableRow
 
 _ROW_COST_S, _BYTE_COST_S = 0.002, 5e-8

@@ -1,19 +1,118 @@
-"""A table that has been opened, with the fields that its columns fill."""
+"""A table that has been opened: the fields that its columns fill, and the files that its cells name."""
 
 import posixpath
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, get_args
 
 import pyarrow as pa
 
 from shardwright.formats import storage
-from shardwright.formats.errors import BadInput
+from shardwright.formats.documents import read_declaration
+from shardwright.formats.errors import BadInput, UsageError
+from shardwright.formats.images.framing import Fit
+from shardwright.formats.inputs import name_of
+from shardwright.formats.names import as_text
 from shardwright.formats.tables.rows import Batch, RowFile, Span, cells_of, find_column
-from shardwright.schemas import fields
-from shardwright.transforms.kinds.table.bindings import Binding
-from shardwright.transforms.kinds.table.cells import as_text, json_list
-from shardwright.transforms.kinds.table.paths import locate
+from shardwright.schemas import Jpeg, Png, Schema, Sequence
+from shardwright.schemas.fields import Field, per_step
+from shardwright.transforms.kinds.table.cells import cell_text, json_list
+
+_SETTINGS = ("column", "path", "fit")
+
+
+@dataclass(frozen=True, slots=True)
+class Binding:
+    """
+    Attributes:
+        columns: One whose cell is the value, or several whose cells make a list.
+        folder: Where the cells are paths, the folder that they start from, relative to the table's own.
+    """
+
+    name: str
+    field: Field | Sequence
+    columns: tuple[str, ...]
+    folder: str | None = None
+    fit: Fit = "stretch"
+
+
+def read_bindings(path: str) -> tuple[Binding, ...]:
+    return bind(read_declaration(path), path)
+
+
+def bind(declared: Any, origin: str = "The schema") -> tuple[Binding, ...]:
+    settings = {}
+    if isinstance(declared, Mapping):
+        declared = {
+            name: dict(each) if isinstance(each, Mapping) else {"type": each} for name, each in declared.items()
+        }
+        settings = {name: {key: each.pop(key) for key in _SETTINGS if key in each} for name, each in declared.items()}
+    fields = Schema.from_json(declared, origin).fields
+    return tuple(_binding(name, field, settings[name], f"{origin}, field {name!r}") for name, field in fields.items())
+
+
+def _binding(name: str, field: Field | Sequence, settings: Mapping[str, Any], where: str) -> Binding:
+    is_image = isinstance(per_step(field), Jpeg | Png)
+    column, path, fit = settings.get("column", name), settings.get("path", is_image), settings.get("fit", "stretch")
+    columns = column if isinstance(column, list) else [column]
+    if not columns or not all(isinstance(each, str) for each in columns):
+        raise UsageError(f"{where}: column must be a name or a list of names, not {column!r}. Put a number in quotes.")
+    if not isinstance(path, bool | str) or (is_image and path is False):
+        raise UsageError(f"{where}: path must be true, or the folder that the paths start from, not {path!r}.")
+    if fit not in get_args(Fit) or ("fit" in settings and not is_image):
+        raise UsageError(f"{where}: fit is for jpeg and png, and is one of {', '.join(get_args(Fit))}.")
+    return Binding(name, field, tuple(columns), None if path is False else "" if path is True else path, fit)
+
+
+def locate(folder: str, cell: str) -> str:
+    """The absolute path. A table is data, so it cannot lead out of the bucket, or off the disk, that `folder` is on."""
+    cell = cell.strip().replace("\\", "/")
+    store, inside = _store_and_path(folder)
+    if storage.is_remote(cell):
+        named, cell = _store_and_path(cell)
+    else:
+        named = "" if cell.startswith("/") else store
+    if named != store:
+        raise BadInput("invalid", "it lies in another store than the field's folder. Give that with path: in --schema.")
+    if "\0" in cell or max(map(len, cell.encode().split(b"/"))) > 255:
+        raise BadInput("invalid", "no file can have such a name.")
+    return store + posixpath.normpath(posixpath.join(inside, cell))
+
+
+def _store_and_path(path: str) -> tuple[str, str]:
+    if not storage.is_remote(path):
+        return "", path
+    scheme, _, rest = path.partition("://")
+    bucket, _, key = rest.partition("/")
+    return f"{scheme}://{bucket}", f"/{key}"
+
+
+class Neighbours:
+    """Lists each folder once, to find its files and to name the one that a wrong path probably means."""
+
+    def __init__(self) -> None:
+        self._folders: dict[str, dict[str, list[storage.File]]] = {}
+
+    def like(self, path: str) -> list[storage.File]:
+        """The files that differ from the path at most in letter case and extension."""
+        name = posixpath.basename(path).casefold()
+        if (folder := posixpath.dirname(path)) not in self._folders:
+            by_stem = self._folders[folder] = {}
+            with suppress(NotADirectoryError, PermissionError):
+                for file in sorted(storage.files(folder), key=lambda file: file.name):
+                    by_stem.setdefault(posixpath.splitext(file.name.casefold())[0], []).append(file)
+        stems = dict.fromkeys([name, posixpath.splitext(name)[0]])
+        return [file for stem in stems for file in self._folders[folder].get(stem, ())]
+
+    def find(self, path: str) -> storage.File:
+        """Describes the file, or raises `BadInput`."""
+        near = self.like(path)
+        exact = next((file for file in near if file.name == posixpath.basename(path)), None)
+        if file := exact or (near and storage.stat(path)):  # Some file systems ignore letter case.
+            return file
+        names = " or ".join(as_text(file.name) for file in near[:3])
+        raise BadInput("missing", f"{name_of(path)} does not exist." + (f" Did you mean {names}?" if names else ""))
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,7 +152,7 @@ class Table:
         """Returns the cells of the column that names the rows, as text."""
         cells = self.column(batch, key)
         if isinstance(cells, list) or cells.type != pa.string():
-            return pa.array(["" if cell is None else as_text(cell) for cell in cells_of(cells)], pa.string())
+            return pa.array(["" if cell is None else cell_text(cell) for cell in cells_of(cells)], pa.string())
         return cells.fill_null("")
 
     def paths(self, binding: Binding, cell: Any) -> list[str] | str | None:
@@ -61,8 +160,8 @@ class Table:
         folder = binding.folder or ""
         if not (storage.is_remote(folder) or folder.startswith("/")):
             folder = locate(posixpath.dirname(self.path), folder)
-        if isinstance(cell, str) and isinstance(binding.field, fields.Sequence):
+        if isinstance(cell, str) and isinstance(binding.field, Sequence):
             cell = json_list(cell) or cell
         if isinstance(cell, list):
-            return [locate(folder, as_text(each)) for each in cell]
-        return None if cell in (None, "") or isinstance(cell, bytes) else locate(folder, as_text(cell))
+            return [locate(folder, cell_text(each)) for each in cell]
+        return None if cell in (None, "") or isinstance(cell, bytes) else locate(folder, cell_text(cell))

@@ -18,7 +18,7 @@ from shardwright.formats.tables.files import open_rows
 from shardwright.pipelines.demo import encode_mp4
 from shardwright.pipelines.jobs.table import JOB
 from shardwright.transforms.job import Search
-from shardwright.transforms.kinds.table.paths import locate
+from shardwright.transforms.kinds.table.table import locate
 from shardwright.transforms.recipe import Reject, Rows
 
 
