@@ -65,8 +65,9 @@ class MakeRecords(beam.PTransform):  # type: ignore[misc]  # Beam has no types.
         reader = _Reader(children, self._recipe.schema, ends_children=workers.threads is not None)
         sources.assign_splits(Splitter(reader.options, sources), reader.options)
         batches = batch_sources(sources.rows, np.arange(len(sources.rows)), workers.threads or _PLANNED_WORKERS)
-        tasks = begin | "Tasks" >> beam.Create([sources.task_for(each, Held) for each in batches], reshuffle=False)
-        results = workers.deal(tasks, Decode) | "Make" >> beam.FlatMap(reader.read).with_output_types(Any)
+        keyed = [workers.keyed(sources.task_for(numbers, Held)) for numbers in batches]
+        tasks = begin | "Tasks" >> beam.Create(keyed, reshuffle=False).with_output_types(tuple[int, Decode])
+        results = tasks | "Deal" >> beam.GroupByKey() | "Make" >> beam.FlatMap(reader.read).with_output_types(Any)
         unread = begin | "Unread" >> beam.Create(self._taken.rejects, reshuffle=False).with_output_types(Any)
 
         pairs = results | "Pairs" >> beam.Filter(lambda result: not isinstance(result, Reject))

@@ -17,7 +17,6 @@ from shardwright.schemas import Jpeg, Png, Schema, Sequence
 from shardwright.schemas.encoding.wire import parse
 from shardwright.schemas.fields import per_step
 from shardwright.transforms.elements import Origin, PublishedReject, SourceName, Values, digest_pixels
-from shardwright.transforms.engine.graph import Workers
 
 _WRITING = ("seed", "shuffle", "group_by", "shard_size", "shards", "shard_records", "shard_name", "compression_level")
 
@@ -28,10 +27,6 @@ class _Stretch:
 
     split: str
     numbers: range
-
-    @property
-    def name(self) -> str:
-        return f"{self.split}:{self.numbers.start}"
 
 
 class ReadDataset(beam.PTransform):  # type: ignore[misc]  # Beam has no types.
@@ -64,9 +59,10 @@ class ReadDataset(beam.PTransform):  # type: ignore[misc]  # Beam has no types.
         stretches = (
             begin
             | "Splits" >> beam.Create(list(splits), reshuffle=False)
-            | "Divide" >> beam.FlatMap(_divide, manifest, self._task_bytes).with_output_types(_Stretch)
+            | "Divide" >> beam.FlatMap(_divide, manifest, self._task_bytes).with_output_types(tuple[int, _Stretch])
+            | "Deal" >> beam.GroupByKey()
         )
-        records = Workers().deal(stretches, _Stretch) | "Read" >> beam.FlatMap(
+        records = stretches | "Read" >> beam.FlatMap(
             lambda group: (each for own in group[1] for each in _read(splits[own.split], own.numbers, with_sources))
         ).with_output_types(Any)
 
@@ -87,12 +83,13 @@ class ReadDataset(beam.PTransform):  # type: ignore[misc]  # Beam has no types.
         return records
 
 
-def _divide(split: str, manifest: Manifest, task_bytes: int) -> Iterator[_Stretch]:
+def _divide(split: str, manifest: Manifest, task_bytes: int) -> Iterator[tuple[int, _Stretch]]:
+    """Each stretch is dealt out by the number of its first record."""
     first = 0
     for shard in manifest.splits[split].shards:
         count = min(shard.records, math.ceil(shard.bytes / task_bytes))
         edges = (first + shard.records * task // count for task in range(count + 1))
-        yield from (_Stretch(split, range(start, stop)) for start, stop in pairwise(edges))
+        yield from ((start, _Stretch(split, range(start, stop))) for start, stop in pairwise(edges))
         first += shard.records
 
 

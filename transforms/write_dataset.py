@@ -117,7 +117,7 @@ class WriteDataset(beam.PTransform):  # type: ignore[misc]  # Beam has no types.
         parts = [elements | "CommitParts" >> beam.ParDo(commit)]
         parts += [rejects | f"CommitRejects{n}" >> beam.ParDo(commit) for n, rejects in enumerate(listed, 1)]
         summaries = (
-            (*parts, start | "Begin" >> beam.Map(lambda _: _begin(plan)))
+            (*parts, start | "Begin" >> beam.Map(lambda _: (0, _begin(plan))).with_output_types(tuple[int, Part]))
             | "Parts" >> beam.Flatten()
             | PlanShards(plan, workers)
             | WriteShards(plan, workers)
@@ -157,7 +157,7 @@ def _report(run: Run) -> Summary:
     return summary.model_copy(update={"cache": None})
 
 
-@beam.typehints.with_output_types(Part)
+@beam.typehints.with_output_types(tuple[int, Part])
 class _CommitParts(beam.DoFn):  # type: ignore[misc]
     """Validates elements and commits them. Beam passes on only the parts of bundles that succeed, so none counts twice.
 
@@ -176,7 +176,7 @@ class _CommitParts(beam.DoFn):  # type: ignore[misc]
         self._records: list[tuple[Any, ...]] = []
         self._notes: list[Note] = []
 
-    def process(self, element: Any) -> Iterator[Part]:
+    def process(self, element: Any) -> Iterator[tuple[int, Part]]:
         name, values = element if isinstance(element, tuple) and len(element) == 2 else (None, element)
         if isinstance(values, Reject):
             counts = not isinstance(values, PublishedReject)
@@ -184,12 +184,12 @@ class _CommitParts(beam.DoFn):  # type: ignore[misc]
         else:
             self._add(values.source if name is None and isinstance(values, Values) else name, values)
         if self._scratch.tell() >= _PART_BYTES or len(self._records) + len(self._notes) >= _PART_RECORDS:
-            yield self._commit()
+            yield 0, self._commit()
             self.start_bundle()
 
     def finish_bundle(self) -> Iterator[Any]:
         if self._records or self._notes:
-            yield GlobalWindows.windowed_value(self._commit())
+            yield GlobalWindows.windowed_value((0, self._commit()))
         self._scratch.close()
 
     def _add(self, name: object, values: Any) -> None:

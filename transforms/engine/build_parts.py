@@ -23,7 +23,7 @@ from shardwright.transforms.engine.spool import Outcome, Piece, identify_content
 from shardwright.transforms.engine.state import status
 from shardwright.transforms.engine.state.run import Run
 from shardwright.transforms.engine.state.stored import Damaged, Stored
-from shardwright.transforms.engine.tasks import CopyPart, Decode, KeepPart, Span, Task
+from shardwright.transforms.engine.tasks import CopyPart, CopyShard, Decode, KeepPart, Span, Task
 from shardwright.transforms.inputs.splits import Splitter
 from shardwright.transforms.options import WriteOptions
 from shardwright.transforms.recipe import Indivisible
@@ -40,6 +40,7 @@ def build_parts(run: Run, work: Work, task: Task) -> list[Part]:
         part = _decode_once(run, work, task)
         status.note_done(run, task.name, task.cost_s, part.records, part.rejects)
         return [part]
+    assert isinstance(task, CopyPart | CopyShard)
     copier = Copier(run, _shared(work.sources), _shared(work.splitter))
     try:
         copies = copier.copy_part(task) if isinstance(task, CopyPart) else copier.copy_shard(task)

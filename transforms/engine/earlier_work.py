@@ -56,7 +56,7 @@ class EarlierWork:
         for place, (footer, numbers) in enumerate(self._taken):
             name, size = f"reuse{place}", pc.sum(footer.blocks["bytes"]).as_py() or 0
             if self._is_usable_as_it_is(footer, numbers):
-                yield KeepPart(name, Part(footer.path))
+                yield KeepPart(name, 0, Part(footer.path))
                 continue
             stored = values.add(numbers)
             yield CopyPart(name, size / _COPIED_BYTES_PER_S, footer.path, stored)

@@ -1,7 +1,7 @@
 """The five stages as Beam transforms.
 
-The graph is one chain with a `GroupByKey` before each stage's work. It has no tagged outputs, side inputs or
-`Reshuffle`, which Dask's runner gets wrong without a word. Records travel through storage, and never along the chain.
+The graph is one chain of keyed elements, with a `GroupByKey` before each stage's work. It has no tagged outputs, side
+inputs or `Reshuffle`, which Dask's runner gets wrong without a word. Records travel through storage, never along it.
 """
 
 from collections.abc import Callable, Iterable, Iterator
@@ -59,10 +59,10 @@ class Workers:
         is_local = type(pipeline.runner).__name__.endswith(("FnApiRunner", "DirectRunner"))
         return cls(threads=usable_cores() if is_local else None)
 
-    def deal(self, elements: Any, kind: Any) -> Any:
-        """Groups elements, each of which has a `name`, under the keys that they are worked on by."""
-        keyed = beam.Map(_keyed, 1 if self.threads else _CLUSTER_KEYS).with_output_types(tuple[int, kind])
-        return elements | "Key" >> keyed | "Deal" >> beam.GroupByKey()
+    def keyed(self, element: Element) -> tuple[int, Element]:
+        """Pairs an element with the key that it is dealt out by. Those without a name are all awaited in one place."""
+        name = None if self.threads else getattr(element, "name", None)
+        return record_hash(name) % _CLUSTER_KEYS if name else 0, element
 
     def map(self, function: Callable[[Element], Result], elements: list[Element]) -> Iterator[Result]:
         return map_ordered(function, elements, self.threads or 1, ahead=len(elements))
@@ -90,55 +90,50 @@ class _Stage(beam.PTransform):  # type: ignore[misc]  # Beam has no types.
         self._workers = workers
 
     def _step(self, label: str, function: _Step, gives: Any) -> Any:
-        """Runs `function(plan, workers, elements)` on each group of elements."""
-        return label >> beam.FlatMap(partial(_run_step, function, self._plan, self._workers)).with_output_types(gives)
-
-    def _gather(self, elements: Any, kind: Any) -> Any:
-        """Waits for all elements, and puts them in one group."""
-        return (
-            elements | "Key" >> beam.Map(_keyed, 1).with_output_types(tuple[int, kind]) | "Await" >> beam.GroupByKey()
-        )
+        """Runs `function(plan, workers, elements)` on each group of elements, and gives its results with their keys."""
+        step = beam.FlatMap(partial(_run_step, function, self._plan, self._workers))
+        return label >> step.with_output_types(tuple[int, gives])
 
 
 class ReadTasks(_Stage):
     """Gives each `Task` of the plan, with long sources cut into spans."""
 
     def expand(self, pipeline: Any) -> Any:
-        roots = pipeline | "Start" >> beam.Create([(0, [n]) for n in range(self._workers.roots)], reshuffle=False)
-        tasks = roots | self._step("Read", _read_tasks, Task)
-        return self._workers.deal(tasks, Task) | self._step("CutIntoSpans", _cut_into_spans, Task)
+        return (
+            pipeline
+            | "Start" >> beam.Create([(0, [root]) for root in range(self._workers.roots)], reshuffle=False)
+            | self._step("Read", _read_tasks, Task)
+            | "Deal" >> beam.GroupByKey()
+            | self._step("CutIntoSpans", _cut_into_spans, Task)
+        )
 
 
 class BuildParts(_Stage):
     """Does each `Task`, and gives a `Part` with its finished records."""
 
     def expand(self, tasks: Any) -> Any:
-        return self._workers.deal(tasks, Task) | self._step("Build", _build_parts, Part)
+        return tasks | "Deal" >> beam.GroupByKey() | self._step("Build", _build_parts, Part)
 
 
 class PlanShards(_Stage):
     """Waits for every `Part`, applies the reject limit, and gives a `ShardPlan` for each range of the order."""
 
     def expand(self, parts: Any) -> Any:
-        return self._gather(parts, Part) | self._step("Plan", _plan_shards, ShardPlan)
+        return parts | "Await" >> beam.GroupByKey() | self._step("Plan", _plan_shards, ShardPlan)
 
 
 class WriteShards(_Stage):
     """Stages the file of each `ShardPlan`, and gives it as a `Shard`."""
 
     def expand(self, plans: Any) -> Any:
-        return self._workers.deal(plans, ShardPlan) | self._step("Write", _write_shards, Shard)
+        return plans | "Deal" >> beam.GroupByKey() | self._step("Write", _write_shards, Shard)
 
 
 class Publish(_Stage):
     """Waits for every `Shard`, publishes the dataset, and gives its `Summary`."""
 
     def expand(self, shards: Any) -> Any:
-        return self._gather(shards, Shard) | self._step("Publish", _publish, Summary)
-
-
-def _keyed(element: Any, keys: int) -> tuple[int, Any]:
-    return record_hash(element.name) % keys if keys > 1 else 0, element
+        return shards | "Await" >> beam.GroupByKey() | self._step("Publish", _publish, Summary)
 
 
 def _read_tasks(plan: Plan, workers: Workers, roots: list[int]) -> Iterable[Task]:
@@ -185,7 +180,7 @@ def _run_step(step: _Step, plan: Plan, workers: Workers, group: tuple[int, Itera
         if _goes_on(plan.run):
             versions.require_same(plan.run.versions)
             pa.system_memory_pool().release_unused()  # What the last stage's threads freed is of no use to this one's.
-            yield from step(plan, workers, list(group[1]))
+            yield from map(workers.keyed, step(plan, workers, list(group[1])))
 
 
 def _goes_on(run: Run) -> bool:

@@ -20,6 +20,14 @@ _MOST_SOURCES = 512
 
 
 @dataclass(frozen=True)
+class Task:
+    """Has a name that is unique in its run, and a rough guess at the seconds that it takes on one core."""
+
+    name: str
+    cost_s: float
+
+
+@dataclass(frozen=True)
 class Span:
     """Says that a task reads only a stretch of its one source: number `index` of `count`."""
 
@@ -29,7 +37,7 @@ class Span:
 
 
 @dataclass(frozen=True)
-class Decode:
+class Decode(Task):
     """Runs the recipe on some whole sources, or on a span of a long one.
 
     Attributes:
@@ -38,8 +46,6 @@ class Decode:
         finished: The index and count of each span of that source that is done already.
     """
 
-    name: str
-    cost_s: float
     sources: Stored[pa.Table] | Held[pa.Table]
     is_divisible: bool = False
     finished: frozenset[tuple[int, int]] = frozenset()
@@ -51,24 +57,20 @@ class Decode:
 
 
 @dataclass(frozen=True)
-class KeepPart:
+class KeepPart(Task):
     """Passes on a part from the cache that this build can use as it is."""
 
-    name: str
     part: Part
-    cost_s: float = 0
 
 
 @dataclass(frozen=True)
-class CopyPart:
+class CopyPart(Task):
     """Takes what is still wanted from a part that was made for other sources, splits or another order.
 
     Attributes:
         numbers: For each entry of the part, the number of its source in this build, or -1 if it is not wanted.
     """
 
-    name: str
-    cost_s: float
     path: str
     numbers: Stored[Integers]
 
@@ -98,16 +100,11 @@ class PublishedShard:
 
 
 @dataclass(frozen=True)
-class CopyShard:
+class CopyShard(Task):
     """Takes the records that are still wanted from a published shard. `numbers` go with the dataset's footer."""
 
-    name: str
-    cost_s: float
     shard: PublishedShard
     numbers: Stored[Integers]
-
-
-Task = Decode | KeepPart | CopyPart | CopyShard
 
 
 def batch_sources(sources: pa.Table, numbers: Integers, workers: int) -> Iterator[Integers]:

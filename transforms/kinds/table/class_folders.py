@@ -3,16 +3,18 @@
 import posixpath
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from shardwright.formats.inputs import input_bytes
 from shardwright.schemas import Int, Jpeg, Schema, Text
 from shardwright.transforms.inputs.labels import FolderLabels, from_folders, settle_classes
 from shardwright.transforms.inputs.matching import list_first_few
-from shardwright.transforms.kinds.table.files import Listing
 from shardwright.transforms.kinds.table.media import load_image
 from shardwright.transforms.kinds.table.options import ImageSettings
 from shardwright.transforms.recipe import Inventory, Recipe, Record, Source
+
+if TYPE_CHECKING:  # A child process has no need of Arrow.
+    from shardwright.transforms.kinds.table.files import Listing
 
 _IMAGE_COST_S, _BYTE_COST_S = 0.001, 2e-8
 
@@ -28,7 +30,7 @@ class LabelledImage:
 class _Sources:
     """Makes the sources anew whenever they are gone through, so that none is held."""
 
-    files: Listing
+    files: "Listing"
     layout: FolderLabels
     class_by_folder: Mapping[str, str | None]
     ids: Mapping[str, int]
@@ -41,7 +43,7 @@ class _Sources:
             yield Source(file.name, image, {file.path: file.stamp}, cost_s, split=split)
 
 
-def label_images(files: Listing, settings: ImageSettings, published: Mapping[str, int]) -> Inventory[LabelledImage]:
+def label_images(files: "Listing", settings: ImageSettings, published: Mapping[str, int]) -> Inventory[LabelledImage]:
     """Settles the classes by one image of each folder."""
     examples = dict(sorted({posixpath.dirname(file.name): file.name for file in files}.items()))
     layout = FolderLabels(examples.values())
