@@ -50,7 +50,8 @@ def write_index(file: BinaryIO, batches: Iterable[Mapping[str, Any]], shards: It
 
     schema = pa.schema(COLUMNS, metadata={SHARDS_DIGEST: shards_digest(shards)})
     repeating = ["split", "shard", "offset", "length", "size"]
-    options = {"compression": "zstd", "use_dictionary": repeating, "write_statistics": False}
+    codecs = {name: "none" if name in OPTIONAL_COLUMNS else "zstd" for name in COLUMNS}  # Hashes do not compress.
+    options = {"compression": codecs, "use_dictionary": repeating, "write_statistics": False}
     with pq.ParquetWriter(file, schema, write_page_checksum=True, **options) as writer:
         for batch in batches:
             writer.write_table(pa.table(batch, schema=schema))

@@ -23,6 +23,7 @@ from shardwright.formats.tuning import KEEP_MEMORY
 Result = TypeVar("Result")
 
 _ENDING_S = 5  # A child that has closed its channel is about to end, and its own status says why.
+_KEPT_SCRATCH_BYTES = 128 << 20  # Writing over a file is much quicker than emptying and filling it.
 # There is a child for each core already.
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "OPENCV_FOR_THREADS_NUM"), "1")
 
@@ -62,7 +63,7 @@ class Pool:
 
     @contextmanager
     def lease(self) -> Iterator["Child"]:
-        """Gives a child for this thread alone, with an empty scratch file."""
+        """Gives a child for this thread alone, whose scratch file may hold what an earlier call left."""
         with _lock:
             raise_if_cancelled(self.id)
             _close_idle(lambda child: child.has_expired)
@@ -73,7 +74,8 @@ class Pool:
         reusable = False
         try:
             yield child
-            child.scratch.truncate(0)
+            if os.fstat(child.scratch.fileno()).st_size > _KEPT_SCRATCH_BYTES:
+                child.scratch.truncate(0)
             reusable = True
         finally:
             with _lock:

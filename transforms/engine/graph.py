@@ -99,9 +99,11 @@ class ReadTasks(_Stage):
     """Gives each `Task` of the plan, with long sources cut into spans."""
 
     def expand(self, pipeline: Any) -> Any:
+        # An impulse starts sooner, but Dask needs an element for each of its partitions.
+        roots = beam.Impulse() if self._workers.threads else beam.Create(range(self._workers.roots), reshuffle=False)
         return (
             pipeline
-            | "Start" >> beam.Create([(0, [root]) for root in range(self._workers.roots)], reshuffle=False)
+            | "Start" >> roots
             | self._step("Read", _read_tasks, Task)
             | "Deal" >> beam.GroupByKey()
             | self._step("CutIntoSpans", _cut_into_spans, Task)
@@ -136,8 +138,9 @@ class Publish(_Stage):
         return shards | "Await" >> beam.GroupByKey() | self._step("Publish", _publish, Summary)
 
 
-def _read_tasks(plan: Plan, workers: Workers, roots: list[int]) -> Iterable[Task]:
-    return plan.work.tasks.load() if plan.work and roots == [0] else ()
+def _read_tasks(plan: Plan, workers: Workers, roots: list[int | bytes]) -> Iterable[Task]:
+    """Only the first root reads them: the number 0, or the empty impulse."""
+    return plan.work.tasks.load() if plan.work and not any(roots) else ()
 
 
 def _cut_into_spans(plan: Plan, workers: Workers, tasks: list[Task]) -> Iterator[Task]:
@@ -174,13 +177,14 @@ def _publish(plan: Plan, workers: Workers, shards: list[Shard]) -> list[Summary]
     return list(filter(None, [publish(plan, shards)]))
 
 
-def _run_step(step: _Step, plan: Plan, workers: Workers, group: tuple[int, Iterable[Any]]) -> Iterator[Any]:
+def _run_step(step: _Step, plan: Plan, workers: Workers, group: Any) -> Iterator[Any]:
     """A step does nothing once its run is over, as it is when the step runs late or for a second time."""
     with _noting_errors(plan.run):
         if _goes_on(plan.run):
             versions.require_same(plan.run.versions)
             pa.system_memory_pool().release_unused()  # What the last stage's threads freed is of no use to this one's.
-            yield from map(workers.keyed, step(plan, workers, list(group[1])))
+            elements = list(group[1]) if isinstance(group, tuple) else [group]
+            yield from map(workers.keyed, step(plan, workers, elements))
 
 
 def _goes_on(run: Run) -> bool:

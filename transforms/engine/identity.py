@@ -96,12 +96,15 @@ def _contents(path: str, stamp: str) -> str:
     if storage.is_remote(path):
         return stamp
     hashed = xxhash.xxh3_128()
-    names = [file.name for file in storage.files(path)] if stamp.startswith(FOLDER_STAMP) else [""]
-    for name in sorted(name for name in names if not is_stray(name)):
-        with suppress(FileNotFoundError, PermissionError), storage.open(storage.join(path, name)) as file:
+    files = [path]
+    if stamp.startswith(FOLDER_STAMP):
+        with suppress(FileNotFoundError, PermissionError):
+            files = sorted(entry.path for entry in os.scandir(path) if entry.is_file() and not is_stray(entry.name))
+    for name in files:  # A folder may hold many small files, for which a buffer would cost as much as reading does.
+        with suppress(FileNotFoundError, PermissionError), open(name, "rb", buffering=0) as file:
             found = os.fstat(file.fileno())
-            hashed.update(ascii((name, found.st_size, found.st_mtime_ns)).encode())
-            while chunk := file.read(min(_READ_BYTES, found.st_size)):
+            hashed.update(ascii((name.removeprefix(path), found.st_size, found.st_mtime_ns)).encode())
+            for start in range(0, found.st_size, _READ_BYTES):
+                hashed.update(file.read(min(_READ_BYTES, found.st_size - start)))
                 heartbeat.beat()
-                hashed.update(chunk)
     return hashed.hexdigest()

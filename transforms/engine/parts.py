@@ -165,8 +165,8 @@ class PartWriter:
 
 
 @contextmanager
-def create_part(path: str, *, durable: bool = False) -> Iterator[PartWriter]:
-    with storage.create(path, durable=durable) as file:
+def create_part(path: str) -> Iterator[PartWriter]:
+    with storage.create(path) as file:
         yield (writer := PartWriter(file))
         writer.finish()
 

@@ -78,7 +78,7 @@ def plan_shards(plan: Plan, parts: Iterable[Part]) -> list[ShardPlan]:
     blocks = record_blocks(results.footers)
 
     attempt = run.scratch(uuid.uuid4().hex)  # An engine may run this stage twice at once.
-    with storage.create(f"{attempt}.rejects", durable=True) as file:
+    with storage.create(f"{attempt}.rejects") as file:
         counts = list_rejects(run, plan.manifest.kind, work.rejects.load() if work else (), results.rejects(), file)
     summary = _summarise(plan, results, counts, pc.sum(blocks["rows"]).as_py() or 0)
     try:

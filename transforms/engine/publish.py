@@ -98,7 +98,7 @@ def _number(shard: Shard) -> int:
 def _stage(plan: Plan, draft: Draft, results: Footer, shards: Sequence[Shard], footer_path: str) -> Manifest:
     """Stages each split's index and the dataset's footer, and returns the manifest that points at the staged files."""
     splits = {}
-    with create_part(footer_path, durable=True) as footer:
+    with create_part(footer_path) as footer:
         footer.entries, footer.about["recipe"] = results.entries, plan.work.recipe_id if plan.work else ""
         for notes in results.read("notes"):
             footer.add("notes", notes)

@@ -163,10 +163,9 @@ def _pack(options: WriteOptions, cut: tuple[pa.Table, Integers]) -> tuple[pa.Tab
 
 
 def _segment(records: pa.Table, options: WriteOptions) -> Segment:
-    data, size = join_bytes(records["data"].combine_chunks()), records["size"][0].as_py()
-    if size >= SEGMENT_BYTES:  # It was deflated when it was made.
-        return Segment(data, size, records["checksum"][0].as_py())
-    return deflate([data], options.compression, options.compression_level)
+    if (size := records["size"][0].as_py()) >= SEGMENT_BYTES:  # It was deflated when it was made.
+        return Segment(memoryview(records["data"][0].as_buffer()), size, records["checksum"][0].as_py())
+    return deflate([join_bytes(records["data"].combine_chunks())], options.compression, options.compression_level)
 
 
 class _ShardFile:
