@@ -15,8 +15,7 @@ import pyarrow.parquet as pq
 
 from shardwright.dataset.index import COLUMNS, OPTIONAL_COLUMNS, ROW_GROUP, SHARDS_DIGEST, shards_digest
 from shardwright.dataset.manifest import OPEN_AGAIN, SplitInfo, not_as_listed, require_contents
-from shardwright.formats import storage
-from shardwright.formats.errors import DataError
+from shardwright.formats import DataError, storage
 
 _ROWS_AT_ONCE = 1024  # A shard of large records needs only a few rows of its group as Python values.
 

@@ -9,8 +9,7 @@ from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
-from shardwright.formats import storage
-from shardwright.formats.errors import DataError
+from shardwright.formats import DataError, storage
 
 FORMAT_VERSION = 1
 MANIFEST = "manifest.json"

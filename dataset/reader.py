@@ -15,21 +15,13 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from shardwright.dataset import Manifest, read_manifest
 from shardwright.dataset.index import ROW_GROUP
 from shardwright.dataset.index_rows import SortedColumn, each_row, read_rows, rows_at
 from shardwright.dataset.loaders.collating import for_torch
-from shardwright.dataset.manifest import (
-    MANIFEST,
-    OPEN_AGAIN,
-    Manifest,
-    ShardInfo,
-    listed_file,
-    read_manifest,
-    require_contents,
-)
-from shardwright.formats import storage, tfrecord
+from shardwright.dataset.manifest import MANIFEST, OPEN_AGAIN, ShardInfo, listed_file, require_contents
+from shardwright.formats import DataError, UsageError, storage, tfrecord
 from shardwright.formats.deflate import inflate
-from shardwright.formats.errors import DataError, UsageError
 from shardwright.formats.threads import map_requests
 from shardwright.schemas import Schema, SchemaError, decode_plain
 

@@ -11,12 +11,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from shardwright.dataset.foreign.files import LocatedRecord, files_of, find_files, guess_splits, is_dataset, read_file
-from shardwright.dataset.foreign.sampling import inspect_files, sample_files
+from shardwright.dataset import foreign
+from shardwright.dataset.foreign import LocatedRecord
 from shardwright.dataset.manifest import read_manifest
 from shardwright.dataset.reader import Dataset, schema_of
-from shardwright.formats import storage
-from shardwright.formats.errors import DataError, UsageError
+from shardwright.formats import DataError, UsageError, storage
 from shardwright.formats.images import codecs as image_codecs
 from shardwright.schemas.encoding.plain import plain_values
 from shardwright.schemas.inference import image_header, readable_text
@@ -43,18 +42,18 @@ def show_records(
     A dataset has its own schema, and the split defaults to `train` or else its first. Other files are numbered
     through as one, and without a `decoder` are decoded as the kind that they are recognised as, if any.
     """
-    if is_dataset(path):
+    if foreign.is_dataset(path):
         if decoder:
             raise UsageError(f"{path} has its own schema. To apply another, give one of its shards.")
         return _from_dataset(path, split, first, count)
-    sizes = find_files(path)
+    sizes = foreign.find_files(path)
     if isinstance(first, str) or first < 0:
         raise UsageError(f"{path} is not a dataset's folder, so it has no keys, and records count from 0.")
-    files = list(sizes) if split is None else files_of(guess_splits(sizes), split)
-    foreign = sample_files({file: sizes[file] for file in files}) if recognise and not decoder else None
+    files = list(sizes) if split is None else foreign.files_of(foreign.guess_splits(sizes), split)
+    sample = foreign.sample_files({file: sizes[file] for file in files}) if recognise and not decoder else None
     kind = None
-    if foreign and foreign.kind:
-        kind, decoder = foreign.kind, foreign.decode_all
+    if sample and sample.kind:
+        kind, decoder = sample.kind, sample.decode_all
     return (
         {"record": number, **_describe(found, kind, decoder or plain_values)}
         for number, found in enumerate(_from_files(path, files, first, count), first)
@@ -79,7 +78,7 @@ def _from_dataset(path: str, split: str | None, first: int | str, count: int) ->
 
 def _from_files(path: str, files: list[str], first: int, count: int) -> Iterator[LocatedRecord]:
     read = 0
-    for found in (found for file in files for found in read_file(file)):
+    for found in (found for file in files for found in foreign.read_file(file)):
         if read >= first:
             yield found
         read += 1
@@ -155,13 +154,13 @@ def export_schema(path: str, target: str, schema: Schema | None = None) -> list[
     if storage.stat(target) or storage.is_folder(target):
         raise UsageError(f"{target} exists already. Remove it, or choose another name.")
     paths, notes, optional = [path], [], frozenset[str]()
-    if schema is None and is_dataset(path):
+    if schema is None and foreign.is_dataset(path):
         manifest = read_manifest(path)
         paths = [storage.join(path, shard.path) for split in manifest.splits.values() for shard in split.shards]
         schema = schema_of(path, manifest)
     if schema is None:
-        foreign = inspect_files(paths)
-        schema, optional = foreign.schema, foreign.optional
+        sample = foreign.inspect_files(paths)
+        schema, optional = sample.schema, sample.optional
         notes.append("It is inferred from a sample, so other records may differ from it.")
     if suffix == ".pbtxt":
         text = to_pbtxt(schema, optional)

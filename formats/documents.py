@@ -6,8 +6,7 @@ from typing import Any
 
 import yaml
 
-from shardwright.formats import storage
-from shardwright.formats.errors import BadInput, UsageError
+from shardwright.formats import BadInput, UsageError, storage
 from shardwright.formats.inputs import decode
 
 MOST_YAML_BYTES = 1 << 20

@@ -11,9 +11,8 @@ import posixpath
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
-from shardwright.formats import storage
-from shardwright.formats.errors import BadInput
-from shardwright.formats.names import as_text
+from shardwright.formats import BadInput, storage
+from shardwright.formats.names import as_text, is_stray, natural_key
 
 MOST_FILE_BYTES = 2**31 - 1
 
@@ -49,6 +48,12 @@ def check_local(path: str, *, whole: bool = True) -> None:
         raise BadInput("invalid", f"{name_of(path)} is a device, a pipe or a socket, and no file.")
     if file and whole and file.size > MOST_FILE_BYTES:
         raise BadInput("too_large", f"{name_of(path)} has {file.size:,} bytes, and must be under 2 GiB.")
+
+
+def input_names(folder: str, what: str = "The folder") -> list[str]:
+    """Lists the files of a folder in natural order, without strays. A reject calls the folder `what`."""
+    with rejecting_unavailable(what):
+        return sorted((file.name for file in storage.files(folder) if not is_stray(file.name)), key=natural_key)
 
 
 def input_bytes(path: str, length: int | None = None) -> bytes:

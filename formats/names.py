@@ -3,10 +3,6 @@
 import os
 import posixpath
 import re
-from typing import TYPE_CHECKING
-
-if TYPE_CHECKING:  # Storage imports this module.
-    from shardwright.formats.storage import File
 
 VIDEO_EXTENSIONS = frozenset(
     {".mp4", ".m4v", ".mov", ".qt", ".3gp", ".3g2", ".mkv", ".webm", ".avi", ".flv", ".f4v", ".wmv", ".asf", ".ogv"}
@@ -25,12 +21,6 @@ def is_video(name: str) -> bool:
 
 def is_image(name: str) -> bool:
     return _extension(name) in IMAGE_EXTENSIONS
-
-
-def frame_files(files: list["File"]) -> list["File"]:
-    """The images among a folder's files, in the order in which they are shown."""
-    images = (file for file in files if is_image(file.name) and not is_stray(file.name))
-    return sorted(images, key=lambda file: natural_key(file.name))
 
 
 def _extension(name: str) -> str:

@@ -4,8 +4,7 @@ from typing import Any, ClassVar, Literal
 
 from pydantic import Field
 
-from shardwright.formats import storage
-from shardwright.formats.errors import UsageError
+from shardwright.formats import UsageError, storage
 from shardwright.transforms.options import WriteOptions
 
 

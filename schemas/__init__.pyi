@@ -1,7 +1,9 @@
 from .encoding.plain import decode_plain as decode_plain
 from .encoding.plain import encode_plain as encode_plain
+from .encoding.wire import Features as Features
 from .errors import SchemaError as SchemaError
 from .fields import Bytes as Bytes
+from .fields import Field as Field
 from .fields import Sequence as Sequence
 from .fields import Text as Text
 from .images import Jpeg as Jpeg

@@ -70,6 +70,7 @@ class Field(ABC):
     """
 
     list_type: ClassVar[ListType]
+    _is_one_value: ClassVar[bool] = False  # Whether an array of any shape is stored as a single bytes value.
 
     if TYPE_CHECKING:  # Most fields declare these as arguments, for which a property would leave no room.
 
@@ -91,12 +92,12 @@ class Field(ABC):
     @property
     def stored_shape(self) -> Shape:
         """The shape in which TensorFlow parses the list."""
-        return ()
+        return () if self._is_one_value else self.shape
 
     @property
     def stacks(self) -> bool:
         """Whether all values are arrays of one shape."""
-        return False
+        return self.dtype != "string" and None not in self.shape
 
     def decode(self, feature: Feature) -> Any:
         if feature.type not in (self.list_type, None):
@@ -124,10 +125,6 @@ class _Strings(Field):
 
     @abstractmethod
     def _from_bytes(self, stored: bytes) -> str | bytes: ...
-
-    @property
-    def stored_shape(self) -> Shape:
-        return self.shape
 
     def encode(self, value: Any) -> Feature:
         if not self.shape:

@@ -26,6 +26,7 @@ class _Image(Field):
     channels: int | None = 3
 
     list_type = "bytes"
+    _is_one_value = True
     _channel_counts: ClassVar[tuple[int, ...]]
 
     def __post_init__(self) -> None:
@@ -45,10 +46,6 @@ class _Image(Field):
     @property
     def shape(self) -> Shape:
         return self.height, self.width, self.channels
-
-    @property
-    def stacks(self) -> bool:
-        return None not in self.shape
 
     def encode(self, value: Any) -> Feature:
         if isinstance(value, bytes | bytearray | memoryview):

@@ -6,9 +6,8 @@ from dataclasses import dataclass, field
 
 from shardwright.formats.images import codecs as image_codecs
 from shardwright.formats.images.codecs import ImageHeader
-from shardwright.schemas import Float, Int, Jpeg, Png
+from shardwright.schemas import Bytes, Field, Float, Int, Jpeg, Png, Sequence, Text
 from shardwright.schemas.encoding.wire import Feature, Features
-from shardwright.schemas.fields import Bytes, Field, Sequence, Text
 
 _Key = tuple[str, bool]
 """A name, and whether it is that of a feature list. A record may have a context feature of the same name."""

@@ -139,14 +139,6 @@ class _Numbers(Field):
         require_shape(self.shape, array.shape)
         return array
 
-    @property
-    def stored_shape(self) -> Shape:
-        return self.shape
-
-    @property
-    def stacks(self) -> bool:
-        return None not in self.shape
-
     def decode_values(self, values: Any) -> Any:
         return self.domain.convert(np.asarray(values).reshape(resolve(self.shape, len(values))))[()]
 
@@ -216,13 +208,10 @@ class Raw(_Numbers):
     finite: bool = True
 
     list_type = "bytes"
+    _is_one_value = True
 
     def __post_init__(self) -> None:
         self._declare(_INTEGERS + _FLOATS, self.finite)
-
-    @property
-    def stored_shape(self) -> Shape:
-        return ()
 
     def encode(self, value: Any) -> Feature:
         if isinstance(value, Coded):

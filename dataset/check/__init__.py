@@ -7,21 +7,19 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
+from shardwright.dataset import foreign
 from shardwright.dataset.check.listing import check_listing
 from shardwright.dataset.check.report import LISTED_PER_FILE, Fault, Report
 from shardwright.dataset.check.shard import Outcome, Task, check_tasks
 from shardwright.dataset.check.twins import Place, Spill, check_twins
 from shardwright.dataset.check.values import Rules
-from shardwright.dataset.foreign.files import UNKNOWN, Paths, find_files, guess_splits, is_dataset, listed
-from shardwright.dataset.foreign.sampling import choose_decoder, sample_files
-from shardwright.formats import storage
+from shardwright.formats import UsageError, storage
 from shardwright.formats.deflate import Compression
-from shardwright.formats.errors import UsageError
 from shardwright.schemas.schema import Schema
 
 
 def check_paths(
-    paths: Paths,
+    paths: foreign.Paths,
     *,
     kind: str | None = None,
     schema: Schema | None = None,
@@ -47,12 +45,12 @@ def check_paths(
     """
     if label is not None and classes is None:
         raise UsageError("--label names the feature that --classes applies to. Give --classes too.")
-    decoder = choose_decoder(kind, schema)
+    decoder = foreign.choose_decoder(kind, schema)
     rules = Rules(labels=classes, label=label)
     if kind is not None:
         rules = rules.with_kind(kind)
     rules = rules.with_schema(schema) if schema else replace(rules, decoders=(decoder,) if decoder else ())
-    given, report, seen = listed(paths), Report(), _Seen()
+    given, report, seen = foreign.listed(paths), Report(), _Seen()
     tasks = _plan_tasks(given, rules, report)
 
     total = sum(task.size for task in tasks)
@@ -136,10 +134,10 @@ def _plan_tasks(paths: Sequence[str], rules: Rules, report: Report) -> list[Task
     """A task for each file, however often it is named. What a dataset's listing shows goes into the report."""
     tasks: dict[str, Task] = {}
     for path in dict.fromkeys(paths):
-        if is_dataset(path):
+        if foreign.is_dataset(path):
             tasks |= _by_file(check_listing(path, rules, report))
         else:
-            for file, size in find_files(path).items():
+            for file, size in foreign.find_files(path).items():
                 tasks.setdefault(storage.absolute(file), Task(file, size, rules))
     loose = _with_guessed_places([task for task in tasks.values() if not task.listing], report)
     tasks |= _by_file(loose if rules.decoders else _with_sampled_rules(loose, rules))
@@ -151,8 +149,8 @@ def _by_file(tasks: Iterable[Task]) -> dict[str, Task]:
 
 
 def _with_guessed_places(loose: list[Task], report: Report) -> list[Task]:
-    splits = guess_splits(task.path for task in loose)
-    unknown = splits.pop(UNKNOWN, [])
+    splits = foreign.guess_splits(task.path for task in loose)
+    unknown = splits.pop(foreign.UNKNOWN, [])
     if len(splits) < 2:
         return loose
     if unknown:
@@ -168,7 +166,7 @@ def _with_sampled_rules(loose: list[Task], rules: Rules) -> list[Task]:
         folders[posixpath.dirname(storage.absolute(task.path))].append(task)
     tasks = []
     for own in folders.values():
-        foreign = sample_files({task.path: task.size for task in own})
-        sampled = rules.with_sample(foreign, recognise=rules.kind is None) if foreign else rules
+        sample = foreign.sample_files({task.path: task.size for task in own})
+        sampled = rules.with_sample(sample, recognise=rules.kind is None) if sample else rules
         tasks += [replace(task, rules=sampled) for task in own]
     return tasks

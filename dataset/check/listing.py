@@ -11,12 +11,11 @@ from shardwright.dataset.check.report import LISTED_PER_FILE, Fault, Report
 from shardwright.dataset.check.shard import Listing, Task, differs
 from shardwright.dataset.check.twins import Place
 from shardwright.dataset.check.values import Rules
-from shardwright.dataset.foreign.files import holds_records
+from shardwright.dataset.foreign import holds_records
 from shardwright.dataset.index_rows import each_row, read_rows, require_own_index
 from shardwright.dataset.manifest import MANIFEST, REJECTS, Manifest, SplitInfo, read_manifest, sha256_of
 from shardwright.dataset.reader import schema_of
-from shardwright.formats import storage
-from shardwright.formats.errors import DataError
+from shardwright.formats import DataError, storage
 from shardwright.formats.names import is_stray
 from shardwright.formats.scratch import scratch_database
 

@@ -13,13 +13,12 @@ from typing import BinaryIO, cast
 
 from shardwright.dataset.check.report import LISTED_PER_FILE, Fault
 from shardwright.dataset.check.twins import Place, Spill, fingerprint
-from shardwright.dataset.check.values import Rules, check_values, has_label
-from shardwright.dataset.foreign.files import compression_of
+from shardwright.dataset.check.values import Rules, check_values, labels_in
+from shardwright.dataset.foreign import compression_of
 from shardwright.dataset.index_rows import each_row
 from shardwright.dataset.manifest import FileInfo, ShardInfo
-from shardwright.formats import storage, tfrecord
+from shardwright.formats import DataError, ShardwrightError, storage, tfrecord
 from shardwright.formats.deflate import Compression, inflate
-from shardwright.formats.errors import DataError, ShardwrightError
 from shardwright.formats.processes.pool import Died, Pool, cancel
 from shardwright.formats.threads import map_ordered
 from shardwright.schemas.encoding.wire import parse
@@ -125,7 +124,7 @@ def _check_record(task: Task, stored: tfrecord.Stored, outcome: Outcome, spill: 
             spill.write(fingerprint(features, outcome.records, stored.offset, bool(task.rules.layout)))
         outcome.has_sequences |= bool(features.sequences)
         if task.rules.labels is not None and not outcome.has_labels:
-            outcome.has_labels = has_label(features, task.rules)
+            outcome.has_labels = any(labels_in(features, task.rules))
         if not_finite := check_values(features, task.rules):
             outcome.not_finite.update(not_finite)
     except SchemaError as error:

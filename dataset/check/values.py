@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from shardwright.dataset.foreign.sampling import Foreign, layout_of
+from shardwright.dataset.foreign import Foreign, layout_of
 from shardwright.schemas import Jpeg, Png, Raw, Schema, SchemaError
 from shardwright.schemas.encoding.wire import Feature, Features
 from shardwright.schemas.fields import Sequence, per_step
@@ -93,10 +93,6 @@ def check_values(features: Features, rules: Rules) -> set[str]:
     return not_finite
 
 
-def has_label(features: Features, rules: Rules) -> bool:
-    return next(_labels(features, rules), None) is not None
-
-
 def _lists(features: Features) -> Iterator[tuple[str, int | None, Feature]]:
     """Each list of a record, after its name and, in a sequence, its step."""
     for name, feature in features.context.items():
@@ -106,7 +102,7 @@ def _lists(features: Features) -> Iterator[tuple[str, int | None, Feature]]:
             yield name, step, feature
 
 
-def _labels(features: Features, rules: Rules) -> Iterator[tuple[str, int | None, Feature]]:
+def labels_in(features: Features, rules: Rules) -> Iterator[tuple[str, int | None, Feature]]:
     for name, step, feature in _lists(features):
         if feature.type == "int64" and (name == rules.label if rules.label else _LABEL.search(name)):
             yield name, step, feature
@@ -123,7 +119,7 @@ def _require_whole_images(name: str, step: int | None, values: list[bytes]) -> N
 def _require_range(features: Features, rules: Rules, labels: range | int) -> None:
     first = rules.layout.first_label if rules.layout else 0
     allowed = labels if isinstance(labels, range) else range(first, first + labels)
-    for name, step, feature in _labels(features, rules):
+    for name, step, feature in labels_in(features, rules):
         for label in feature.values.tolist():
             if label not in allowed:
                 raise SchemaError(name, f"a label from {allowed.start} to {allowed.stop - 1}", str(label), step)

@@ -15,15 +15,13 @@ import numpy as np
 from plotly.offline import get_plotlyjs
 from rich.filesize import decimal
 
-from shardwright.dataset.foreign.files import Paths, is_dataset, listed
-from shardwright.dataset.foreign.sampling import inspect_files
+from shardwright.dataset.foreign import Paths, inspect_files, is_dataset, listed
 from shardwright.dataset.kind import load_part
 from shardwright.dataset.manifest import REJECTS, Manifest, read_manifest
 from shardwright.dataset.reader import Dataset
 from shardwright.dataset.view.cards import Pick, Picture, cells
 from shardwright.dataset.view.charts import ClassBalance, FieldStatistics, leaves, shorten
-from shardwright.formats import storage
-from shardwright.formats.errors import DataError, UsageError
+from shardwright.formats import DataError, UsageError, storage
 from shardwright.schemas import Raw, Schema
 from shardwright.schemas.fields import Field, Sequence, spell
 

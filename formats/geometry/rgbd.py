@@ -11,12 +11,11 @@ from typing import Literal
 
 import numpy as np
 
-from shardwright.formats import storage
+from shardwright.formats import BadInput, storage
 from shardwright.formats.documents import parse_json
-from shardwright.formats.errors import BadInput
 from shardwright.formats.images.framing import Intrinsics, Size
-from shardwright.formats.inputs import input_text, name_of, rejecting_unavailable
-from shardwright.formats.names import as_text, is_stray, natural_key
+from shardwright.formats.inputs import input_names, input_text, name_of
+from shardwright.formats.names import as_text, natural_key
 from shardwright.formats.poses.conventions import Conventions
 from shardwright.formats.poses.layouts import read_image_list, read_table
 from shardwright.formats.poses.logs import read_log
@@ -171,8 +170,7 @@ def _inside(folder: str, part: str, ends: tuple[str, ...]) -> list[str]:
 
 
 def _names(folder: str) -> list[str]:
-    with rejecting_unavailable(f"The folder {name_of(folder)}"):
-        return sorted((file.name for file in storage.files(folder) if not is_stray(file.name)), key=natural_key)
+    return input_names(folder, f"The folder {name_of(folder)}")
 
 
 def read_redwood_log(path: str) -> Floats:

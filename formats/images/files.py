@@ -10,8 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
-from shardwright.formats import heartbeat
-from shardwright.formats.errors import BadInput
+from shardwright.formats import BadInput, heartbeat
 from shardwright.formats.images.codecs import decode_png, limit_pixels, png_header
 from shardwright.formats.images.framing import MOST_PIXELS, Size
 from shardwright.formats.images.png import Png, has_16_bits

@@ -9,13 +9,12 @@ import posixpath
 import numpy as np
 from numpy.typing import ArrayLike
 
-from shardwright.formats import storage
+from shardwright.formats import BadInput, storage
 from shardwright.formats.arrays import parse_npy
 from shardwright.formats.documents import PastLimit, parse_yaml
-from shardwright.formats.errors import BadInput
 from shardwright.formats.images.framing import Intrinsics, Margins, Size
-from shardwright.formats.inputs import input_bytes, input_text, name_of
-from shardwright.formats.names import is_stray, natural_key
+from shardwright.formats.inputs import input_bytes, input_names, input_text, name_of
+from shardwright.formats.names import is_stray
 from shardwright.formats.poses.conventions import Conventions, TimeUnit, axes_in_frd
 from shardwright.formats.poses.logs import LEAST_WIDTH, find_columns, read_log, read_poses, require_euroc_order
 from shardwright.formats.poses.recording import Clock, ImageFiles, Recording, UsualCrop, VideoFile
@@ -222,10 +221,10 @@ def _camera_on(imu: Trajectory, folder: str) -> tuple[Trajectory, Intrinsics]:
 
 
 def _oxts(folder: str) -> Floats:
-    names = [file.name for file in storage.files(folder) if file.name.endswith(".txt") and not is_stray(file.name)]
+    names = [name for name in input_names(folder) if name.endswith(".txt")]
     if not names:
         raise BadInput("missing", "It has no files in oxts/data.")
-    logs = (read_log(storage.join(folder, name)) for name in sorted(names, key=natural_key))
+    logs = (read_log(storage.join(folder, name)) for name in names)
     packets = np.array([log.read("an OXTS packet", _OXTS_VALUES, range(_OXTS_VALUES))[1][0, :11] for log in logs])
     require_finite(packets, "OXTS packet")
     return packets

@@ -11,8 +11,7 @@ from typing import NoReturn
 import numpy as np
 from numpy.typing import NDArray
 
-from shardwright.formats import heartbeat
-from shardwright.formats.errors import BadInput, UsageError
+from shardwright.formats import BadInput, UsageError, heartbeat
 from shardwright.formats.inputs import input_text, name_of
 from shardwright.formats.poses.conventions import AngleUnit, Conventions, QuaternionOrder, TimeUnit
 from shardwright.formats.poses.trajectory import Trajectory, from_quaternions, from_roll_pitch_yaw, speeds_of

@@ -41,11 +41,6 @@ def _store(path: str) -> LocalStore | ObjectStore:
     return _object_stores[scheme]
 
 
-def disconnect() -> None:
-    """Drops this process's clients, so that the next request reads the configuration anew."""
-    _object_stores.clear()
-
-
 def is_remote(path: str) -> bool:
     return _URL.match(path) is not None
 

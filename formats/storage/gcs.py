@@ -12,15 +12,8 @@ from typing import Any
 import google_crc32c
 
 from shardwright.formats.errors import StorageError, UsageError, needs_extra
-from shardwright.formats.storage.objects import (
-    TIMEOUT_S,
-    Address,
-    ObjectStore,
-    PastTheEnd,
-    Result,
-    Transient,
-    is_transient,
-)
+from shardwright.formats.storage import objects
+from shardwright.formats.storage.objects import Address, ObjectStore, PastTheEnd, Result, Transient
 from shardwright.formats.storage.store import File
 from shardwright.formats.storage.streams import SendPart
 
@@ -32,7 +25,7 @@ with needs_extra("gcp", "A gs:// path"):
     from google.cloud.storage import Client
     from google.cloud.storage.exceptions import DataCorruption
 
-_ONCE: dict[str, Any] = {"retry": None, "timeout": TIMEOUT_S}
+_ONCE: dict[str, Any] = {"retry": None, "timeout": objects.TIMEOUT_S}
 _NETWORK_ERRORS = (
     ConnectionError,
     DataCorruption,
@@ -134,7 +127,7 @@ class Store(ObjectStore):
             yield send_part
         except BaseException:
             with suppress(requests.RequestException):  # A session that is left alone expires, and never is an object.
-                requests.delete(session, timeout=TIMEOUT_S)
+                requests.delete(session, timeout=objects.TIMEOUT_S)
             raise
 
     def copy_object(self, source: Address, target: Address) -> None:
@@ -163,7 +156,7 @@ def _file(blob: Any) -> File:
 
 
 def _refusal(at: Address, status: int, message: str) -> Exception:
-    if is_transient(status):
+    if objects.is_transient(status):
         return Transient(f"{status} ({message})")
     match status:
         case 401:
@@ -186,7 +179,7 @@ def _put_part(at: Address, session: str, part: bytes, start: int, final_crc: byt
     if final_crc:
         headers["X-Goog-Hash"] = f"crc32c={base64.b64encode(final_crc).decode()}"
     try:
-        answer = requests.put(session, part, headers=headers, timeout=TIMEOUT_S, allow_redirects=False)
+        answer = requests.put(session, part, headers=headers, timeout=objects.TIMEOUT_S, allow_redirects=False)
     except requests.RequestException as error:
         raise Transient(type(error).__name__) from None  # Its message would show the session's URL.
     if not answer.ok:

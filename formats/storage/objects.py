@@ -15,8 +15,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, BinaryIO, TypeVar, cast
 
-from shardwright.formats import heartbeat
-from shardwright.formats.errors import StorageError, UsageError
+from shardwright.formats import StorageError, UsageError, heartbeat
 from shardwright.formats.storage.store import File, Folder
 from shardwright.formats.storage.streams import LEAST_READ_BYTES, PartWriter, RangeReader, SendPart
 

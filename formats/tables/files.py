@@ -15,22 +15,10 @@ import pyarrow.compute as pc
 import pyarrow.csv
 from numpy.typing import NDArray
 
-from shardwright.formats import heartbeat, storage
-from shardwright.formats.errors import BadInput
+from shardwright.formats import BadInput, heartbeat, storage
 from shardwright.formats.inputs import decode_pieces, encoding_of, input_bytes, name_of
-from shardwright.formats.tables.delimited import (
-    HEAD_BYTES,
-    LONGEST_ROW_BYTES,
-    SEPARATORS,
-    Row,
-    find_layout,
-    full_rows,
-    heading_key,
-    line_after,
-    open_quotes,
-    split_rows,
-    width_fault,
-)
+from shardwright.formats.tables import delimited
+from shardwright.formats.tables.delimited import Row
 from shardwright.formats.tables.numbers import find_decimal_mark, is_number
 from shardwright.formats.tables.parquet import ParquetFile
 from shardwright.formats.tables.rows import Batch, Column, RowFile, Span
@@ -55,7 +43,7 @@ def open_rows(
     Args:
         headings: The columns that the caller expects, which help to tell the header from a title.
     """
-    start = input_bytes(path, HEAD_BYTES)
+    start = input_bytes(path, delimited.HEAD_BYTES)
     if start.startswith(b"PAR1") or path.lower().endswith((".parquet", ".pq")):
         return ParquetFile.open(path)
     text, head = TextFile.open(path, start, encoding)
@@ -81,7 +69,7 @@ class TextFile:
         """Also gives the first lines. A byte-order mark outranks `encoding`."""
         encoding = encoding_of(name_of(path), start, encoding)
         file = cls(path, encoding, encoding in ("utf-8", "utf-8-sig") and (b"\n" in start or b"\r" not in start))
-        return file, file.decode(*next(file._cut(2000, HEAD_BYTES), (Span(0, 0, 1), b"")))
+        return file, file.decode(*next(file._cut(2000, delimited.HEAD_BYTES), (Span(0, 0, 1), b"")))
 
     def spans(self, most_rows: int) -> Iterator[Span]:
         return (span for span, _ in self._cut(most_rows, _BLOCK_BYTES))
@@ -100,15 +88,15 @@ class TextFile:
         held, at, offset, line, ended = b"", 0, 0, 1, False
         while at < len(held) or not ended:
             heartbeat.beat()
-            sample = held[at : at + HEAD_BYTES]
+            sample = held[at : at + delimited.HEAD_BYTES]
             size = min(most_bytes, most_rows * len(sample) // max(1, sample.count(b"\n")))
             stop = held.find(b"\n", at + size) + 1
-            if not ended and (not stop or len(held) - stop <= LONGEST_ROW_BYTES):
+            if not ended and (not stop or len(held) - stop <= delimited.LONGEST_ROW_BYTES):
                 more = next(pieces, None)
                 held, at, ended = held[at:] + (more or b""), 0, more is None
                 continue
             stop = stop or len(held)
-            stop = max([stop, *(end for _, end in open_quotes(held, self.separator, at, stop) if end)])
+            stop = max([stop, *(end for _, end in delimited.open_quotes(held, self.separator, at, stop) if end)])
             yield Span(offset, offset + stop - at, line), held[at:stop]
             offset, line, at = offset + stop - at, line + held.count(b"\n", at, stop), stop
 
@@ -148,17 +136,18 @@ class DelimitedFile(RowFile):
     @classmethod
     def open(cls, text: TextFile, head: str, headings: Collection[str], decimal: str | None) -> Self:
         name = name_of(text.path)
-        separator, header = find_layout(head, headings)
-        if separator not in SEPARATORS:
+        separator, header = delimited.find_layout(head, headings)
+        if separator not in delimited.SEPARATORS:
             separator, header = ",", None
-        header = header or _unnamed_header(name, full_rows(head, separator), headings)
+        header = header or _unnamed_header(name, delimited.full_rows(head, separator), headings)
         columns = tuple(cell or f"column_{number}" for number, cell in enumerate(header.cells, 1))
         if len(set(columns)) < len(columns):
             twice = max(columns, key=columns.count)
             raise BadInput("invalid", f"{name} has more than one column called {twice!r}. Rename the others.")
-        rows = (row for row in split_rows(head, separator) if row.number > header.number and row.width >= len(columns))
+        rows = delimited.split_rows(head, separator)
+        rows = (row for row in rows if row.number > header.number and row.width >= len(columns))
         mark = decimal or find_decimal_mark((cell for row in rows for cell in row.cells), separator)
-        return cls(columns, mark, replace(text, separator=separator), header.cells, line_after(header))
+        return cls(columns, mark, replace(text, separator=separator), header.cells, delimited.line_after(header))
 
     def spans(self, most_rows: int) -> Iterator[Span]:
         return self.text.spans(most_rows)
@@ -185,7 +174,7 @@ class DelimitedFile(RowFile):
             spaced_quote
             or body[:1] == b" "
             or b"\r" in body
-            or any(open_quotes(body, self.text.separator, 0, len(body)))
+            or any(delimited.open_quotes(body, self.text.separator, 0, len(body)))
         ):
             return None
         try:
@@ -202,9 +191,9 @@ class DelimitedFile(RowFile):
 
     def _irregular(self, body: str, first: int) -> Batch:
         width, rows, faults = len(self.columns), [], []
-        for row in split_rows(body, self.text.separator, first, _PADDING):
+        for row in delimited.split_rows(body, self.text.separator, first, _PADDING):
             if row.fault or not len(row.cells) <= width <= row.width:
-                faults.append((row.number, row.fault or width_fault(row, width, self.text.separator)))
+                faults.append((row.number, row.fault or delimited.width_fault(row, width, self.text.separator)))
             else:
                 rows.append(row)
         columns = [pa.array([row.cell(n) for row in rows], pa.string()) for n in range(width)]
@@ -224,7 +213,7 @@ def _unnamed_header(name: str, rows: Sequence[Row], headings: Collection[str]) -
     if not rows:
         raise BadInput("empty", f"{name} has no header and no rows.")
     header = rows[0]
-    is_named = not set(map(heading_key, headings)).isdisjoint(map(heading_key, header.cells))
+    is_named = not set(map(delimited.heading_key, headings)).isdisjoint(map(delimited.heading_key, header.cells))
     numbers = [list(map(is_number, row.cells)) for row in rows[:2]]
     if not is_named and any(numbers[0]) and numbers[0] == numbers[-1]:
         raise BadInput(

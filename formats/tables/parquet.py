@@ -9,8 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from shardwright.formats import heartbeat, storage
-from shardwright.formats.errors import BadInput
+from shardwright.formats import BadInput, heartbeat, storage
 from shardwright.formats.inputs import name_of
 from shardwright.formats.tables.rows import Batch, RowFile, Span
 

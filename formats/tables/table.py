@@ -2,29 +2,17 @@
 
 import json
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from shardwright.formats import storage
-from shardwright.formats.errors import BadInput, UsageError
+from shardwright.formats import BadInput, UsageError, storage
 from shardwright.formats.inputs import decode, plain_lines, rejecting_unavailable
-from shardwright.formats.tables import numbers
-from shardwright.formats.tables.delimited import (
-    COMMENT,
-    HEAD_BYTES,
-    Row,
-    find_layout,
-    heading_key,
-    line_after,
-    split_rows,
-    width_fault,
-)
+from shardwright.formats.tables import delimited, numbers
+from shardwright.formats.tables.delimited import Row
 
 _JSON_START = re.compile(r'\s*(\{\s*["}]|\[\s*[\[\]{"])')
-
-KEY_HEADING = "key"
 
 
 @dataclass(frozen=True)
@@ -57,11 +45,11 @@ class Table:
 
         A choice is a heading, a number from 1, or `none`.
         """
-        keys = [heading_key(heading) for heading in self.header]
+        keys = [delimited.heading_key(heading) for heading in self.header]
         for heading in headings if chosen is None else [chosen]:
             if self.header.count(heading) == 1 and chosen is not None:
                 return self.header.index(heading)
-            if keys.count(key := heading_key(heading)) > 1:
+            if keys.count(key := delimited.heading_key(heading)) > 1:
                 raise UsageError(f"{self.path} has more than one column called {heading!r}. Rename the others.")
             if key in keys:
                 return keys.index(key)
@@ -72,21 +60,15 @@ class Table:
             return int(chosen) - 1
         raise UsageError(f"{self.path} has no column {chosen!r}. {self.describe_columns()}")
 
-    def number(self, row: Row, column: int) -> float:
+    def number(self, row: Row, column: int, parse: Callable[[str, str | None], float] = numbers.parse_number) -> float:
         try:
-            return numbers.parse_number(row.cell(column), self._decimal_mark)
+            return parse(row.cell(column), self._decimal_mark)
         except ValueError as error:
-            raise self._cell_error(row, column, error) from None
+            heading = self.header[column] if self.header else f"column {column + 1}"
+            raise self.error(row, f"{heading} is {row.cell(column)!r}, which {error}.") from None
 
     def seconds(self, row: Row, column: int) -> float:
-        try:
-            return numbers.parse_seconds(row.cell(column), self._decimal_mark)
-        except ValueError as error:
-            raise self._cell_error(row, column, error) from None
-
-    def _cell_error(self, row: Row, column: int, error: ValueError) -> UsageError:
-        heading = self.header[column] if self.header else f"column {column + 1}"
-        return self.error(row, f"{heading} is {row.cell(column)!r}, which {error}.")
+        return self.number(row, column, numbers.parse_seconds)
 
     @cached_property
     def _decimal_mark(self) -> str | None:
@@ -106,13 +88,14 @@ def read_table(path: str, headings: Iterable[str] = ()) -> Table:
 def parse_table(path: str, text: str, headings: Iterable[str] = ()) -> Table:
     if is_json(path, text):
         return parse_json(path, text)
-    separator, header = find_layout(text[:HEAD_BYTES], headings)
-    first, names = (line_after(header), header.cells) if header else (1, ())
-    body = COMMENT.sub("", "".join(text.split("\n", first - 1)[first - 1 :]))
-    table = Table(path, names, [row for row in split_rows(body, separator, first) if row.cells != names], separator)
+    separator, header = delimited.find_layout(text[: delimited.HEAD_BYTES], headings)
+    first, names = (delimited.line_after(header), header.cells) if header else (1, ())
+    body = delimited.COMMENT.sub("", "".join(text.split("\n", first - 1)[first - 1 :]))
+    rows = [row for row in delimited.split_rows(body, separator, first) if row.cells != names]
+    table = Table(path, names, rows, separator)
     for row in table.rows:
         if row.fault or (header and len(row.cells) > len(names)):
-            raise table.error(row, f"{row.fault or width_fault(row, len(names), separator)}.")
+            raise table.error(row, f"{row.fault or delimited.width_fault(row, len(names), separator)}.")
     return table
 
 
@@ -176,7 +159,7 @@ def _items(document: Any) -> Iterator[Any]:
         return
     for key, value in document.items():
         if isinstance(value, dict):
-            yield {KEY_HEADING: key, **value}
+            yield {"key": key, **value}
         elif isinstance(value, list):  # {"train": ["a", "b"]}
             yield from ([member, key] for member in value)
         else:

@@ -14,8 +14,7 @@ from av.stream import Discard, Disposition
 from av.video.frame import PictureType, VideoFrame
 from av.video.stream import VideoStream
 
-from shardwright.formats import heartbeat, storage
-from shardwright.formats.errors import BadInput
+from shardwright.formats import BadInput, heartbeat, storage
 from shardwright.formats.images.codecs import limit_pixels
 from shardwright.formats.inputs import rejecting_unavailable
 from shardwright.formats.video.length import declared_length

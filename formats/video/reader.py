@@ -41,19 +41,15 @@ class Video(Reel):
         self._kept: list[Packet] | None = None
         self._scaler: Scaler | None = None
         self._true_timeline: Timeline | None = None
+        pixels = self._track.decoder.width * self._track.decoder.height
+        self.frame_cost_s = pixels * _H264_PIXEL_COST_S * _COST_AGAINST_H264.get(self._track.codec, 1)
+        self.frames_guess = self._track.duration_s * float(self._track.stream.guessed_rate or _USUAL_FPS) or math.inf
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
         self._exits.close()
-
-    def frame_cost_s(self) -> float:
-        decoder = self._track.decoder
-        return decoder.width * decoder.height * _H264_PIXEL_COST_S * _COST_AGAINST_H264.get(self._track.codec, 1)
-
-    def frames_guess(self) -> float:
-        return self._track.duration_s * float(self._track.stream.guessed_rate or _USUAL_FPS) or math.inf
 
     def timeline(self) -> Timeline:
         packets: Iterable[Packet] = self._packets_from_start()

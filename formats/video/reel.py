@@ -10,13 +10,12 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from shardwright.formats import storage
-from shardwright.formats.errors import BadInput
+from shardwright.formats import BadInput, storage
 from shardwright.formats.images.codecs import encode_jpeg
 from shardwright.formats.images.framing import Framing, Placement, Size
 from shardwright.formats.images.resize import place
-from shardwright.formats.inputs import rejecting_unavailable
-from shardwright.formats.names import frame_files
+from shardwright.formats.inputs import input_names
+from shardwright.formats.names import is_image
 from shardwright.formats.video.timeline import Timeline
 
 SPAN_S = 3.0
@@ -45,7 +44,15 @@ class WrongTimeline(BadInput):
 
 
 class Reel(ABC):
-    """Frames in display order, all brought to one size."""
+    """Frames in display order, all brought to one size.
+
+    Attributes:
+        frame_cost_s: A rough guess, from the header alone, at the time that reading one frame takes.
+        frames_guess: The same for the number of frames.
+    """
+
+    frame_cost_s: float
+    frames_guess: float
 
     @abstractmethod
     def timeline(self) -> Timeline:
@@ -64,18 +71,10 @@ class Reel(ABC):
             BadInput: A frame is damaged.
         """
 
-    @abstractmethod
-    def frame_cost_s(self) -> float:
-        """A rough guess, from the header alone, at the time that reading one frame takes."""
-
-    @abstractmethod
-    def frames_guess(self) -> float:
-        """A rough guess, from the header alone, at the number of frames."""
-
     def span_frames(self, size: Size, span_s: float) -> float | None:
         """About how many frames are read and encoded at `size` in `span_s`. None if the reel is too short to cut."""
-        frames = span_s / (self.frame_cost_s() + size.width * size.height * _OUTPUT_PIXEL_COST_S)
-        return frames if self.frames_guess() >= _LEAST_SPANS * frames else None
+        frames = span_s / (self.frame_cost_s + size.width * size.height * _OUTPUT_PIXEL_COST_S)
+        return frames if self.frames_guess >= _LEAST_SPANS * frames else None
 
     def can_start_at(self, timeline: Timeline, keyframe: int) -> bool:
         """Tries whether reading can begin in the middle and find the frames of `timeline` there."""
@@ -115,6 +114,8 @@ class Stills(Reel):
         self._read = read
         self._fps = fps
         self._placement = framing.place(first.size)
+        self.frame_cost_s = first.size.width * first.size.height * _PIXEL_COST_S
+        self.frames_guess = count
 
     def timeline(self) -> Timeline:
         return Timeline.steady(self._count, 1 / self._fps)
@@ -125,12 +126,6 @@ class Stills(Reel):
             if image.size != first.size:
                 raise BadInput("mixed_sizes", f"{image.name} is {image.size}, but {first.name} is {first.size}.")
             yield _StillPicture(image, self._placement)
-
-    def frame_cost_s(self) -> float:
-        return self._first.size.width * self._first.size.height * _PIXEL_COST_S
-
-    def frames_guess(self) -> float:
-        return self._count
 
 
 def frame_folder(path: str, names: Mapping[int, str], framing: Framing, fps: Fraction = Fraction(1)) -> Stills:
@@ -149,8 +144,7 @@ def frame_folder(path: str, names: Mapping[int, str], framing: Framing, fps: Fra
 
 def frame_names(folder: str) -> list[str]:
     """The images of a folder, in the natural order of their names."""
-    with rejecting_unavailable("The folder"):
-        names = [file.name for file in frame_files(storage.files(folder))]
+    names = list(filter(is_image, input_names(folder)))
     if not names:
         raise BadInput("missing", "The folder does not exist, or holds no images.")
     return names

@@ -215,7 +215,7 @@ def show(
 
     PATH is a dataset's folder, or anyone's TFRecord files by name, folder or pattern.
     """
-    from shardwright.dataset.foreign.sampling import choose_decoder
+    from shardwright.dataset.foreign import choose_decoder
     from shardwright.dataset.show import export_schema, show_records
     from shardwright.schemas.schema import Schema
 

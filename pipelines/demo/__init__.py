@@ -11,8 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shardwright.dataset.kind import BrokenKind, kind_names, load_part
-from shardwright.formats import storage
-from shardwright.formats.errors import UsageError
+from shardwright.formats import UsageError, storage
 from shardwright.pipelines.cli import say
 
 _RunCommand = Callable[[Sequence[str]], object]

@@ -8,14 +8,9 @@ from numpy.typing import NDArray
 
 from shardwright.formats.images.codecs import encode_png
 from shardwright.pipelines.demo import write_new
+from shardwright.transforms.kinds.scenes import scene
 from shardwright.transforms.kinds.scenes.options import SceneSettings
-from shardwright.transforms.kinds.scenes.scene import (
-    Floats,
-    Grid,
-    depth_codes,
-    standard_cameras,
-    standard_voxel_from_world,
-)
+from shardwright.transforms.kinds.scenes.scene import Floats, Grid
 
 _SETTINGS = SceneSettings.model_validate({})
 _CAMERA_DISTANCE = 8
@@ -42,11 +37,11 @@ def make_inputs(folder: Path) -> list[str]:
 
 
 def _write_views(folder: Path, boxes: Floats) -> None:
-    intrinsics, world_from_camera = standard_cameras(_SETTINGS, _CAMERA_DISTANCE)
+    intrinsics, world_from_camera = scene.standard_cameras(_SETTINGS, _CAMERA_DISTANCE)
     width, height = _SETTINGS.size
     row, column = np.divmod(np.arange(height * width), width)
     rays = np.linalg.solve(intrinsics[0], np.array([column, row, np.ones_like(row)], float))
-    for view, pose in enumerate(standard_voxel_from_world(_SETTINGS.grid) @ world_from_camera):
+    for view, pose in enumerate(scene.standard_voxel_from_world(_SETTINGS.grid) @ world_from_camera):
         directions = np.einsum("ij,jn->in", pose[:3, :3], rays)
         depth, image = np.full(len(row), np.inf), np.full((len(row), 3), 255, np.uint8)
         for number, box in enumerate(boxes):
@@ -60,7 +55,7 @@ def _write_views(folder: Path, boxes: Floats) -> None:
             depth[seen] = distance[seen]
             image[seen] = np.outer(0.65 + [0.15, 0.08, 0.25] @ normals, _COLOURS[number])
         write_new(folder / f"image_{view}.png", encode_png(image.reshape(height, width, 3)))
-        write_new(folder / f"depth_{view}.png", encode_png(depth_codes(depth, _SETTINGS).reshape(height, width)))
+        write_new(folder / f"depth_{view}.png", encode_png(scene.depth_codes(depth, _SETTINGS).reshape(height, width)))
 
 
 def _ball(origin: Floats, along: Floats) -> Floats:

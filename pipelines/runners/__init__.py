@@ -1,6 +1,6 @@
 """What the launcher needs from a runner. Each runner's module is imported only when it is chosen."""
 
-import importlib
+import pkgutil
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
@@ -11,12 +11,12 @@ from shardwright.pipelines.options import BuildOptions
 from shardwright.transforms.engine.plan import Plan
 
 _CLASSES = {
-    "direct": "local.LocalRunner",
-    "dataflow": "dataflow.DataflowRunner",
-    "flink": "portable.FlinkRunner",
-    "spark": "portable.SparkRunner",
-    "prism": "portable.PrismRunner",
-    "dask": "dask.DaskRunner",
+    "direct": "local:LocalRunner",
+    "dataflow": "dataflow:DataflowRunner",
+    "flink": "portable:FlinkRunner",
+    "spark": "portable:SparkRunner",
+    "prism": "portable:PrismRunner",
+    "dask": "dask:DaskRunner",
 }
 
 
@@ -79,5 +79,4 @@ class Runner(ABC):
 def choose(options: BuildOptions, beam_args: Sequence[str]) -> Runner:
     if any(argument.partition("=")[0] == "--runner" for argument in beam_args):
         raise UsageError("Give --runner before the bare --, as in --runner dataflow -- --project my-project.")
-    module, name = _CLASSES[options.runner].split(".")
-    return cast(Runner, getattr(importlib.import_module(f"{__name__}.{module}"), name)(options, beam_args))
+    return cast(Runner, pkgutil.resolve_name(f"{__name__}.{_CLASSES[options.runner]}")(options, beam_args))

@@ -12,8 +12,7 @@ import apache_beam as beam
 from apache_beam.options.pipeline_options import PipelineOptions
 from apache_beam.runners.portability import flink_runner, prism_runner, spark_runner
 
-from shardwright.formats import storage
-from shardwright.formats.errors import UsageError
+from shardwright.formats import UsageError, storage
 from shardwright.pipelines.runners import Execution
 from shardwright.pipelines.runners.cluster import ClusterRunner, Submitted
 from shardwright.transforms.engine.plan import Plan

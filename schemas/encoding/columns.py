@@ -13,9 +13,8 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from shardwright.formats.columns import starts_of
-from shardwright.schemas import Float, Int, Schema
+from shardwright.schemas import Bytes, Field, Float, Int, Schema, Sequence, Text
 from shardwright.schemas.encoding.wire import FIELD_1, FIELD_2, LIST_TAGS, Features, serialize, varint, varint_groups
-from shardwright.schemas.fields import Bytes, Field, Sequence, Text
 
 BINARY = pa.large_binary()
 _NOTHING, _NO_CONTEXT = pa.scalar(b"", BINARY), pa.scalar(FIELD_1 + b"\0", BINARY)

@@ -3,8 +3,7 @@
 import functools
 from typing import Any
 
-from shardwright.schemas import Int, Jpeg, Png, RecordLayout, Schema, SchemaError, Sequence, Sizes, Text
-from shardwright.schemas.encoding.wire import Features
+from shardwright.schemas import Features, Int, Jpeg, Png, RecordLayout, Schema, SchemaError, Sequence, Sizes, Text
 
 _SIZE = Schema(height=Int(min=1), width=Int(min=1), sequence_length=Int(min=1))
 

@@ -1,9 +1,7 @@
 """Ego-motion: four frames, and where the camera is at the last three as seen from the first."""
 
 from shardwright.formats.images.codecs import jpeg_header
-from shardwright.schemas import Float, Int, Jpeg, RecordLayout, Schema, Sizes
-from shardwright.schemas.encoding.wire import Features
-from shardwright.schemas.fields import Field, Text
+from shardwright.schemas import Features, Field, Float, Int, Jpeg, RecordLayout, Schema, Sizes, Text
 
 FRAMES = ("frame_one", "frame_two", "frame_three", "frame_four")
 POSITIONS = ("plus_one_position", "plus_two_position", "plus_three_position")

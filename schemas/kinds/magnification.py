@@ -3,9 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from shardwright.schemas import Float, Raw, Schema, SchemaError
-from shardwright.schemas.encoding.wire import Features
-from shardwright.schemas.fields import Field, Sequence, Text
+from shardwright.schemas import Features, Field, Float, Raw, Schema, SchemaError, Sequence, Text
 from shardwright.schemas.layout import Decoder, RecordLayout, Sizes, whole_root
 
 FRAMES = ("frameA", "frameB", "frameC", "amplified")

@@ -11,9 +11,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from shardwright.schemas import Raw, Schema, SchemaError
-from shardwright.schemas.encoding.wire import Features
-from shardwright.schemas.fields import Field, Text
+from shardwright.schemas import Features, Field, Raw, Schema, SchemaError, Text
 from shardwright.schemas.layout import Decoder, RecordLayout, Sizes, whole_root
 
 _STANDARD_SIDE, _STANDARD_VIEWS = 128, 54

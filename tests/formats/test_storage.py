@@ -26,7 +26,7 @@ def test_a_url_that_cannot_be_used(url, fault):
     [("s3", "s3", "boto3", "aws"), ("gs", "gcs", "google.cloud.storage", "gcp")],
 )
 def test_a_missing_extra_is_named(monkeypatch, scheme, module, library, extra):
-    storage.disconnect()
+    storage._object_stores.clear()
     monkeypatch.setitem(sys.modules, library, None)
     monkeypatch.delitem(sys.modules, f"shardwright.formats.storage.{module}", raising=False)
     with pytest.raises(UsageError, match=rf"shardwright\[{extra}\]"):

@@ -17,9 +17,9 @@ def environment(**variables):
     with pytest.MonkeyPatch.context() as patch:
         for name, value in variables.items():
             patch.delenv(name, raising=False) if value is None else patch.setenv(name, value)
-        storage.disconnect()
+        storage._object_stores.clear()
         yield
-    storage.disconnect()
+    storage._object_stores.clear()
 
 
 def _require(program, name):

@@ -7,8 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from shardwright.dataset.index import INDEX_FOLDER
 from shardwright.dataset.manifest import BUILD_FOLDER, MANIFEST, REJECTS, NewerFormat, read_manifest
-from shardwright.formats import storage
-from shardwright.formats.errors import DataError, UsageError
+from shardwright.formats import DataError, UsageError, storage
 from shardwright.formats.names import as_text, is_image, is_stray, is_video
 from shardwright.formats.storage.store import BROKEN_LINK
 from shardwright.transforms.inputs.split_file import USUAL_SPLITS

@@ -5,29 +5,13 @@ import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from shardwright.formats import storage
-from shardwright.formats.errors import UsageError
+from shardwright.formats import UsageError, storage
 from shardwright.formats.names import is_image
 from shardwright.formats.tables import Row, Table, heading_key, read_table, whole_number
+from shardwright.transforms.inputs import matching, split_file
 from shardwright.transforms.inputs.labels import Entry
-from shardwright.transforms.inputs.matching import (
-    NAME_HEADINGS,
-    Matcher,
-    divide_lines,
-    divide_words,
-    list_first_few,
-    path_parts,
-    trimmed_suffix,
-    without_extension,
-)
-from shardwright.transforms.inputs.split_file import (
-    END_HEADINGS,
-    SPLIT_HEADINGS,
-    START_HEADINGS,
-    USUAL_SPLITS,
-    check_split_name,
-    split_in,
-)
+from shardwright.transforms.inputs.matching import NAME_HEADINGS, Matcher, list_first_few
+from shardwright.transforms.inputs.split_file import END_HEADINGS, SPLIT_HEADINGS, START_HEADINGS, USUAL_SPLITS
 from shardwright.transforms.kinds.clips.footage import Box
 from shardwright.transforms.kinds.clips.options import ClipInputs
 
@@ -72,9 +56,9 @@ def read_labels(option: str, inputs: ClipInputs, matcher: Matcher) -> tuple[list
     table = read_table(path, headings)
     titles: list[Row] = []
     if name_first := inputs.name_column in (None, "1"):
-        table, titles = divide_lines(table, matcher)
+        table, titles = matching.divide_lines(table, matcher)
     if not name_first or any(name and name.isdecimal() and int(name) > 2 for name in chosen):
-        table = divide_words(table, name_first)
+        table = matching.divide_words(table, name_first)
     if not table.rows:
         raise UsageError(f"{path} names no videos.")
     columns = _columns(table, inputs)
@@ -94,7 +78,7 @@ def _split_and_path(option: str) -> tuple[str | None, str]:
     if not equals or "/" in split or storage.stat(storage.absolute(option)):
         return None, option
     try:
-        return check_split_name(split), path
+        return split_file.check_split_name(split), path
     except ValueError as error:
         raise UsageError(f"--labels {option}: {error}") from None
 
@@ -173,17 +157,17 @@ def _entry(table: Table, row: Row, columns: _Columns, split: str | None, matcher
     name = row.cell(columns.name)
     start_s, end_s = _times(table, row, columns)
     if name and start_s is not None and end_s is not None:
-        suffix = trimmed_suffix(start_s, end_s)
+        suffix = matching.trimmed_suffix(start_s, end_s)
         source = matcher.find_row(table, row, name + suffix)
         # A file that was cut to other times is not this row's.
         source = source or matcher.find_row(table, row, name, by_id=name.isdecimal())
-        if source and without_extension(source).endswith(suffix):
+        if source and matching.without_extension(source).endswith(suffix):
             start_s = end_s = None
     else:
         source = matcher.find_row(table, row, name)
     if split is None and columns.split is not None:
-        split = split_in(table, row, columns.split)
-    steps = path_parts(name)
+        split = split_file.split_in(table, row, columns.split)
+    steps = matching.path_parts(name)
     if is_image(name) and len(steps) > 1:
         steps.pop()
     number = row.cell(columns.class_id)

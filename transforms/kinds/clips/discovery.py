@@ -5,8 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from shardwright.formats import storage
-from shardwright.formats.errors import UsageError
+from shardwright.formats import UsageError, storage
 from shardwright.formats.names import VIDEO_EXTENSIONS, as_text, is_image, is_video
 from shardwright.transforms.inputs.labels import Entry, FolderLabels, from_folders, settle_classes
 from shardwright.transforms.inputs.listing import Stamps, file_stamps, folder_stamps, folders_in

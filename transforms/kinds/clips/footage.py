@@ -12,13 +12,12 @@ from functools import cache
 import numpy as np
 from numpy.typing import NDArray
 
-from shardwright.formats import storage
-from shardwright.formats.errors import BadInput
+from shardwright.formats import BadInput, storage
 from shardwright.formats.images.codecs import encode_png
 from shardwright.formats.images.framing import Framing, Placement, Size
 from shardwright.formats.images.resize import on_canvas, place, resize
-from shardwright.formats.inputs import rejecting_unavailable
-from shardwright.formats.names import as_text, frame_files
+from shardwright.formats.inputs import input_names
+from shardwright.formats.names import as_text, is_image
 from shardwright.formats.video.reel import Picture, Reel, frame_folder, frame_names
 from shardwright.formats.video.timeline import Timeline
 from shardwright.transforms.kinds.clips.options import ClipSettings
@@ -102,8 +101,7 @@ class MaskFolder:
     """
 
     def __init__(self, path: str, frame_names: Sequence[str] | None) -> None:
-        with rejecting_unavailable("The folder of masks"):
-            names = [file.name for file in frame_files(storage.files(path))]
+        names = list(filter(is_image, input_names(path, "The folder of masks")))
         if not names:
             raise BadInput("missing_masks", "Its folder under --masks does not exist, or holds 0 images.")
         self._path = path

@@ -6,8 +6,7 @@ from typing import Any
 
 from shardwright.formats.errors import BadInput
 from shardwright.formats.video.reel import SPAN_S, Picture
-from shardwright.schemas import Schema
-from shardwright.schemas.kinds.clips import clip_schema
+from shardwright.schemas import Schema, clip_schema
 from shardwright.transforms.inputs.gathering import Gathering, Group
 from shardwright.transforms.kinds.clips.footage import Footage, Masks, Segment, first_timeline, open_footage
 from shardwright.transforms.kinds.clips.options import ClipSettings

@@ -1,6 +1,7 @@
 """The options of an ego-motion build."""
 
 import math
+from dataclasses import fields
 from decimal import Decimal
 from typing import Annotated, Literal
 
@@ -66,13 +67,5 @@ class EgomotionSettings(Settings):
 
     def conventions(self) -> Conventions:
         offset = self.clock_offset
-        return Conventions(
-            axes=self.axes,
-            quaternion=self.quaternion,
-            time_unit=self.time_unit,
-            angles=self.angles,
-            mount=self.mount,
-            clock_offset_ns="start" if offset == "start" else round(offset * 10**9),
-            image_topic=self.image_topic,
-            pose_topic=self.pose_topic,
-        )
+        as_given = self.model_dump(include={each.name for each in fields(Conventions)})
+        return Conventions(**as_given, clock_offset_ns="start" if offset == "start" else round(offset * 10**9))

@@ -8,8 +8,7 @@ from contextlib import suppress
 from itertools import islice
 from typing import cast
 
-from shardwright.formats import storage
-from shardwright.formats.errors import BadInput, DataError, UsageError
+from shardwright.formats import BadInput, DataError, UsageError, storage
 from shardwright.formats.images.framing import Size
 from shardwright.formats.inputs import input_text
 from shardwright.formats.names import IMAGE_EXTENSIONS, as_text, is_image, natural_key
@@ -20,7 +19,7 @@ from shardwright.transforms.inputs.pools import Pools, divide_pool, random_for
 from shardwright.transforms.inputs.selection import natural_order
 from shardwright.transforms.inputs.splits import draw_split
 from shardwright.transforms.kinds.magnification.options import FrameSettings, SynthesisSettings
-from shardwright.transforms.kinds.magnification.spec import Picture, Prepared, SampleShape, Synthetic
+from shardwright.transforms.kinds.magnification.recipe import Picture, Prepared, SampleShape, Synthetic
 from shardwright.transforms.options import WriteOptions
 from shardwright.transforms.recipe import Inventory, Reject, Source
 

@@ -1,7 +1,8 @@
-"""Turns a prepared or a drawn sample into its record."""
+"""Describes a prepared or a drawn sample by the absolute paths of its files, and turns it into its record."""
 
 import math
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from typing import Any, cast
 
 import numpy as np
@@ -14,14 +15,65 @@ from shardwright.formats.images.resize import resize
 from shardwright.formats.inputs import input_text, name_of
 from shardwright.schemas import Schema
 from shardwright.schemas.kinds.magnification import FACTOR, magnification_schema
-from shardwright.transforms.kinds.magnification.options import FrameSettings, SynthesisSettings
-from shardwright.transforms.kinds.magnification.spec import Prepared, SampleShape, Synthetic
+from shardwright.transforms.inputs.pools import Drawn
+from shardwright.transforms.kinds.magnification.options import FrameSettings, Group, SynthesisSettings
 from shardwright.transforms.recipe import Recipe, Record, Reject, Source
 
 _SYNTHETIC_SIZE = Size(384, 384)
 
 _LARGEST_META_BYTES = 1 << 20
 _LARGEST_FLOAT32 = 3e38
+
+
+@dataclass(frozen=True, slots=True)
+class SampleShape:
+    """What all the prepared samples of a build share: their frames' names and stored size."""
+
+    frames: tuple[str, ...]
+    size: Size
+
+
+@dataclass(frozen=True, slots=True)
+class Prepared:
+    """A sample whose frames are files already.
+
+    Attributes:
+        frames: Their paths, in the order of `SampleShape.frames`.
+        factor: Its line of the factor list, where it has no `meta` file.
+    """
+
+    frames: tuple[str, ...]
+    factor: str = ""
+    meta: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Picture:
+    """An image file and perhaps its mask."""
+
+    path: str
+    mask: str | None = None
+
+    @property
+    def paths(self) -> tuple[str, ...]:
+        return (self.path, self.mask) if self.mask else (self.path,)
+
+
+@dataclass(frozen=True, slots=True)
+class Synthetic:
+    """A sample to make at random, from the files that it drew.
+
+    Attributes:
+        photos: The first is the background, and shapes are cut from the others.
+        objects: None where objects are random shapes.
+    """
+
+    seed: int
+    number: int
+    group: Group
+    photos: Drawn[Picture]
+    object_count: int
+    objects: Drawn[Picture] | None
 
 
 class PackingRecipe(Recipe[Prepared, None]):

@@ -23,7 +23,7 @@ from shardwright.formats.images.resize import resize
 from shardwright.schemas.kinds.magnification import FACTOR
 from shardwright.transforms.inputs.pools import random_for
 from shardwright.transforms.kinds.magnification.options import FrameSettings, Group, SynthesisSettings
-from shardwright.transforms.kinds.magnification.spec import Picture, Synthetic
+from shardwright.transforms.kinds.magnification.recipe import Picture, Synthetic
 from shardwright.transforms.recipe import Reject
 
 Photo = NDArray[np.uint8]

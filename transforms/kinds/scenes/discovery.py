@@ -17,16 +17,8 @@ from shardwright.formats.tables import Row, Table, parse_table, read_table
 from shardwright.transforms.inputs.listing import Stamps, Tree, find_files, folder_stamps, list_input, split_of
 from shardwright.transforms.inputs.matching import list_first_few
 from shardwright.transforms.inputs.pools import divide_pool, random_for
-from shardwright.transforms.kinds.scenes.spec import (
-    Arrangement,
-    Box,
-    PreparedFolder,
-    RgbdFolder,
-    SceneSpec,
-    Synthetic,
-    is_prepared,
-    read_scene_file,
-)
+from shardwright.transforms.kinds.scenes import spec
+from shardwright.transforms.kinds.scenes.spec import Arrangement, Box, PreparedFolder, RgbdFolder, SceneSpec, Synthetic
 from shardwright.transforms.options import WriteOptions
 from shardwright.transforms.recipe import Inventory, Reject, Source
 
@@ -99,7 +91,7 @@ def find_scenes(
         path = storage.join(top, folder.name)
         if path in rgbd_paths:  # Its JSON files are no scene files.
             continue
-        if is_prepared(file.name for file in folder.files):
+        if spec.is_prepared(file.name for file in folder.files):
             name, stamp = as_text(folder.name or posixpath.basename(top)), folder_stamps(top, folder)
             found.append(Source(name, PreparedFolder(path), stamp, _PREPARED_COST_S, split=split_of(name)))
         else:
@@ -120,8 +112,8 @@ def draw_scenes(
         random = random_for(options.seed, "meshes", number)
         objects = min(max_objects, int(random.integers(_FEWEST_OBJECTS, _MOST_OBJECTS + 1)))
         drawn = pools.draw(split, objects, random)
-        spec, stamp = Synthetic(options.seed, number, drawn), stamps.of(path for _, path in drawn.files)
-        sources.append(Source(f"scene-{number:06}", spec, stamp, _RENDERED_COST_S, split=split))
+        sample, stamp = Synthetic(options.seed, number, drawn), stamps.of(path for _, path in drawn.files)
+        sources.append(Source(f"scene-{number:06}", sample, stamp, _RENDERED_COST_S, split=split))
     return Inventory(sources, "", notices=[*pools.notices, *stamps.notices], settled=True)
 
 
@@ -131,7 +123,7 @@ def _scene_files(top: str, folder: storage.Folder, stamps: _MeshStamps) -> Itera
             continue
         name = as_text(posixpath.join(folder.name, file.name))
         try:
-            if arrangement := read_scene_file(storage.join(top, folder.name, file.name)):
+            if arrangement := spec.read_scene_file(storage.join(top, folder.name, file.name)):
                 stamp = stamps.of(placed.mesh for placed in arrangement.objects)
                 yield Source(name, arrangement, stamp, _RENDERED_COST_S, split=split_of(name))
         except BadInput as error:
@@ -156,10 +148,10 @@ def _find_rgbd(
             own_table = next((file for file in tree.files[folder] if file.lower() == _OWN_BOXES), "")
             if name not in listed and not own_table:
                 raise BadInput("no_objects", f"It has no {_OWN_BOXES}, and no row of a --boxes table names it.")
-            spec = RgbdFolder(path, layout, listed.get(name) or read_own_boxes(storage.join(path, own_table)), pose_log)
-            sources.append(
-                Source(name, spec, _rgbd_stamps(tree, folder, layout, pose_log), _RGBD_COST_S, split=split_of(name))
-            )
+            boxes = listed.get(name) or read_own_boxes(storage.join(path, own_table))
+            rgbd = RgbdFolder(path, layout, boxes, pose_log)
+            stamps = _rgbd_stamps(tree, folder, layout, pose_log)
+            sources.append(Source(name, rgbd, stamps, _RGBD_COST_S, split=split_of(name)))
         except BadInput as error:
             rejects.append(Reject(name, error.reason, error.detail))
     return Inventory(sources, "", rejects, notices=notices)

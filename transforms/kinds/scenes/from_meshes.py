@@ -11,19 +11,10 @@ from shardwright.formats.errors import BadInput
 from shardwright.formats.geometry.meshes import Mesh, bounds, read_mesh
 from shardwright.schemas.kinds.scenes import Anchors
 from shardwright.transforms.inputs.pools import random_for
+from shardwright.transforms.kinds.scenes import scene
 from shardwright.transforms.kinds.scenes.options import SceneSettings
 from shardwright.transforms.kinds.scenes.raycasting import render, voxelise
-from shardwright.transforms.kinds.scenes.scene import (
-    DISTANCES,
-    WORLD_REACH,
-    Floats,
-    Scene,
-    require_boxes,
-    require_room,
-    standard_cameras,
-    standard_voxel_from_world,
-    upright_from,
-)
+from shardwright.transforms.kinds.scenes.scene import DISTANCES, WORLD_REACH, Floats, Scene
 from shardwright.transforms.kinds.scenes.spec import Arrangement, Placed, Synthetic
 from shardwright.transforms.recipe import Reject
 
@@ -34,7 +25,7 @@ _SATURATION, _BRIGHTNESS = 0.6, 0.9  # Of the colour that a mesh without one is 
 
 def arranged(name: str, arrangement: Arrangement, settings: SceneSettings) -> Scene:
     """What the scene file leaves open is drawn by its name."""
-    require_room(len(arrangement.objects), settings)
+    scene.require_room(len(arrangement.objects), settings)
     random, read = random_for(0, "scene file", name), cache(read_mesh)
     objects = [_place(read(each.mesh), each, settings, random) for each in arrangement.objects]
     return _scene(objects, arrangement.distance or random.uniform(*DISTANCES), settings)
@@ -74,7 +65,8 @@ def _scatter(sizes: Floats, settings: SceneSettings, random: np.random.Generator
 
 def _place(mesh: Mesh, placed: Placed, settings: SceneSettings, random: np.random.Generator) -> Mesh:
     cos, sin = np.cos(np.radians(placed.yaw)), np.sin(np.radians(placed.yaw))
-    mesh = _moved(mesh, np.array([[cos, -sin, 0], [sin, cos, 0], [0, 0, 1]]) @ upright_from(placed.up or settings.up))
+    turn = np.array([[cos, -sin, 0], [sin, cos, 0], [0, 0, 1]])
+    mesh = _moved(mesh, turn @ scene.upright_from(placed.up or settings.up))
     low, high = bounds(mesh)
     scale = placed.size / (high - low).max() if placed.size else placed.scale or 1
     underside = np.array([*(low + high)[:2] / 2, low[2]])
@@ -99,13 +91,13 @@ def _moved(mesh: Mesh, matrix: Floats, shift: Sequence[float] | Floats = (0, 0, 
 
 
 def _scene(objects: Sequence[Mesh], distance: float, settings: SceneSettings) -> Scene:
-    voxel_from_world = standard_voxel_from_world(settings.grid)
+    voxel_from_world = scene.standard_voxel_from_world(settings.grid)
     in_voxels = [_moved(mesh, voxel_from_world[:3, :3], voxel_from_world[:3, 3]) for mesh in objects]
     low, high = np.array([bounds(mesh) for mesh in in_voxels]).transpose(1, 0, 2)
     boxes = np.hstack([(low + high) / 2, np.maximum(high - low, 1)])  # A flat mesh still fills a layer of voxels.
-    require_boxes(boxes, settings)
+    scene.require_boxes(boxes, settings)
     grids = [voxelise(mesh, settings.grid) for mesh in in_voxels]
-    intrinsics, world_from_camera = standard_cameras(settings, distance)
+    intrinsics, world_from_camera = scene.standard_cameras(settings, distance)
     everything = [surface for mesh in objects for surface in mesh]
     images, depths = render(everything, intrinsics[0], world_from_camera, settings)
     return Scene(images, depths, boxes, np.any(grids, axis=0), grids, voxel_from_world, intrinsics, world_from_camera)

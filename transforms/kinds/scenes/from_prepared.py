@@ -8,31 +8,22 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from shardwright.formats import storage
+from shardwright.formats import BadInput, storage
 from shardwright.formats.arrays import parse_binvox, parse_npy
-from shardwright.formats.errors import BadInput
 from shardwright.formats.images.files import ImageFile, read_depth
 from shardwright.formats.images.framing import size_of
 from shardwright.formats.images.resize import resize, resize_nearest
-from shardwright.formats.inputs import input_bytes, name_of, rejecting_unavailable
-from shardwright.formats.names import is_stray
+from shardwright.formats.inputs import input_bytes, input_names, name_of
+from shardwright.transforms.kinds.scenes import scene
 from shardwright.transforms.kinds.scenes.options import SceneSettings
-from shardwright.transforms.kinds.scenes.scene import (
-    FARTHEST,
-    Floats,
-    Grid,
-    Scene,
-    require_boxes,
-    standard_voxel_from_world,
-)
+from shardwright.transforms.kinds.scenes.scene import FARTHEST, Floats, Grid, Scene
 from shardwright.transforms.kinds.scenes.spec import DEPTH, IMAGE, OBJECT_GRID, WHOLE_GRID, PreparedFolder, by_number
 
 _LARGEST_BOX_ARRAY = 1 << 20
 
 
 def prepared(folder: PreparedFolder, settings: SceneSettings) -> Scene:
-    with rejecting_unavailable("The folder"):
-        names = [file.name for file in storage.files(folder.path) if not is_stray(file.name)]
+    names = input_names(folder.path)
     images, depths, grids = by_number(names, IMAGE), by_number(names, DEPTH), by_number(names, OBJECT_GRID)
     if len(images) != settings.views or images.keys() != depths.keys():
         alone = sorted(images.keys() ^ depths.keys())
@@ -45,7 +36,7 @@ def prepared(folder: PreparedFolder, settings: SceneSettings) -> Scene:
     if len(archives) != 1:
         raise BadInput("bad_box", f"It has {len(archives)} .npz files, and needs one with `locs` and `dims`.")
     boxes = read_box_archive(storage.join(folder.path, archives[0]))
-    require_boxes(boxes, settings)
+    scene.require_boxes(boxes, settings)
     if len(grids) != len(boxes):
         raise BadInput("count_mismatch", f"It has {len(boxes)} boxes and {len(grids)} files voxel<k>.binvox.")
 
@@ -55,7 +46,7 @@ def prepared(folder: PreparedFolder, settings: SceneSettings) -> Scene:
     whole = next((name for name in names if name.lower() == WHOLE_GRID), WHOLE_GRID)
     occupancy, own = grid(whole), [grid(name) for name in grids.values()]
     colours, depth_codes = _views(folder.path, list(images.values()), list(depths.values()), settings)
-    return Scene(colours, depth_codes, boxes, occupancy, own, standard_voxel_from_world(settings.grid))
+    return Scene(colours, depth_codes, boxes, occupancy, own, scene.standard_voxel_from_world(settings.grid))
 
 
 def _views(

@@ -6,25 +6,15 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from shardwright.formats import storage
-from shardwright.formats.errors import BadInput
+from shardwright.formats import BadInput, storage
 from shardwright.formats.geometry.rgbd import UNITS_PER_METRE, Capture, Frame, read_capture
 from shardwright.formats.images.files import ImageFile, read_depth
 from shardwright.formats.images.framing import Framing, Intrinsics, Size, size_of
 from shardwright.formats.images.resize import resize, resize_nearest
 from shardwright.formats.names import as_text
+from shardwright.transforms.kinds.scenes import scene
 from shardwright.transforms.kinds.scenes.options import SceneSettings
-from shardwright.transforms.kinds.scenes.scene import (
-    Floats,
-    Grid,
-    Scene,
-    camera_matrix,
-    cells_of,
-    depth_codes,
-    require_boxes,
-    require_room,
-    upright_from,
-)
+from shardwright.transforms.kinds.scenes.scene import Floats, Grid, Scene
 from shardwright.transforms.kinds.scenes.spec import RgbdFolder
 from shardwright.transforms.recipe import Tally
 
@@ -34,7 +24,7 @@ _NO_READING = (0, 65535)  # 7-Scenes writes the second, and the other layouts th
 
 def fused(folder: RgbdFolder, settings: SceneSettings) -> Generator[Tally, None, Scene]:
     """A voxel is occupied where a view's depth falls into it, and belongs to each object whose box it touches."""
-    require_room(len(folder.boxes), settings)
+    scene.require_room(len(folder.boxes), settings)
     capture = read_capture(folder.path, folder.layout, folder.pose_log)
     views = _Views(folder, capture, settings)
     centres_m, sizes_m = np.hsplit(np.array(folder.boxes), 2)
@@ -46,7 +36,7 @@ def fused(folder: RgbdFolder, settings: SceneSettings) -> Generator[Tally, None,
         voxel_from_world = _cube_around(corners, _MARGIN_VOXELS, settings)
     turn, shift = voxel_from_world[:3, :3], voxel_from_world[:3, 3]
     boxes = np.hstack([centres_m @ turn.T + shift, sizes_m @ abs(turn).T])
-    require_boxes(boxes, settings)
+    scene.require_boxes(boxes, settings)
 
     occupancy = _occupancy(views, voxel_from_world, settings)
     grids = [_inside(box, occupancy) for box in boxes]
@@ -83,7 +73,7 @@ class _Views:
             )
 
     def camera_at(self, size: Size) -> Floats:
-        return camera_matrix(Framing(size).place(self._size).adjust(self._camera))
+        return scene.camera_matrix(Framing(size).place(self._size).adjust(self._camera))
 
     def points(self) -> Iterator[Floats]:
         """For each view, the valid depths as columns of x, y and z in the world."""
@@ -98,7 +88,7 @@ class _Views:
     def resized(self) -> tuple[NDArray[np.uint8], NDArray[np.uint16]]:
         size = self._settings.size
         images = [resize(self._colour(frame), size) for frame in self.frames]
-        depths = [depth_codes(resize_nearest(self._metres(frame), size), self._settings) for frame in self.frames]
+        depths = [scene.depth_codes(resize_nearest(self._metres(frame), size), self._settings) for frame in self.frames]
         return np.array(images), np.array(depths)
 
     def _metres(self, frame: Frame) -> Floats:
@@ -116,7 +106,7 @@ class _Views:
         image = ImageFile(storage.join(self._folder, frame.colour))
         if not self._colour_camera:
             return image.rgb()
-        colour_from_depth = camera_matrix(self._colour_camera) @ np.linalg.inv(self.camera_at(image.size))
+        colour_from_depth = scene.camera_matrix(self._colour_camera) @ np.linalg.inv(self.camera_at(image.size))
         flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
         warped = cv2.warpAffine(image.rgb(), colour_from_depth[:2], image.size, None, flags, cv2.BORDER_REPLICATE)
         return np.asarray(warped, np.uint8)
@@ -126,7 +116,7 @@ def _cube_around(world_points: Floats, margin_voxels: int, settings: SceneSettin
     """The `voxel_from_world` that stands these points upright in the middle of the grid."""
     low, high = world_points.min(axis=0), world_points.max(axis=0)
     matrix = np.eye(4)
-    matrix[:3, :3] = upright_from(settings.up) * (settings.grid - 2 * margin_voxels) / ((high - low).max() or 1)
+    matrix[:3, :3] = scene.upright_from(settings.up) * (settings.grid - 2 * margin_voxels) / ((high - low).max() or 1)
     matrix[:3, 3] = settings.grid / 2 - matrix[:3, :3] @ (low + high) / 2
     return matrix
 
@@ -151,6 +141,6 @@ def _occupancy(views: _Views, voxel_from_world: Floats, settings: SceneSettings)
 
 
 def _inside(box: Floats, occupancy: Grid) -> Grid:
-    grid, cells = np.zeros_like(occupancy), cells_of(box)
+    grid, cells = np.zeros_like(occupancy), scene.cells_of(box)
     grid[cells] = occupancy[cells]
     return grid

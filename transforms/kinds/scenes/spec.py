@@ -7,9 +7,8 @@ from typing import Annotated, Self
 
 from pydantic import Field, FiniteFloat, ValidationError, model_validator
 
-from shardwright.formats import storage
+from shardwright.formats import BadInput, storage
 from shardwright.formats.documents import PastLimit, parse_json, parse_yaml
-from shardwright.formats.errors import BadInput
 from shardwright.formats.geometry.mesh_files import beside
 from shardwright.formats.geometry.rgbd import RgbdLayout
 from shardwright.formats.inputs import input_bytes, name_of
