@@ -1,6 +1,7 @@
 """Handles many values at once as Arrow columns. A Python loop would cost more than all else that a small row needs."""
 
 from collections.abc import Iterable, Iterator
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -36,6 +37,12 @@ def as_list(values: pa.Array) -> list[Any]:
 def table_of(rows: Iterable[tuple[Any, ...]], schema: pa.Schema) -> pa.Table:
     columns = list(zip(*rows, strict=True))
     return pa.table(columns, schema=schema) if columns else schema.empty_table()
+
+
+def tables_of(rows: Iterator[tuple[Any, ...]], schema: pa.Schema) -> Iterator[pa.Table]:
+    """Takes a few rows at a time, so that only those are ever Python objects."""
+    while table := table_of(islice(rows, 2048), schema):
+        yield table
 
 
 def with_columns(table: pa.Table, **columns: Any) -> pa.Table:

@@ -2,26 +2,24 @@
 
 from typing import Any, ClassVar, Literal
 
-from pydantic import Field
-
 from shardwright.formats import UsageError, storage
-from shardwright.transforms.options import WriteOptions
+from shardwright.transforms.options import WriteOptions, option
 
 
 class BuildOptions(WriteOptions):
     read_by_workers: ClassVar[tuple[str, ...]] = ("cache",)
     """The options that name a place which workers open. All other files are read before the job is submitted."""
 
-    workers: int | None = Field(
-        None, ge=1, description="The cores to use here, or to plan for on a cluster. [default: all usable cores]"
+    workers: int | None = option(
+        None, "The cores to use here, or to plan for on a cluster. [default: all usable cores]", ge=1
     )
-    runner: Literal["direct", "dataflow", "flink", "spark", "prism", "dask"] = Field(
-        "direct", description="Where to run. Beam's own options follow a bare --."
+    runner: Literal["direct", "dataflow", "flink", "spark", "prism", "dask"] = option(
+        "direct", "Where to run. Beam's own options follow a bare --."
     )
-    detach: bool = Field(False, description="Submit the job to a cluster and return. It publishes by itself.")
-    shared_disk: bool = Field(False, description="Every worker has the local paths mounted under the same names.")
-    take_over: bool = Field(False, description="Build although a detached job may be at work in OUTPUT, and end it.")
-    dry_run: bool = Field(False, description="Say what was found and would be built. Write nothing.")
+    detach: bool = option(False, "Submit the job to a cluster and return. It publishes by itself.")
+    shared_disk: bool = option(False, "Every worker has the local paths mounted under the same names.")
+    take_over: bool = option(False, "Build although a detached job may be at work in OUTPUT, and end it.")
+    dry_run: bool = option(False, "Say what was found and would be built. Write nothing.")
 
 
 def read_job_file(path: str) -> dict[str, Any]:

@@ -11,8 +11,8 @@ from apache_beam.options.pipeline_options import PipelineOptions
 from shardwright.dataset.kind import kind_names
 from shardwright.pipelines.cli import cli
 from shardwright.transforms import Summary
-from shardwright.transforms.job import job_of
-from shardwright.transforms.option_types import parse_options
+from shardwright.transforms.options import parse_options
+from shardwright.transforms.recipe import job_of
 from tests.support.manual import PAGES, PROJECT, commands, is_local
 
 every_page = pytest.mark.parametrize("page", PAGES.values(), ids=PAGES)

@@ -39,7 +39,7 @@ from shardwright.transforms.kinds.scenes.options import SceneSettings
 from shardwright.transforms.kinds.scenes.spec import read_scene_file
 from shardwright.transforms.kinds.table import media
 from shardwright.transforms.kinds.table.table import locate, read_bindings
-from shardwright.transforms.option_types import parse_options
+from shardwright.transforms.options import parse_options
 
 SPARE_BYTES, SPARE_CPU_S = 1 << 30, 15
 PIXELS = "more than 80,000,000 pixels"

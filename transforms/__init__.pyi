@@ -1,5 +1,5 @@
-from .engine.state.status import Progress as Progress
-from .engine.state.summary import Summary as Summary
+from .engine.state import Progress as Progress
+from .engine.state import Summary as Summary
 from .inputs.listing import find_files as find_files
 from .make_records import MakeClips as MakeClips
 from .make_records import MakeEgomotion as MakeEgomotion

@@ -1,13 +1,12 @@
 """What the public transforms tell `WriteDataset`: about each record as it passes, and about a whole PCollection."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
 import xxhash
 
-from shardwright.formats.errors import UsageError
 from shardwright.schemas import Schema, Sequence
 from shardwright.schemas.fields import Field, per_step
 from shardwright.transforms.inputs.splits import TRAIN, Member
@@ -79,29 +78,6 @@ class Origin:
 
 PLAIN = Origin("table", None, defaults={"compression": "gzip"})
 """Stands for records that come from no transform of ours."""
-
-
-def origins_above(collection: Any, *, through_side_inputs: bool) -> Iterator[Origin]:
-    """Yields the origin of each start of the graph that leads to a PCollection, once."""
-    pending, seen = [collection], set()
-    while pending:
-        if id(current := pending.pop()) in seen:
-            continue
-        seen.add(id(current))
-        if origin := getattr(current, "origin", None):
-            yield origin
-        elif (step := current.producer) is None or not step.inputs:
-            yield PLAIN
-        else:
-            pending += [*step.inputs, *(side.pvalue for side in step.side_inputs if through_side_inputs)]
-
-
-def refuse_dask(pipeline: Any, transform: str) -> None:
-    if type(pipeline.runner).__name__ == "DaskRunner":
-        raise UsageError(
-            f"{transform} cannot run on Dask, whose Beam runner loses records from a graph that branches. "
-            "Use `shardwright build --runner dask`, or another runner."
-        )
 
 
 def digest_pixels(field: Field | Sequence, pixels: Any) -> int:

@@ -14,32 +14,29 @@ import apache_beam as beam
 import numpy as np
 from apache_beam.metrics import Metrics
 
-from shardwright.formats import tfrecord
-from shardwright.formats.errors import UsageError
+from shardwright.formats import UsageError, tfrecord
 from shardwright.formats.processes.pool import Pool, release
 from shardwright.formats.threads import map_ordered, usable_cores
 from shardwright.schemas import Schema, decode_plain
-from shardwright.transforms.elements import Origin, SourceName, Values, refuse_dask
+from shardwright.transforms.elements import Origin, SourceName, Values
 from shardwright.transforms.engine.build_parts import decode
-from shardwright.transforms.engine.graph import METRICS_NAMESPACE, Workers
+from shardwright.transforms.engine.graph import METRICS_NAMESPACE, Workers, refuse_dask
 from shardwright.transforms.engine.parts import require_footer
 from shardwright.transforms.engine.results import Results
-from shardwright.transforms.engine.sources import SourceTable
 from shardwright.transforms.engine.spool import Maker, PicklingEncoder
 from shardwright.transforms.engine.state.stored import Held
-from shardwright.transforms.engine.tasks import Decode, batch_sources, cut_into_spans
+from shardwright.transforms.engine.tasks import Decode, SourceTable, cut_into_spans
 from shardwright.transforms.inputs.listing import existing_input, skip_nothing
 from shardwright.transforms.inputs.selection import select
 from shardwright.transforms.inputs.splits import Splitter
-from shardwright.transforms.job import Search, job_of
-from shardwright.transforms.option_types import parse_options
-from shardwright.transforms.options import WriteOptions
-from shardwright.transforms.recipe import Indivisible, Inventory, Recipe, Reject
+from shardwright.transforms.options import WriteOptions, parse_options
+from shardwright.transforms.recipe import Indivisible, Inventory, Recipe, Reject, Search, job_of
 
 _CHOOSING = {"include", "exclude", "limit"}
 _SPLITTING = {"splits", "split_file", "group_by", "seed"}
 _STORING = {"compression", "compression_level", "shard_records"}
 _PLANNED_WORKERS = 16
+_IN_ORDER = WriteOptions(shuffle=False)
 
 
 class MakeRecords(beam.PTransform):  # type: ignore[misc]  # Beam has no types.
@@ -51,8 +48,8 @@ class MakeRecords(beam.PTransform):  # type: ignore[misc]  # Beam has no types.
     def __init__(self, recipe: Recipe[Any, Any], found: Inventory[Any], options: WriteOptions | None = None) -> None:
         super().__init__()
         self._recipe, self._found = recipe, found
-        self._options = options or WriteOptions.model_validate({"compression": "gzip"})
-        self._taken = select(found, WriteOptions.model_validate({}) if found.settled else self._options)
+        self._options = options or WriteOptions(compression="gzip")
+        self._taken = select(found, WriteOptions() if found.settled else self._options)
         self._sources = SourceTable.of(self._taken.sources, root="")
         for notice in found.notices:
             logging.getLogger(__name__).warning("%s", notice)
@@ -63,9 +60,9 @@ class MakeRecords(beam.PTransform):  # type: ignore[misc]  # Beam has no types.
         children = Pool(maker, self._recipe.preloads, self._options.stall_timeout)
         sources, workers = replace(self._sources), Workers.of(begin.pipeline)
         reader = _Reader(children, self._recipe.schema, ends_children=workers.threads is not None)
-        sources.assign_splits(Splitter(reader.options, sources), reader.options)
-        batches = batch_sources(sources.rows, np.arange(len(sources.rows)), workers.threads or _PLANNED_WORKERS)
-        keyed = [workers.keyed(sources.task_for(numbers, Held)) for numbers in batches]
+        sources.assign_splits(Splitter(_IN_ORDER, sources), _IN_ORDER)
+        planned = sources.tasks(np.arange(len(sources.rows)), workers.threads or _PLANNED_WORKERS, Held, {})
+        keyed = list(map(workers.keyed, planned))
         tasks = begin | "Tasks" >> beam.Create(keyed, reshuffle=False).with_output_types(tuple[int, Decode])
         results = tasks | "Deal" >> beam.GroupByKey() | "Make" >> beam.FlatMap(reader.read).with_output_types(Any)
         unread = begin | "Unread" >> beam.Create(self._taken.rejects, reshuffle=False).with_output_types(Any)
@@ -74,17 +71,15 @@ class MakeRecords(beam.PTransform):  # type: ignore[misc]  # Beam has no types.
         failed = results | "Failed" >> beam.Filter(lambda result: isinstance(result, Reject))
         rejects = (failed, unread) | "Rejects" >> beam.Flatten() | "Log" >> beam.Map(_logged)
         recorded = _CHOOSING | (_SPLITTING if self._found.settled else set())
+        chosen = {name: value for name, value in self._options.for_manifest().items() if name in recorded}
         pairs.rejects = rejects
         pairs.origin = Origin(
             self._recipe.kind,
             self._recipe.schema,
             self._found.classes,
-            shaping={
-                **self._recipe.options,
-                **{n: v for n, v in self._options.for_manifest().items() if n in recorded},
-            },
+            shaping={**self._recipe.options, **chosen},
             defaults=self._options.model_dump(include=_STORING | {"seed"}),
-            splits=frozenset(sources.rows["split"].unique().to_pylist()),
+            splits=frozenset(sources.count_by_split()),
             rejects=lambda: rejects,
             members=self._sources,
             found=self._found.sources,
@@ -146,10 +141,6 @@ class _Reader:
     schema: Schema | None
     ends_children: bool
 
-    @property
-    def options(self) -> WriteOptions:
-        return WriteOptions.model_validate({"shuffle": False})
-
     def read(self, group: tuple[int, Iterable[Decode]]) -> Iterator[tuple[str, Values] | Reject]:
         with tempfile.TemporaryDirectory(prefix="shardwright-") as folder:
             build = partial(self._build, folder)
@@ -166,7 +157,7 @@ class _Reader:
         """Returns the task with the path of its part. A span that needs its source read whole has none."""
         try:
             path = os.path.join(folder, task.name)
-            return task, decode(self.children, task, Splitter(self.options), self.options, path).path
+            return task, decode(self.children, task, Splitter(_IN_ORDER), _IN_ORDER, path).path
         except Indivisible:
             return task, None
 

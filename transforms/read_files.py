@@ -11,7 +11,7 @@ from shardwright.transforms.kinds.clips.options import ClipInputs, ClipSettings
 from shardwright.transforms.kinds.egomotion.discovery import find_recordings
 from shardwright.transforms.kinds.egomotion.options import EgomotionSettings
 from shardwright.transforms.make_records import MakeRecords
-from shardwright.transforms.option_types import parse_options
+from shardwright.transforms.options import parse_options
 
 
 class ReadVideos(MakeRecords):

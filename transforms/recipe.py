@@ -1,9 +1,12 @@
-"""What a kind of record gives the writer: the sources that it found, and a recipe that turns them into records."""
+"""What a kind gives the engine: the sources that it found, a recipe that makes records, and the job that gives both."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
+
+from shardwright.dataset.kind import find_kind, load_part
+from shardwright.transforms.options import WriteOptions
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -12,6 +15,7 @@ if TYPE_CHECKING:
 
 Spec = TypeVar("Spec")
 Span = TypeVar("Span")
+Options = TypeVar("Options", bound=WriteOptions)
 
 
 @dataclass(frozen=True, slots=True)
@@ -165,3 +169,36 @@ class Recipe(ABC, Generic[Spec, Span]):
         `Reject` lists a part of the source, or a file that it draws on, as left out, and keeps the rest. A span may
         raise `Indivisible`.
         """
+
+
+Prepared = tuple[Recipe[Any, Any], Inventory[Any]]
+
+
+@dataclass(frozen=True)
+class Search:
+    """Where a job looks for its sources.
+
+    Attributes:
+        root: INPUT as an absolute path. It exists.
+        skip: Whether the folder at an absolute path is the build's own, and so no input.
+        published_classes: Those of the dataset that is being rebuilt.
+    """
+
+    root: str
+    skip: Callable[[str], bool]
+    published_classes: Mapping[str, int]
+
+
+@dataclass(frozen=True)
+class Job(Generic[Options]):
+    """A kind of build: its options, and a function that finds its sources and gives the recipe for them."""
+
+    options: type[Options]
+    prepare: Callable[[Search, Options], Prepared]
+
+
+def job_of(kind: str) -> Job[Any]:
+    """Returns the job of an installed kind. Raises `UsageError` if there is no such kind."""
+    find_kind(kind)
+    job: Job[Any] = load_part(kind, "job", Job)
+    return job

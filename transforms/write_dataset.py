@@ -14,37 +14,24 @@ import pyarrow.compute as pc
 from apache_beam.transforms.window import GlobalWindows
 
 from shardwright.dataset.manifest import MANIFEST, REJECTS
-from shardwright.formats import storage, tfrecord
+from shardwright.formats import DataError, UsageError, storage, tfrecord
 from shardwright.formats.columns import table_of, with_columns
-from shardwright.formats.errors import DataError, UsageError
 from shardwright.formats.names import as_text
 from shardwright.schemas import Schema, SchemaError
-from shardwright.transforms.elements import (
-    PLAIN,
-    Origin,
-    PublishedReject,
-    SourceName,
-    Values,
-    digest_pixels,
-    origins_above,
-    refuse_dask,
-)
+from shardwright.transforms.elements import PLAIN, Origin, PublishedReject, SourceName, Values, digest_pixels
 from shardwright.transforms.engine.commit import SPOOLED, commit_part, notes_table
-from shardwright.transforms.engine.graph import PlanShards, Publish, Workers, WriteShards
+from shardwright.transforms.engine.graph import PlanShards, Publish, Workers, WriteShards, refuse_dask
 from shardwright.transforms.engine.identity import versions_of
 from shardwright.transforms.engine.parts import Part
 from shardwright.transforms.engine.plan import Plan, describe_dataset
 from shardwright.transforms.engine.publish import finish_publishing
 from shardwright.transforms.engine.spool import Encoder, Note
-from shardwright.transforms.engine.state import published, status
+from shardwright.transforms.engine.state import BuildFolder, Run, Started, Summary, published
 from shardwright.transforms.engine.state.lock import locked
-from shardwright.transforms.engine.state.run import BuildFolder, Run
-from shardwright.transforms.engine.state.summary import Summary
 from shardwright.transforms.hashing import hash64, hash_column, shuffled
 from shardwright.transforms.inputs.listing import split_of
 from shardwright.transforms.inputs.splits import Member, Splitter, in_usual_order
-from shardwright.transforms.option_types import parse_options
-from shardwright.transforms.options import WriteOptions
+from shardwright.transforms.options import WriteOptions, parse_options
 from shardwright.transforms.recipe import Reject
 
 _NOT_FOR_COLLECTIONS = ("include", "exclude", "limit", "cache", "stall_timeout")
@@ -96,39 +83,54 @@ class WriteDataset(beam.PTransform):  # type: ignore[misc]  # Beam has no types.
     def expand(self, elements: Any) -> Any:
         pipeline, workers = elements.pipeline, Workers.of(elements.pipeline)
         refuse_dask(pipeline, "WriteDataset")
+        plan, commit = self._plan(elements)
+        listed = [each.rejects() for each in _origins_above(elements, through_side_inputs=True) if each.rejects]
+        if self._rejects is not None and self._rejects not in listed:
+            listed.append(self._rejects)
+
+        start = pipeline | "Start" >> beam.Create([None], reshuffle=False)
+        # The local runner holds all that passes through a Flatten in memory, so only parts do.
+        parts = [elements | "CommitParts" >> beam.ParDo(commit)]
+        parts += [rejects | f"CommitRejects{n}" >> beam.ParDo(commit) for n, rejects in enumerate(listed, 1)]
+        parts += [start | "Begin" >> beam.Map(lambda _: (0, _begin(plan))).with_output_types(tuple[int, Part])]
+        shards = parts | "Parts" >> beam.Flatten() | PlanShards(plan, workers) | WriteShards(plan, workers)
+        summaries = shards | Publish(plan, workers)
+        # A run that fails gives no summary, so the last step is set off by `start` and only waits for them.
+        return start | "Report" >> beam.Map(lambda _, __: _report(plan.run), beam.pvalue.AsList(summaries))
+
+    def _plan(self, elements: Any) -> tuple[Plan, "_CommitParts"]:
+        """Settles what is written and how, from the arguments and from the transforms upstream."""
         origin = getattr(elements, "origin", PLAIN) if self._like is None else _origin_of(self._like)
-        above = list(origins_above(elements, through_side_inputs=False))
+        above = list(_origins_above(elements))
         if any(each.is_synthetic for each in above) and self._options.keys() & {"splits", "split_file", "group_by"}:
             raise UsageError("Give splits to the step that synthesises, or a photo or mesh would serve several.")
         options = _with_defaults(self._options, origin.defaults)
         splitter, schema = Splitter(options, origin.members, origin.found), self._schema or origin.schema
         run = Run(self._output, options, versions_of(None, options))
         manifest = describe_dataset(origin.kind, schema, origin.shaping, self._classes or origin.classes, options)
-        forecast = Summary(
-            state="running", kind=origin.kind, output=run.output, runner="beam", classes=len(manifest.classes)
-        )
+        classes = len(manifest.classes)
+        forecast = Summary(state="running", kind=origin.kind, output=run.output, runner="beam", classes=classes)
         plan = Plan(run, manifest, forecast, frozenset(splitter.required), splitter.file_digest, origin.is_synthetic)
+        return plan, _CommitParts(run, schema, splitter, {split for each in above for split in each.splits})
 
-        listed = [each.rejects() for each in origins_above(elements, through_side_inputs=True) if each.rejects]
-        listed += [] if self._rejects is None or self._rejects in listed else [self._rejects]
-        commit = _CommitParts(run, schema, splitter, {split for each in above for split in each.splits})
-        start = pipeline | "Start" >> beam.Create([None], reshuffle=False)
-        # The local runner holds all that passes through a Flatten in memory, so only parts do.
-        parts = [elements | "CommitParts" >> beam.ParDo(commit)]
-        parts += [rejects | f"CommitRejects{n}" >> beam.ParDo(commit) for n, rejects in enumerate(listed, 1)]
-        summaries = (
-            (*parts, start | "Begin" >> beam.Map(lambda _: (0, _begin(plan))).with_output_types(tuple[int, Part]))
-            | "Parts" >> beam.Flatten()
-            | PlanShards(plan, workers)
-            | WriteShards(plan, workers)
-            | Publish(plan, workers)
-        )
-        # A run that fails gives no summary, so the last step is set off by `start` and only waits for them.
-        return start | "Report" >> beam.Map(lambda _, __: _report(run), beam.pvalue.AsList(summaries))
+
+def _origins_above(collection: Any, *, through_side_inputs: bool = False) -> Iterator[Origin]:
+    """Yields the origin of each start of the graph that leads to a PCollection, once."""
+    pending, seen = [collection], set()
+    while pending:
+        if id(current := pending.pop()) in seen:
+            continue
+        seen.add(id(current))
+        if origin := getattr(current, "origin", None):
+            yield origin
+        elif (step := current.producer) is None or not step.inputs:
+            yield PLAIN
+        else:
+            pending += [*step.inputs, *(side.pvalue for side in step.side_inputs if through_side_inputs)]
 
 
 def _origin_of(like: Any) -> Origin:
-    origins = list(origins_above(like, through_side_inputs=False)) if isinstance(like, beam.PCollection) else [PLAIN]
+    origins = list(_origins_above(like)) if isinstance(like, beam.PCollection) else [PLAIN]
     if len(origins) > 1 or origins[0] is PLAIN:
         raise UsageError("like= takes the PCollection that one Shardwright transform gave, such as MakeClips.")
     return origins[0]
@@ -142,19 +144,19 @@ def _with_defaults(given: Mapping[str, Any], defaults: Mapping[str, Any]) -> Wri
 def _begin(plan: Plan) -> Part:
     """Takes over the folder. The empty part makes the next stage run even if there is no record."""
     run = plan.run
-    if not status.read_ended(run.folder, run.id):
+    if not run.folder.read_ended(run.id):
         with locked(run.folder):
             finish_publishing(run.folder)
-            status.note_started(run.folder, status.Started(run_id=run.id, forecast=plan.forecast))
+            run.folder.note_started(Started(run_id=run.id, forecast=plan.forecast))
     return commit_part(run.scratch("parts", "empty"), None, -1)
 
 
 def _report(run: Run) -> Summary:
-    summary = status.read_ended(run.folder, run.id)
+    summary = run.folder.read_ended(run.id)
     storage.delete_tree(run.scratch())  # No later pipeline could reuse its parts.
     if summary is None or summary.state != "published":
         raise DataError(summary.error if summary else f"A later build took over {run.output}.")
-    return summary.model_copy(update={"cache": None})
+    return summary.updated(cache=None)
 
 
 @beam.typehints.with_output_types(tuple[int, Part])
@@ -193,27 +195,30 @@ class _CommitParts(beam.DoFn):  # type: ignore[misc]
         self._scratch.close()
 
     def _add(self, name: object, values: Any) -> None:
+        """Spools a record. `name` is that of its source, if it has one."""
         source = None if name is None else as_text(str(name))
-        carried = values if isinstance(values, Values) else None
         try:
-            payload = self._encoder.encode(self._as_stored(carried) if carried is not None else values)
+            payload = self._encoder.encode(self._as_stored(values) if isinstance(values, Values) else values)
         except SchemaError as error:
             self._notes.append(Note(source or f"{hash64(ascii(values)):016x}", "invalid", str(error)))
             return
-        if carried is not None and source == carried.source:
-            key, name = carried.key, carried.source
-            row_hash, order, place = carried.row_hash, None if carried.is_row else 0, carried.place
+        if isinstance(values, Values) and source == values.source:  # It is still the record that a transform gave.
+            name, key, row_hash, place = values.source, values.key, values.row_hash, values.place
+            order = None if values.is_row else 0
         else:  # A key made of the record's bytes is the same however the runner bundles the records.
             mark = _hash_contents(payload)
             key, source = f"{source}#{mark}" if source else mark, source or mark
             row_hash, order, place = None, 0, None
-        known = name if isinstance(name, SourceName) else getattr(carried, "source", None)
         group = getattr(name, "group", None) if row_hash is None else str(row_hash)
-        split = self._splitter.of_source(Member(source, known.split_name if known else self._own_split(source), group))
+        split = self._splitter.of_source(Member(source, self._own_split(source, name, values), group))
         self._records.append((*self._encoder.write(self._scratch, key, payload), source, row_hash, order, split, place))
 
-    def _own_split(self, source: str) -> str:
-        """Returns the split of a record that no longer says which one it came with."""
+    def _own_split(self, source: str, name: object, values: Any) -> str:
+        """Returns the split that a record came with. Its name or its values say, unless a step has replaced both."""
+        if isinstance(name, SourceName):
+            return name.split_name
+        if isinstance(values, Values):
+            return values.source.split_name
         if split := split_of(source):
             return split
         if len(self._splits_above) > 1:

@@ -100,7 +100,7 @@ def clean(output: str, cache: str | None) -> None:
     """Remove the cache of finished work. The dataset stays whole."""
     from rich.filesize import decimal
 
-    from shardwright.pipelines.upkeep import clean
+    from shardwright.pipelines.launch import clean
 
     say(f"Removed {decimal(clean(output, cache=cache))} of finished work.")
 
@@ -115,7 +115,7 @@ def status(output: str, wait: bool, as_json: bool) -> None:
     The exit status is 0 while it runs and once it has published, and otherwise 1.
     """
     from shardwright.pipelines.cli.build import show_progress, summary_lines
-    from shardwright.pipelines.upkeep import build_status
+    from shardwright.pipelines.launch import build_status
 
     with show_progress() as update:
         summary = build_status(output, wait=wait, on_progress=update if wait else None)
@@ -291,7 +291,7 @@ def _stop(number: int, frame: object) -> NoReturn:
 
 def _report(error: BaseException, *, as_json: bool) -> int:
     from shardwright.pipelines.cli.build import summary_lines
-    from shardwright.transforms.engine.state.summary import Summary, stopped_by
+    from shardwright.transforms.engine.state import Summary, stopped_by
 
     if isinstance(error, click.ClickException):
         error.show()

@@ -27,10 +27,9 @@ from shardwright.formats import storage
 from shardwright.formats.tuning import importing
 from shardwright.pipelines.cli import counted, say
 from shardwright.pipelines.options import BuildOptions
-from shardwright.transforms.engine.state.status import Progress
-from shardwright.transforms.engine.state.summary import Summary
-from shardwright.transforms.job import job_of
-from shardwright.transforms.option_types import flag
+from shardwright.transforms.engine.state import Progress, Summary
+from shardwright.transforms.options import flag
+from shardwright.transforms.recipe import job_of
 
 _FIRST_LINE_S = 3
 _LINE_EVERY_S = 10

@@ -12,7 +12,7 @@ from shardwright.transforms.kinds.scenes import scene
 from shardwright.transforms.kinds.scenes.options import SceneSettings
 from shardwright.transforms.kinds.scenes.scene import Floats, Grid
 
-_SETTINGS = SceneSettings.model_validate({})
+_SETTINGS = SceneSettings()
 _CAMERA_DISTANCE = 8
 _COLOURS = np.array([(230, 90, 70), (70, 150, 230), (240, 200, 70), (90, 190, 120)])
 

@@ -1,8 +1,8 @@
 """`shardwright build clips`."""
 
 from shardwright.pipelines.options import BuildOptions
-from shardwright.transforms.job import Job, Prepared, Search
 from shardwright.transforms.kinds.clips.options import ClipInputs, ClipSettings
+from shardwright.transforms.recipe import Job, Prepared, Search
 
 
 class ClipOptions(BuildOptions, ClipInputs, ClipSettings):

@@ -1,8 +1,8 @@
 """`shardwright build egomotion`."""
 
 from shardwright.pipelines.options import BuildOptions
-from shardwright.transforms.job import Job, Prepared, Search
 from shardwright.transforms.kinds.egomotion.options import EgomotionSettings
+from shardwright.transforms.recipe import Job, Prepared, Search
 
 
 class EgomotionOptions(BuildOptions, EgomotionSettings):

@@ -2,23 +2,20 @@
 
 from typing import Self
 
-from pydantic import Field, model_validator
+from pydantic import model_validator
 
 from shardwright.pipelines.options import BuildOptions
-from shardwright.transforms.job import Job, Prepared, Search
 from shardwright.transforms.kinds.magnification.options import FrameSettings, SynthesisSettings
-from shardwright.transforms.option_types import flag, shown_as
-from shardwright.transforms.options import Compression, Location, compressed_by_default
+from shardwright.transforms.options import Compression, Location, compressed_by_default, flag, option
+from shardwright.transforms.recipe import Job, Prepared, Search
 
 
 class MagnificationOptions(BuildOptions, SynthesisSettings, FrameSettings):
     read_by_workers = ("cache", "objects")
 
-    synthesize: int | None = Field(None, ge=1, description="Make this many samples from the photos in INPUT.")
-    objects: Location | None = Field(
-        None,
-        description="Images with alpha, or with masks beside them. [default: random shapes cut from the photos]",
-        json_schema_extra=shown_as("DIR"),
+    synthesize: int | None = option(None, "Make this many samples from the photos in INPUT.", ge=1)
+    objects: Location | None = option(
+        None, "Images with alpha, or with masks beside them. [default: random shapes cut from the photos]", "DIR"
     )
     compression: Compression = compressed_by_default("zlib")
 

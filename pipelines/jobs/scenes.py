@@ -2,29 +2,22 @@
 
 from typing import Any
 
-from pydantic import Field, model_validator
+from pydantic import model_validator
 
 from shardwright.pipelines.options import BuildOptions
-from shardwright.transforms.job import Job, Prepared, Search
 from shardwright.transforms.kinds.scenes.options import SceneSettings
-from shardwright.transforms.option_types import shown_as
-from shardwright.transforms.options import Compression, compressed_by_default
+from shardwright.transforms.options import Compression, compressed_by_default, option
+from shardwright.transforms.recipe import Job, Prepared, Search
 
 
 class SceneOptions(BuildOptions, SceneSettings):
-    synthesize: int | None = Field(None, ge=1, description="Draw this many scenes from the meshes in INPUT.")
-    boxes: str | None = Field(
-        None,
-        description="A table of the boxes of RGB-D scenes, with a scene column.",
-        json_schema_extra=shown_as("FILE"),
-    )
-    pose_log: str | None = Field(
-        None,
-        description="The log to read in each Redwood scene's folder. [default: trajectory.log, or the only one]",
-        json_schema_extra=shown_as("NAME"),
+    synthesize: int | None = option(None, "Draw this many scenes from the meshes in INPUT.", ge=1)
+    boxes: str | None = option(None, "A table of the boxes of RGB-D scenes, with a scene column.", "FILE")
+    pose_log: str | None = option(
+        None, "The log to read in each Redwood scene's folder. [default: trajectory.log, or the only one]", "NAME"
     )
     compression: Compression = compressed_by_default("gzip")
-    shard_records: int | None = Field(None, ge=1, description="Records per shard. [default: 1, as the reader expects]")
+    shard_records: int | None = option(None, "Records per shard. [default: 1, as the reader expects]", ge=1)
 
     @model_validator(mode="before")
     @classmethod

@@ -1,19 +1,18 @@
 """`shardwright build table`."""
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel
 
 from shardwright.formats.errors import UsageError
 from shardwright.pipelines.options import BuildOptions
-from shardwright.transforms.job import Job, Prepared, Search
 from shardwright.transforms.kinds.table.options import ImageSettings, RowSettings
-from shardwright.transforms.option_types import flag
-from shardwright.transforms.options import Compression, compressed_by_default
+from shardwright.transforms.options import Compression, compressed_by_default, flag, option
+from shardwright.transforms.recipe import Job, Prepared, Search
 
 
 class TableOptions(BuildOptions, RowSettings, ImageSettings):
-    limit: int | None = Field(None, ge=1, description="Take only the first N rows or images.")
+    limit: int | None = option(None, "Take only the first N rows or images.", ge=1)
     compression: Compression = compressed_by_default("gzip")
-    compression_level: int = Field(3, ge=1, le=9, description="From 1, the fastest, to 9, the smallest.")
+    compression_level: int = option(3, "From 1, the fastest, to 9, the smallest.", ge=1, le=9)
 
 
 def _prepare(search: Search, options: TableOptions) -> Prepared:

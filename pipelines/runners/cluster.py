@@ -22,9 +22,8 @@ from shardwright.pipelines.options import BuildOptions
 from shardwright.pipelines.runners import Execution, Runner, RunnerError
 from shardwright.transforms.engine.graph import Workers, add_build
 from shardwright.transforms.engine.plan import Plan
-from shardwright.transforms.engine.state import status
-from shardwright.transforms.engine.state.run import Run
-from shardwright.transforms.engine.state.versions import WORKER_FOLDERS, source_files
+from shardwright.transforms.engine.state import Run
+from shardwright.transforms.engine.versions import WORKER_FOLDERS, source_files
 
 _USUAL_CORES = 64
 _MESSAGE_CHARACTERS = 1500
@@ -104,9 +103,9 @@ class Submitted(Execution):
         try:
             state = self._state()
         except Exception as error:  # A job can outlive its job server, and still leaves word in OUTPUT.
-            if status.is_over(self._run):
+            if self._run.is_over():
                 return True
-            if status.is_silent(self._run.folder):
+            if self._run.folder.is_silent():
                 raise self._failure(f"it cannot be reached ({_brief(error)})") from error
             return False
         if not PipelineState.is_terminal(state):
@@ -114,9 +113,9 @@ class Submitted(Execution):
         try:
             self._result.wait_until_finish()  # It also ends what Beam started for the job.
         except Exception as error:
-            if not status.is_over(self._run):
+            if not self._run.is_over():
                 raise self._failure(error) from error
-        if not status.is_over(self._run):
+        if not self._run.is_over():
             raise self._failure(f"its state is {state}")
         return True
 
@@ -130,7 +129,7 @@ class Submitted(Execution):
 
     def _failure(self, cause: object) -> RunnerError:
         """A worker's own words, where it left any, say more than the engine's stack trace."""
-        said = status.read_worker_error(self._run.folder, self._run.id) or f"{_brief(cause)}\n{_USUAL_CAUSE}"
+        said = self._run.folder.read_worker_error(self._run.id) or f"{_brief(cause)}\n{_USUAL_CAUSE}"
         return RunnerError(
             f"The {self._title} job failed: {said}\nFinished work is kept: run the same command to continue."
         )

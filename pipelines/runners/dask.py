@@ -14,7 +14,7 @@ from shardwright.pipelines.options import BuildOptions
 from shardwright.pipelines.runners import Execution
 from shardwright.pipelines.runners.cluster import ClusterRunner, Submitted, worker_requirements
 from shardwright.transforms.engine.plan import Plan
-from shardwright.transforms.engine.state.versions import CODE, version_of
+from shardwright.transforms.engine.versions import CODE, version_of
 
 with needs_extra("dask", "--runner dask"):
     import apache_beam as beam

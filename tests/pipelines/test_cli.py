@@ -10,7 +10,7 @@ from shardwright.formats import UsageError
 from shardwright.pipelines.cli.build import progress_line
 from shardwright.pipelines.jobs.clips import ClipOptions
 from shardwright.transforms import Progress
-from shardwright.transforms.option_types import parse_options
+from shardwright.transforms.options import parse_options
 from tests.support.lines import manifest_of, rejects_of
 from tests.support.media import number_of, write_audio, write_frames, write_video
 

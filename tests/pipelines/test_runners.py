@@ -13,10 +13,8 @@ from shardwright.formats import UsageError
 from shardwright.pipelines import BuildFailed, build, build_status
 from shardwright.pipelines.runners.cluster import build_wheel
 from shardwright.transforms.engine import identity
-from shardwright.transforms.engine.state import status
-from shardwright.transforms.engine.state.run import BuildFolder
-from shardwright.transforms.engine.state.summary import Summary
-from shardwright.transforms.engine.state.versions import CODE, version_of
+from shardwright.transforms.engine.state import BuildFolder, Started, Summary
+from shardwright.transforms.engine.versions import CODE, version_of
 from tests.support.lines import LINES, write_sources
 
 POOL = ["--job_endpoint=127.0.0.1:1", "--environment_type=EXTERNAL"]
@@ -62,7 +60,7 @@ def test_the_wheel_for_workers_holds_this_code_and_pins_its_libraries(tmp_path):
     assert f"av=={metadata.version('av')}" in described.requires
     assert not [pin for pin in described.requires if pin.startswith(("tensorflow", "apache-beam"))]
     # -S leaves out the installed Shardwright.
-    program = "from shardwright.transforms.engine.state.versions import *; print(version_of(CODE))"
+    program = "from shardwright.transforms.engine.versions import *; print(version_of(CODE))"
     libraries = str(metadata.distribution("lazy_loader").locate_file(""))
     environment = {"PYTHONPATH": f"{tmp_path / 'site'}:{libraries}"}
     printed = subprocess.check_output([sys.executable, "-SPc", program], env=environment, text=True)
@@ -83,16 +81,16 @@ def test_workers_with_other_code_make_nothing(tmp_path, monkeypatch):
 )
 def test_the_status_of_a_run_whose_launcher_is_gone(tmp_path, runner, age_s, state):
     forecast = Summary(state="running", runner=runner)
-    started = status.Started(run_id="a", cost_s=1, at=time.time() - age_s, detached=False, forecast=forecast)
-    status.note_started(BuildFolder(str(tmp_path)), started)
+    started = Started(run_id="a", cost_s=1, at=time.time() - age_s, detached=False, forecast=forecast)
+    BuildFolder(str(tmp_path)).note_started(started)
     assert build_status(tmp_path).state == state
 
 
 def test_a_detached_job_keeps_others_out_until_it_is_taken_over(tmp_path):
     write_sources(tmp_path / "in", 2)
     forecast = Summary(state="running", runner="flink", job="job-7")
-    started = status.Started(run_id="a", cost_s=1, at=time.time(), detached=True, forecast=forecast)
-    status.note_started(BuildFolder(str(tmp_path / "out")), started)
+    started = Started(run_id="a", cost_s=1, at=time.time(), detached=True, forecast=forecast)
+    BuildFolder(str(tmp_path / "out")).note_started(started)
     with pytest.raises(UsageError, match=r"job-7 .* --take-over"):
         build(LINES, tmp_path / "in", tmp_path / "out")
     built = build(LINES, tmp_path / "in", tmp_path / "out", take_over=True)

@@ -18,8 +18,7 @@ from shardwright.formats import StorageError, UsageError, storage
 from shardwright.formats.video.container import open_track
 from shardwright.pipelines import build, build_status, clean
 from shardwright.pipelines.cli import check, show
-from shardwright.transforms.engine.state import lock
-from shardwright.transforms.engine.state.run import BuildFolder
+from shardwright.transforms.engine.state import BuildFolder, lock
 from tests.services.processes import wait_for
 from tests.services.proxy import refusal
 from tests.support.lines import LINES, files_of, rejects_of, write_sources

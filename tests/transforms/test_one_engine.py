@@ -20,7 +20,7 @@ from shardwright.transforms import (
     ReadImages,
     WriteDataset,
 )
-from shardwright.transforms.job import Search
+from shardwright.transforms.recipe import Search
 from tests.support.demos import MAKERS
 from tests.support.lines import LINES, files_of, index_of, manifest_of, rejects_of, write_sources
 

@@ -19,10 +19,9 @@ from shardwright.transforms.engine.commit import ORDER_BITS, SPOOLED, commit_par
 from shardwright.transforms.engine.parts import ENTRIES, Part
 from shardwright.transforms.engine.plan import Work
 from shardwright.transforms.engine.reuse import Copier
-from shardwright.transforms.engine.spool import Outcome, Piece, identify_contents, rejected, spool_pieces
-from shardwright.transforms.engine.state import status
-from shardwright.transforms.engine.state.run import Run
-from shardwright.transforms.engine.state.stored import Damaged, Stored
+from shardwright.transforms.engine.spool import Outcome, identify_contents, rejected, spool
+from shardwright.transforms.engine.state import Damaged, Run
+from shardwright.transforms.engine.state.stored import Stored
 from shardwright.transforms.engine.tasks import CopyPart, CopyShard, Decode, KeepPart, Span, Task
 from shardwright.transforms.inputs.splits import Splitter
 from shardwright.transforms.options import WriteOptions
@@ -30,6 +29,8 @@ from shardwright.transforms.recipe import Indivisible
 
 Value = TypeVar("Value")
 
+_TRIES = 3
+_MANY_SOURCES = 16
 _whole_locks: defaultdict[str, threading.Lock] = defaultdict(threading.Lock)
 
 
@@ -38,7 +39,7 @@ def build_parts(run: Run, work: Work, task: Task) -> list[Part]:
         return [task.part]
     if isinstance(task, Decode):
         part = _decode_once(run, work, task)
-        status.note_done(run, task.name, task.cost_s, part.records, part.rejects)
+        run.note_done(task.name, task.cost_s, part.records, part.rejects)
         return [part]
     assert isinstance(task, CopyPart | CopyShard)
     copier = Copier(run, _shared(work.sources), _shared(work.splitter))
@@ -46,7 +47,7 @@ def build_parts(run: Run, work: Work, task: Task) -> list[Part]:
         copies = copier.copy_part(task) if isinstance(task, CopyPart) else copier.copy_shard(task)
     except Damaged:  # The other tasks go on, so that one round finds all the damage.
         copies = [Part(None)]
-    status.note_done(run, task.name, task.cost_s)
+    run.note_done(task.name, task.cost_s)
     return copies
 
 
@@ -68,23 +69,19 @@ def _shared(stored: Stored[Value]) -> Value:
     return stored.load()
 
 
-_TRIES = 3
-_MANY_SOURCES = 16
-_WHOLE = Span(0, 1, b"")
-
-
 def decode(children: Pool, task: Decode, splitter: Splitter, options: WriteOptions, path: str) -> Part:
     """Commits the task's part at `path`. Bad data is noted in the part, and any other fault is raised.
 
     Raises:
         Indivisible: If the task is a span whose source turns out to need reading whole.
     """
-    sources, span = task.sources.load(), task.span or _WHOLE
+    sources, span = task.sources.load(), task.span
     with children.lease() as child:
         outcomes = _spool(child, sources, span)
         if not outcomes[0].is_indivisible:
             records = _spooled_records(outcomes, span)
-            owners = sources.drop_columns("pickle").take(np.arange(len(sources)).repeat(list(map(_count, outcomes))))
+            numbers = np.arange(len(sources)).repeat([outcome.count for outcome in outcomes])
+            owners = sources.drop_columns("pickle").take(numbers)
             ids = sources["source_id"].to_pylist()
             notes = notes_table((id, note) for id, outcome in zip(ids, outcomes, strict=True) for note in outcome.notes)
             entries = _entries(sources, span, outcomes, _identify_contents(child, sources, span))
@@ -94,14 +91,14 @@ def decode(children: Pool, task: Decode, splitter: Splitter, options: WriteOptio
 
 
 def _spool(child: Child, sources: pa.Table, span: Span) -> list[Outcome]:
-    pieces = [Piece(source, span.pickled or None) for source in sources["pickle"].to_pylist()]
-    if len(pieces) >= _MANY_SOURCES:  # They are small, so a call for each would cost as much as the work.
+    pickles = sources["pickle"].to_pylist()
+    if len(pickles) >= _MANY_SOURCES:  # They are small, so a call for each would cost as much as the work.
         with suppress(Died, RuntimeError):  # One of them is to blame, and the calls below find out which.
-            return child.call(spool_pieces, pieces, child.scratch.fileno(), 0)
+            return child.call(spool, pickles, span.pickled, child.scratch.fileno(), 0)
     outcomes, offset = [], 0
-    for piece, name in zip(pieces, sources["name"].to_pylist(), strict=True):
+    for source, name in zip(pickles, sources["name"].to_pylist(), strict=True):
         try:
-            outcomes.append(outcome := _spool_with_retries(child, piece, offset))
+            outcomes.append(outcome := _spool_with_retries(child, source, span, offset))
         except RuntimeError as error:
             _identify_contents(child, sources, span)  # A file that changed under the recipe is no bug in it.
             raise RuntimeError(f"Making the records of {name} failed.\n{error}") from None
@@ -109,10 +106,10 @@ def _spool(child: Child, sources: pa.Table, span: Span) -> list[Outcome]:
     return outcomes
 
 
-def _spool_with_retries(child: Child, piece: Piece, offset: int) -> Outcome:
+def _spool_with_retries(child: Child, source: bytes, span: Span, offset: int) -> Outcome:
     for _ in range(_TRIES):
         try:
-            return child.call(spool_pieces, [piece], child.scratch.fileno(), offset)[0]
+            return child.call(spool, [source], span.pickled, child.scratch.fileno(), offset)[0]
         except Died as error:
             death = error
     if death.stalled:
@@ -129,10 +126,6 @@ def _identify_contents(child: Child, sources: pa.Table, span: Span) -> list[int]
         return child.call(identify_contents, sources["pickle"].to_pylist(), descriptions)
     except Died as death:
         raise ChildProcessError(f"a process ended with {death} while it read {sources['name'][0]}") from None
-
-
-def _count(outcome: Outcome) -> int:
-    return len(outcome.records) + sum(map(len, outcome.rows))
 
 
 def _spooled_records(outcomes: Sequence[Outcome], span: Span) -> pa.Table:
@@ -155,7 +148,7 @@ def _entries(sources: pa.Table, span: Span, outcomes: Sequence[Outcome], content
         "label": sources["label"],
         "span": [span.index] * len(outcomes),
         "spans": [span.count] * len(outcomes),
-        "records": list(map(_count, outcomes)),
+        "records": [outcome.count for outcome in outcomes],
         "rejects": [sum(note.reason is not None for note in outcome.notes) for outcome in outcomes],
         "failed": [outcome.failed for outcome in outcomes],
         "stands_until_s": [outcome.stands_until_s for outcome in outcomes],

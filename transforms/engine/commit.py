@@ -10,31 +10,22 @@ import pyarrow.compute as pc
 
 from shardwright.formats.columns import Integers, in_batches, split_bytes, starts_of, table_of, with_columns
 from shardwright.formats.names import as_unicode
-from shardwright.transforms.engine.parts import ENTRIES, NOTES, RECORDS, Part, PartWriter, create_part
-from shardwright.transforms.engine.spool import Note
+from shardwright.transforms.engine.parts import NOTES, RECORDS, Part, PartWriter, create_part
+from shardwright.transforms.engine.spool import Note, Written
 from shardwright.transforms.hashing import hash_column, shuffled
 from shardwright.transforms.inputs.splits import Splitter
 from shardwright.transforms.options import WriteOptions
 
 SPOOLED = pa.schema(
-    {
-        "key": pa.string(),
-        "length": pa.int64(),
-        "size": pa.int64(),
-        "crc": pa.uint32(),
-        "checksum": pa.uint32(),
-        "source": pa.string(),
-        "row_hash": pa.uint64(),
-        "order": pa.int64(),
-    }
+    ("length", pa.int64()) if name == "length" else RECORDS.field(name)
+    for name in (*Written._fields, "source", "row_hash", "order")
 )
 """Records that lie end to end in a scratch file, where each takes `length` bytes. The rest is as in a part."""
 
 ORDER_BITS = 36
 """An unshuffled record's place has its order within its source in so many bits, and its source's number above."""
 
-NOTES_PER_BLOCK = 10_000
-
+_NOTES_PER_BLOCK = 10_000
 _BLOCKS_PER_PART = 64  # A shard reads whole blocks, so it reads little in vain if a part has many.
 _LEAST_BLOCK_BYTES, _MOST_BLOCK_BYTES = 16 << 10, 256 << 10
 _READ_AT_ONCE_BYTES = 48 << 20
@@ -82,10 +73,10 @@ def commit_part(
     with create_part(path) as part:
         if records:
             _add_records(part, records, scratch)
-        for block in in_batches(notes, NOTES_PER_BLOCK):
+        for block in in_batches(notes, _NOTES_PER_BLOCK):
             part.add("notes", block)
             rejects += len(block) - block["reason"].null_count
-        part.entries = ENTRIES.empty_table() if entries is None else entries
+        part.entries = entries or part.entries
     return Part(path, len(records or ()), rejects, pc.sum(records["length"]).as_py() if records else 0)
 
 

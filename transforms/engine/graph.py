@@ -17,15 +17,13 @@ from apache_beam.metrics import Metrics
 from shardwright.formats.errors import DataError, UsageError
 from shardwright.formats.processes import pool
 from shardwright.formats.threads import map_ordered, usable_cores
+from shardwright.transforms.engine import versions
 from shardwright.transforms.engine.build_parts import build_parts
 from shardwright.transforms.engine.parts import Part
 from shardwright.transforms.engine.plan import Plan
 from shardwright.transforms.engine.plan_shards import ShardPlan, plan_shards
 from shardwright.transforms.engine.publish import publish
-from shardwright.transforms.engine.state import status, versions
-from shardwright.transforms.engine.state.run import Run
-from shardwright.transforms.engine.state.stored import Damaged
-from shardwright.transforms.engine.state.summary import BuildFailed, Summary, stopped_by
+from shardwright.transforms.engine.state import BuildFailed, Damaged, Run, Summary
 from shardwright.transforms.engine.tasks import Decode, Task, cut_into_spans
 from shardwright.transforms.engine.write_shards import Shard, write_shard
 from shardwright.transforms.hashing import record_hash
@@ -66,6 +64,14 @@ class Workers:
 
     def map(self, function: Callable[[Element], Result], elements: list[Element]) -> Iterator[Result]:
         return map_ordered(function, elements, self.threads or 1, ahead=len(elements))
+
+
+def refuse_dask(pipeline: Any, transform: str) -> None:
+    if type(pipeline.runner).__name__ == "DaskRunner":
+        raise UsageError(
+            f"{transform} cannot run on Dask, whose Beam runner loses records from a graph that branches. "
+            "Use `shardwright build --runner dask`, or another runner."
+        )
 
 
 _Step = Callable[[Plan, Workers, list[Any]], Iterable[Any]]
@@ -189,7 +195,7 @@ def _run_step(step: _Step, plan: Plan, workers: Workers, group: Any) -> Iterator
 
 def _goes_on(run: Run) -> bool:
     pool.raise_if_cancelled(run.id)
-    return not status.is_over(run)
+    return not run.is_over()
 
 
 @contextmanager
@@ -198,10 +204,9 @@ def _noting_errors(run: Run) -> Iterator[None]:
     try:
         yield
     except (DataError, UsageError, BuildFailed, Damaged) as error:
-        if not status.is_over(run):  # Otherwise a second execution of this step finished first, and tidied up.
-            status.note_ended(run.folder, run.id, stopped_by(error, run.output))
+        run.stop(error)
     except pool.Cancelled:
         raise
     except Exception as error:
-        status.note_worker_error(run, error)
+        run.note_worker_error(error)
         raise

@@ -12,13 +12,11 @@ from typing import Any
 
 import xxhash
 
-from shardwright.formats import heartbeat, storage
-from shardwright.formats.errors import DataError
+from shardwright.formats import DataError, heartbeat, storage
 from shardwright.formats.names import as_text, is_stray
 from shardwright.formats.storage.store import BROKEN_LINK, FOLDER_STAMP
 from shardwright.formats.threads import map_requests
-from shardwright.transforms.engine.state.versions import CODE, version_of
-from shardwright.transforms.engine.users_code import users_code
+from shardwright.transforms.engine.versions import CODE, users_code, version_of
 from shardwright.transforms.hashing import digest, record_hash
 from shardwright.transforms.options import WriteOptions
 from shardwright.transforms.recipe import Recipe, Source

@@ -20,7 +20,8 @@ import xxhash
 from shardwright.formats import storage
 from shardwright.formats.columns import table_of
 from shardwright.formats.threads import map_requests
-from shardwright.transforms.engine.state.stored import Damaged, read_range
+from shardwright.transforms.engine.state import Damaged
+from shardwright.transforms.engine.state.stored import read_range
 
 SUFFIX = ".part"
 

@@ -1,35 +1,41 @@
-"""Plans a build in the launcher: chooses the sources and their splits, and makes tasks of what is left to do."""
+"""Plans a build in the launcher: chooses the sources, checks their splits, and makes tasks of what is left to do."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
 from typing import Any, BinaryIO
 
 import numpy as np
 import pyarrow as pa
 import xxhash
 
+from shardwright.dataset.index_rows import read_rows
 from shardwright.dataset.manifest import Manifest
-from shardwright.formats import storage
-from shardwright.formats.columns import with_columns
+from shardwright.formats import DataError, UsageError, storage
+from shardwright.formats.columns import as_list, with_columns
 from shardwright.formats.processes.pool import Pool
+from shardwright.formats.scratch import scratch_database
 from shardwright.schemas import Schema
-from shardwright.transforms.engine.borders import name_shards
-from shardwright.transforms.engine.earlier_work import EarlierWork
 from shardwright.transforms.engine.identity import recipe_id
-from shardwright.transforms.engine.moves import require_same_splits
-from shardwright.transforms.engine.rejects import list_rejects
-from shardwright.transforms.engine.sources import SourceTable
+from shardwright.transforms.engine.results import list_rejects
+from shardwright.transforms.engine.reuse import EarlierWork
 from shardwright.transforms.engine.spool import Encoder, Maker
-from shardwright.transforms.engine.state import published
-from shardwright.transforms.engine.state.run import WORK_FOLDER, Run
+from shardwright.transforms.engine.state import WORK_FOLDER, Run, SplitSummary, Summary, published
 from shardwright.transforms.engine.state.stored import Stored, ValueFile
-from shardwright.transforms.engine.state.summary import SplitSummary, Summary
-from shardwright.transforms.engine.tasks import Decode, Task, batch_sources
+from shardwright.transforms.engine.tasks import SourceTable, Task
 from shardwright.transforms.hashing import digest
 from shardwright.transforms.inputs.selection import select
-from shardwright.transforms.inputs.splits import TRAIN, Splitter, in_usual_order, require_filled
-from shardwright.transforms.options import WriteOptions
+from shardwright.transforms.inputs.splits import TRAIN, Splitter, identities_in, in_usual_order, require_filled
+from shardwright.transforms.options import WriteOptions, name_shards
 from shardwright.transforms.recipe import Inventory, Recipe, Reject
+
+SPLIT_COLUMNS = ("source", "row_hash", "split")
+
+_MOVED = """
+    SELECT max(name), max(iif(was, split, '')), max(iif(was, '', split)), count(*) OVER ()
+    FROM (SELECT id, split, max(name IS NULL) AS was, max(name) AS name FROM sources GROUP BY id, split)
+    GROUP BY id HAVING max(was) AND NOT min(was) ORDER BY 1 LIMIT 1
+"""
 
 
 @dataclass(frozen=True)
@@ -39,7 +45,7 @@ class Work:
     Attributes:
         cache_dir: The folder for the parts that this recipe makes.
         children: The processes that run the recipe.
-        cost_s: Of all tasks, and `decoding_s` of those that need a child.
+        cost_s: The seconds that all tasks take on one core, and `decoding_s` those of the tasks that need a child.
         sources: The rows of the `SourceTable`, with the column `is_reused`.
         rejects: The inputs that were rejected unread.
         fingerprint: Two builds that have the same one give the same dataset.
@@ -78,11 +84,6 @@ class Plan:
     has_checked_splits: bool = False
     work: Work | None = None
 
-    @property
-    def cost_s(self) -> float:
-        """Roughly the seconds that all tasks take on one core."""
-        return self.work.cost_s if self.work else 0
-
 
 class Planner:
     """Works out a build, and raises what would stop it. It writes nothing but what `plan` is asked to store."""
@@ -90,25 +91,14 @@ class Planner:
     def __init__(self, run: Run, recipe: Recipe[Any, Any], found: Inventory[Any], root: str) -> None:
         self._run, self._recipe, self._root = run, recipe, root
         self.path = run.scratch("plan")
-        choices = WriteOptions.model_validate({}) if found.settled else run.options
+        choices = WriteOptions() if found.settled else run.options
         self._found = select(found, choices)
-        self._sources = sources = SourceTable.of(self._found.sources, root)
-        self._splitter = Splitter(choices, sources, found.sources)
-        sources.assign_splits(self._splitter, run.options)
-        self._has_rows = bool(sources.rows["has_rows"].to_numpy().any())
-        counts = sources.rows["split"].value_counts().to_pylist()
-        self._counts = {each["values"]: each["counts"] for each in counts}
-        if self._has_rows:  # Its rows may all be drawn out of train, and may fill any other split.
-            self._required = self._splitter.required | (self._counts.keys() - {TRAIN})
-        else:
-            require_filled(
-                self._splitter.required, self._counts, f"none of the {len(sources.rows):,} sources falls into it"
-            )
-            self._required = set(self._counts)
-        name_shards(run.options.shard_name, dict.fromkeys(self._required, min(run.options.shards or 1, 2)))
-        if not (self._has_rows or found.settled):
-            named = sources.rows.select(["name", "row_hash", "split"]).rename_columns(["source", "row_hash", "split"])
-            require_same_splits(run, self._splitter.file_digest, self._counts, map(pa.table, named.to_batches(1 << 14)))
+        self._sources = SourceTable.of(self._found.sources, root)
+        self._splitter = Splitter(choices, self._sources, found.sources)
+        self._sources.assign_splits(self._splitter, run.options)
+        self._has_rows = bool(self._sources.rows["has_rows"].to_numpy().any())
+        self._counts = self._sources.count_by_split()
+        self._check_splits()
         self._recipe_id = recipe_id(recipe, run.options)
         self._fingerprint = self._find_fingerprint()
 
@@ -119,8 +109,7 @@ class Planner:
             return None
         if published.intact_files(self._run.folder) != ledger.stamps.keys():
             return None
-        figures = {"built": 0, "reused": ledger.summary.built + ledger.summary.reused, "new_rejects": 0}
-        return ledger.summary.model_copy(update=figures)
+        return ledger.summary.updated(built=0, reused=ledger.summary.built + ledger.summary.reused, new_rejects=0)
 
     def plan(self, runner: str, workers: int, file: BinaryIO) -> Plan:
         """Looks for earlier work, and stores what workers need in `file`, which they will find at `path`."""
@@ -128,7 +117,9 @@ class Planner:
         recipe, options, rows = self._recipe, run.options, self._sources.rows
         cache_dir = storage.join(run.cache, WORK_FOLDER, self._recipe_id)
         earlier = EarlierWork(run, self._sources, cache_dir, self._recipe_id)
-        tasks = [*self._decoding_tasks(earlier, workers, values), *earlier.tasks(values)]
+        left = np.flatnonzero(~earlier.is_done)
+        decodes = list(self._sources.tasks(left, workers, values.add, earlier.finished_spans))
+        tasks = [*decodes, *earlier.tasks(values)]
         maker = Maker(recipe, Encoder(recipe.schema, options.compression, options.compression_level))
         kept = rows.drop_columns(["group", "description", "cost_s", "divisible", "pickle_offset", "pickle_length"])
         work = Work(
@@ -137,7 +128,7 @@ class Planner:
             cache_dir=cache_dir,
             children=Pool(maker, recipe.preloads, options.stall_timeout, run.id),
             cost_s=sum(task.cost_s for task in tasks),
-            decoding_s=sum(task.cost_s for task in tasks if isinstance(task, Decode)),
+            decoding_s=sum(task.cost_s for task in decodes),
             tasks=values.add(tasks),
             sources=values.add(with_columns(kept, is_reused=earlier.is_done)),
             splitter=values.add(self._splitter),
@@ -146,13 +137,23 @@ class Planner:
         )
         manifest = describe_dataset(recipe.kind, recipe.schema, recipe.options, self._found.classes, options)
         forecast = self._forecast(runner, int(earlier.is_done.sum()))
-        required = frozenset(self._required)
-        return Plan(run, manifest, forecast, required, self._splitter.file_digest, not self._has_rows, work)
+        return Plan(run, manifest, forecast, self._required, self._splitter.file_digest, not self._has_rows, work)
 
-    def _decoding_tasks(self, earlier: EarlierWork, workers: int, values: ValueFile) -> Iterator[Decode]:
-        for numbers in batch_sources(self._sources.rows, np.flatnonzero(~earlier.is_done), workers):
-            task = self._sources.task_for(numbers, values.add)
-            yield replace(task, finished=frozenset(earlier.finished_spans.get(int(numbers[0]), ())))
+    @property
+    def _required(self) -> frozenset[str]:
+        """The splits that must get records. The rows of a file may all be drawn out of train."""
+        return frozenset(self._splitter.required | (self._counts.keys() - ({TRAIN} if self._has_rows else set())))
+
+    def _check_splits(self) -> None:
+        """Raises the faults that show before any decoding. The splits of a file's rows are known only after it."""
+        options, rows = self._run.options, self._sources.rows
+        if not self._has_rows:
+            require_filled(self._required, self._counts, f"none of the {len(rows):,} sources falls into it")
+        name_shards(options.shard_name, dict.fromkeys(self._required, min(options.shards or 1, 2)))
+        if not (self._has_rows or self._found.settled):
+            named = rows.select(["name", "row_hash", "split"]).rename_columns(SPLIT_COLUMNS)
+            batches = map(pa.table, named.to_batches(1 << 14))
+            require_same_splits(self._run, self._splitter.file_digest, self._counts, batches)
 
     def _forecast(self, runner: str, reused: int) -> Summary:
         run, found, count = self._run, self._found, len(self._sources.rows)
@@ -191,3 +192,49 @@ def describe_dataset(
         classes=dict(sorted(classes.items(), key=lambda item: item[1])),
         splits={},
     )
+
+
+def require_same_splits(run: Run, split_file: str, splits: Collection[str], sources: Iterable[pa.Table]) -> None:
+    """Compares the new dataset's sources with the published ones, unless the user has changed the splits or the seed.
+
+    A source must not move to another split, since a model may have been trained on it.
+
+    Args:
+        split_file: The digest of `--split-file`. Giving one with other contents changes the splits.
+        splits: The names of the new splits.
+        sources: Tables with `SPLIT_COLUMNS`.
+    """
+    old = published.manifest(run.folder)
+    if old is None or len({*splits, *old.splits}) == 1:
+        return
+    if (old.options.get("splits"), old.options.get("seed", 0)) != (run.options.splits, run.options.seed):
+        return
+    if split_file and split_file != published.read_ledger(run.folder).split_file:
+        return
+    with scratch_database() as database:
+        database.execute("CREATE TABLE sources (id, split, name)")
+        for rows in _published_sources(run, old):
+            database.executemany("INSERT INTO sources VALUES (?, ?, NULL)", zip(*_ids_and_splits(rows), strict=True))
+        for rows in sources:
+            named = zip(*_ids_and_splits(rows), as_list(rows["source"]), strict=True)
+            database.executemany("INSERT INTO sources VALUES (?, ?, ?)", named)
+        moved = database.execute(_MOVED).fetchone()
+    if moved:
+        name, before, now, count = moved
+        others = f", and {count - 1:,} more would move too" if count > 1 else ""
+        raise UsageError(
+            f"{name} was published in {before} and would now be in {now}{others}, so a model could be tested on what "
+            f"it was trained on. Give --split-file {run.output} to keep every source where it is, or build into "
+            "another folder."
+        )
+
+
+def _published_sources(run: Run, old: Manifest) -> Iterator[pa.Table]:
+    """An index that is gone or damaged is passed over, or the dataset could never be mended."""
+    for split in old.splits.values():
+        with suppress(DataError):
+            yield from read_rows(storage.join(run.output, split.index.path), SPLIT_COLUMNS)
+
+
+def _ids_and_splits(rows: pa.Table) -> tuple[list[int], list[str]]:
+    return identities_in(rows).view(np.int64).tolist(), as_list(rows["split"])

@@ -9,7 +9,6 @@ import shutil
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from sqlite3 import Connection
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -17,20 +16,17 @@ import pyarrow.compute as pc
 
 from shardwright.dataset.index import COLUMNS, ROW_GROUP, index_path, write_index
 from shardwright.dataset.index_rows import read_rows
-from shardwright.dataset.manifest import MANIFEST, REJECTS, FileInfo, Manifest, ShardInfo, SplitInfo, sha256_of
-from shardwright.formats import storage
+from shardwright.dataset.manifest import MANIFEST, REJECTS, FileInfo, Manifest, SplitInfo, sha256_of
+from shardwright.formats import UsageError, storage
 from shardwright.formats.columns import Positions, in_batches, with_columns
-from shardwright.formats.errors import UsageError
 from shardwright.formats.scratch import scratch_database
 from shardwright.formats.threads import map_requests
-from shardwright.transforms.engine import moves
+from shardwright.transforms.engine import state
 from shardwright.transforms.engine.parts import Footer, PartWriter, create_part, read_blocks, require_footer
-from shardwright.transforms.engine.plan import Plan
+from shardwright.transforms.engine.plan import SPLIT_COLUMNS, Plan, require_same_splits
 from shardwright.transforms.engine.plan_shards import Draft, failure
-from shardwright.transforms.engine.rejects import last_rejects_path
-from shardwright.transforms.engine.state import published, status
-from shardwright.transforms.engine.state.run import BuildFolder, Run, cache_size, clear_cache
-from shardwright.transforms.engine.state.summary import SplitSummary, Summary
+from shardwright.transforms.engine.results import last_rejects_path
+from shardwright.transforms.engine.state import STAGED, BuildFolder, Run, SplitSummary, Summary, published
 from shardwright.transforms.engine.write_shards import Shard
 from shardwright.transforms.hashing import digest
 from shardwright.transforms.inputs.splits import in_usual_order
@@ -38,27 +34,22 @@ from shardwright.transforms.inputs.splits import in_usual_order
 
 def publish(plan: Plan, shards: Iterable[Shard]) -> Summary | None:
     """Returns None if another run has taken over the folder."""
-    run, in_order = plan.run, sorted({shard.plan.name: shard for shard in shards}.values(), key=_number)
+    run = plan.run
     finish_publishing(run.folder)  # An engine may run this stage again after it has committed.
+    in_order = sorted({shard.plan.name: shard for shard in shards}.values(), key=lambda shard: shard.plan.number)
     draft = in_order[0].plan.draft.load()
-    results = require_footer(draft.results)
-    footer = f"{draft.results}.footer"
+    results, footer = require_footer(draft.results), f"{draft.results}.footer"
     manifest = _stage(plan, draft, results, in_order, footer)
     if not plan.has_checked_splits:
-        indexes = (storage.join(run.output, split.index.path) for split in manifest.splits.values())
-        sources = (rows for index in indexes for rows in read_rows(index, moves.COLUMNS))
-        try:
-            moves.require_same_splits(run, plan.split_file, manifest.splits, sources)
-        except UsageError as error:
-            raise failure(plan, draft.summary, draft.rejects, error) from None
-    if status.is_over(run):
+        _check_splits(plan, draft, manifest)
+    if run.is_over():
         return None
 
     if plan.work:
         storage.copy(footer, published.footer_path(run.folder, manifest))
     _commit(run.folder, manifest, draft.rejects)
     summary = _summarise(run, draft.summary, manifest)
-    is_repeatable = plan.work and pc.min(results.entries["stands_until_s"]).as_py() == math.inf
+    is_repeatable = pc.min(results.entries["stands_until_s"]).as_py() == math.inf
     ledger = published.Ledger(
         stamps=published.stamps_of(run.folder, manifest.in_place().paths),
         fingerprint=plan.work.fingerprint if plan.work and is_repeatable else None,
@@ -71,14 +62,13 @@ def publish(plan: Plan, shards: Iterable[Shard]) -> Summary | None:
 
 def conclude(run: Run, summary: Summary) -> Summary:
     """Ends a run whose dataset is in place, and removes all that the dataset no longer needs."""
-    folder, figures = run.folder, dict[str, Any](cache=run.cache)
+    folder, summary = run.folder, summary.updated(cache=run.cache)
     if run.options.cache:
         _copy_bytes(storage.join(run.output, REJECTS), last_rejects_path(run, str(summary.kind)))
-        figures["cache_bytes"] = cache_size(run.cache)
-    summary = summary.model_copy(update=figures)
-    status.note_ended(folder, run.id, summary)
+        summary = summary.updated(cache_bytes=state.cache_size(run.cache))
+    folder.note_ended(run.id, summary)
     if not run.options.cache or run.cache != folder.default_cache:
-        clear_cache(folder.default_cache)
+        state.clear_cache(folder.default_cache)
     storage.delete(folder.path(published.UNPUBLISHED_REJECTS))
     folder.clear_scratch()
     return summary
@@ -91,8 +81,13 @@ def finish_publishing(folder: BuildFolder) -> None:
             _put_in_place(folder, manifest)
 
 
-def _number(shard: Shard) -> int:
-    return shard.plan.number
+def _check_splits(plan: Plan, draft: Draft, staged: Manifest) -> None:
+    indexes = (storage.join(plan.run.output, split.index.path) for split in staged.splits.values())
+    sources = (rows for index in indexes for rows in read_rows(index, SPLIT_COLUMNS))
+    try:
+        require_same_splits(plan.run, plan.split_file, staged.splits, sources)
+    except UsageError as error:
+        raise failure(plan, draft.summary, draft.rejects, error) from None
 
 
 def _stage(plan: Plan, draft: Draft, results: Footer, shards: Sequence[Shard], footer_path: str) -> Manifest:
@@ -109,17 +104,10 @@ def _stage(plan: Plan, draft: Draft, results: Footer, shards: Sequence[Shard], f
 
 def _stage_split(run: Run, shards: Sequence[Shard], footer: PartWriter) -> SplitInfo:
     split, entry_of = shards[0].plan.split, Positions(footer.entries["source_id"].to_numpy())
-    infos = tuple(
-        ShardInfo(
-            **_staged_as(run, shard.path, shard.plan.name),
-            bytes=shard.bytes,
-            sha256=shard.sha256,
-            records=shard.plan.records,
-        )
-        for shard in shards
-    )
-    records, named_records = sum(shard.records for shard in infos), 0
-    path = run.folder.staged(f"{digest(split, [(shard.plan.name, shard.plan.fingerprint) for shard in shards])}.index")
+    infos = tuple(shard.info for shard in shards)
+    records, named_records = sum(info.records for info in infos), 0
+    name = f"{STAGED}/{digest(split, [(shard.plan.name, shard.plan.fingerprint) for shard in shards])}.index"
+    path = storage.join(run.output, name)
 
     def index_rows(sources: Connection) -> Iterator[Mapping[str, pa.Array]]:
         """On the way it gives the footer its rows, and collects the sources. Each row of a table counts as one."""
@@ -130,19 +118,15 @@ def _stage_split(run: Run, shards: Sequence[Shard], footer: PartWriter) -> Split
             named = rows["source"].filter(rows["order"].is_valid())
             named_records += len(named)
             sources.executemany("INSERT INTO sources VALUES (?)", zip(pc.unique(named).to_pylist()))
-            yield {name: pa.repeat(split, len(rows)) if name == "split" else rows[name] for name in COLUMNS}
+            yield {each: pa.repeat(split, len(rows)) if each == "split" else rows[each] for each in COLUMNS}
 
     with scratch_database() as database, storage.create(path, durable=True) as file:
         database.execute("CREATE TABLE sources (name)")
         write_index(file, index_rows(database), infos)
         size = file.tell()
         (sources,) = database.execute("SELECT count(DISTINCT name) FROM sources").fetchone()
-    index = FileInfo(**_staged_as(run, path, index_path(split)), bytes=size, sha256=sha256_of(path))
+    index = FileInfo(path=name, final_path=index_path(split), bytes=size, sha256=sha256_of(path))
     return SplitInfo(records=records, sources=sources + records - named_records, shards=infos, index=index)
-
-
-def _staged_as(run: Run, staged: str, final_path: str) -> dict[str, Any]:
-    return {"path": staged.removeprefix(run.output).lstrip("/"), "final_path": final_path}
 
 
 def _rows_of(shards: Sequence[Shard]) -> Iterator[pa.Table]:
@@ -155,6 +139,7 @@ def _rows_of(shards: Sequence[Shard]) -> Iterator[pa.Table]:
 
 
 def _commit(folder: BuildFolder, staged: Manifest, rejects: str) -> None:
+    """Replaces the old dataset by the staged one. A file that is the same in both is left where it is."""
     old, intact = published.manifest(folder), published.intact_files(folder)
     has_same_rejects = REJECTS in intact and sha256_of(rejects) == sha256_of(storage.join(folder.output, REJECTS))
     kept = {(file.path, file.sha256) for file in old.files if file.path in intact} if old else set()
@@ -164,8 +149,7 @@ def _commit(folder: BuildFolder, staged: Manifest, rejects: str) -> None:
         _copy_bytes(rejects, _staged_rejects(folder, staged))
         kept.discard((staged.files[-1].published_path, staged.files[-1].sha256))
     manifest = staged.in_place(lambda file: (file.final_path, file.sha256) in kept)
-    owned = published.owned(folder).union(manifest.in_place().paths)
-    published.write_ledger(folder, published.read_ledger(folder).model_copy(update={"owned": owned}))
+    published.note_owned(folder, manifest.in_place().paths)
     if old:  # A first dataset has no reader to keep serving, and its manifest appears last as a sign that it is there.
         _write_manifest(folder, manifest)
     _put_in_place(folder, manifest)
@@ -195,7 +179,7 @@ def _copy_bytes(source: str, target: str) -> None:
 
 
 def _staged_rejects(folder: BuildFolder, manifest: Manifest) -> str:
-    return folder.staged(f"{published.name_of(manifest)}.rejects")
+    return storage.join(folder.output, STAGED, f"{published.name_of(manifest)}.rejects")
 
 
 def _write_manifest(folder: BuildFolder, manifest: Manifest) -> None:
@@ -208,11 +192,6 @@ def _summarise(run: Run, so_far: Summary, manifest: Manifest) -> Summary:
         name: SplitSummary(sources=split.sources, records=split.records, shards=len(split.shards), bytes=split.bytes)
         for name, split in manifest.splits.items()
     }
-    figures = {
-        "state": "published",
-        "splits": splits,
-        "records": sum(split.records for split in splits.values()),
-        "bytes": sum(split.bytes for split in splits.values()),
-        "rejects_file": storage.join(run.output, REJECTS),
-    }
-    return so_far.model_copy(update=figures)
+    records, size = sum(split.records for split in splits.values()), sum(split.bytes for split in splits.values())
+    rejects_file = storage.join(run.output, REJECTS)
+    return so_far.updated(state="published", splits=splits, records=records, bytes=size, rejects_file=rejects_file)

@@ -11,9 +11,8 @@ from typing import IO, TYPE_CHECKING, Any, NamedTuple
 
 import cloudpickle
 
-from shardwright.formats import heartbeat, tfrecord
+from shardwright.formats import BadInput, heartbeat, tfrecord
 from shardwright.formats.deflate import Chunk, Compression, deflate
-from shardwright.formats.errors import BadInput
 from shardwright.schemas import Schema, SchemaError, encode_plain
 from shardwright.transforms.engine.identity import contents_id, require_unchanged
 from shardwright.transforms.hashing import hash_column
@@ -64,6 +63,10 @@ class Outcome:
     failed: bool = False
     stands_until_s: float = math.inf
     is_indivisible: bool = False
+
+    @property
+    def count(self) -> int:
+        return len(self.records) + sum(map(len, self.rows))
 
 
 def rejected(reason: str, detail: str, stands_until_s: float = math.inf) -> Outcome:
@@ -130,13 +133,6 @@ class Maker:
     encoder: Encoder
 
 
-class Piece(NamedTuple):
-    """A pickled source, with a pickled span if only that is to be read. Only a child needs to unpickle them."""
-
-    source: bytes
-    span: bytes | None = None
-
-
 def find_spans(maker: Maker, source: bytes) -> list[bytes]:
     try:
         return list(map(cloudpickle.dumps, maker.recipe.divide(pickle.loads(source))))
@@ -153,24 +149,23 @@ def identify_contents(_: Maker, sources: Sequence[bytes], descriptions: Sequence
     return ids
 
 
-def spool_pieces(maker: Maker, pieces: Sequence[Piece], descriptor: int, offset: int) -> list[Outcome]:
-    """Writes the pieces' records to an open file, from `offset` on."""
+def spool(maker: Maker, sources: Sequence[bytes], span: bytes | None, descriptor: int, offset: int) -> list[Outcome]:
+    """Writes the records of some pickled sources, or of a span of one, to an open file from `offset` on."""
     outcomes = []
     with open(descriptor, "wb", closefd=False) as file:
         file.seek(offset)
-        for piece in pieces:
+        for source in sources:
             heartbeat.beat()
-            outcomes.append(outcome := _spool_or_reject(maker, piece, file))
+            outcomes.append(outcome := _spool_or_reject(maker, pickle.loads(source), span, file))
             offset += outcome.length
             if outcome.failed:
                 file.seek(offset)
     return outcomes
 
 
-def _spool_or_reject(maker: Maker, piece: Piece, file: IO[bytes]) -> Outcome:
-    source, span = pickle.loads(piece.source), pickle.loads(piece.span) if piece.span else None
+def _spool_or_reject(maker: Maker, source: Source[Any], span: bytes | None, file: IO[bytes]) -> Outcome:
     try:
-        return _spool(maker, source, span, file)
+        return _spool(maker, source, pickle.loads(span) if span else None, file)
     except BadInput as error:  # A file that could not be reached may come within reach without changing.
         unreached = isinstance(error.__cause__ or error.__context__, FileNotFoundError | PermissionError)
         return rejected(error.reason, error.detail, 0 if unreached else math.inf)
@@ -179,7 +174,7 @@ def _spool_or_reject(maker: Maker, piece: Piece, file: IO[bytes]) -> Outcome:
     except PermissionError:
         return rejected("unreadable", "there is no permission to read a file of this source", 0)
     except Indivisible as error:
-        if piece.span is None:
+        if span is None:
             raise TypeError("only a span can raise Indivisible") from error
         return Outcome(is_indivisible=True)
 

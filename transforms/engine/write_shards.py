@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from shardwright.dataset.index import ROW_GROUP
-from shardwright.dataset.manifest import sha256_of
+from shardwright.dataset.manifest import ShardInfo, sha256_of
 from shardwright.formats import storage
 from shardwright.formats.columns import Integers, in_batches, join_bytes, starts_of, with_columns
 from shardwright.formats.deflate import Chunk, Envelope, Segment, deflate
@@ -22,8 +22,7 @@ from shardwright.formats.threads import map_ordered
 from shardwright.transforms.engine.parts import as_blocks, create_part, read_blocks, read_footer
 from shardwright.transforms.engine.plan_shards import ShardPlan
 from shardwright.transforms.engine.spool import SEGMENT_BYTES
-from shardwright.transforms.engine.state import status
-from shardwright.transforms.engine.state.run import Run
+from shardwright.transforms.engine.state import STAGED, Run
 from shardwright.transforms.options import WriteOptions
 
 MERGE_BYTES = 2 << 20
@@ -34,35 +33,32 @@ _MOST_THREADS = 4  # One writer cannot keep up with more.
 
 @dataclass(frozen=True)
 class Shard:
-    """The element that stands for a staged shard.
-
-    Attributes:
-        path: Of the staged file.
-        rows: The path of a part with its rows for the index.
-    """
+    """The element that stands for a staged shard. `rows` is the path of a part with its rows for the index."""
 
     plan: ShardPlan
-    path: str
+    info: ShardInfo
     rows: str
-    bytes: int
-    sha256: str
 
 
 def write_shard(run: Run, plan: ShardPlan, cores: int = 1) -> Shard:
     """Stages a shard, unless an earlier attempt has. Raises `Damaged`."""
-    path, rows_path = (run.folder.staged(f"{plan.fingerprint}.{suffix}") for suffix in ("shard", "rows"))
+    name = f"{STAGED}/{plan.fingerprint}.shard"
+    path, rows_path = storage.join(run.output, name), storage.join(run.output, STAGED, f"{plan.fingerprint}.rows")
     footer = read_footer(rows_path)
     if footer and (staged := storage.stat(path)) and sha256_of(path) == footer.about["sha256"]:
-        return Shard(plan, path, rows_path, staged.size, footer.about["sha256"])
-    records = in_whole_segments(own_records(plan))
-    packed = map_ordered(partial(_pack, run.options), records, min(cores, _MOST_THREADS))
-    with create_part(rows_path) as rows_part, storage.create(path, durable=True) as file:
-        shard = _ShardFile(file, Envelope(run.options.compression))
-        for rows in in_batches(shard.write(run, packed), ROW_GROUP):
-            rows_part.add("index", rows)
-        rows_part.about["sha256"] = shard.hash.hexdigest()
-    status.note_done(run, plan.fingerprint)
-    return Shard(plan, path, rows_path, shard.written, shard.hash.hexdigest())
+        size, sha256 = staged.size, footer.about["sha256"]
+    else:
+        records = in_whole_segments(own_records(plan))
+        packed = map_ordered(partial(_pack, run.options), records, min(cores, _MOST_THREADS))
+        with create_part(rows_path) as rows_part, storage.create(path, durable=True) as file:
+            shard = _ShardFile(file, Envelope(run.options.compression))
+            for rows in in_batches(shard.write(run, packed), ROW_GROUP):
+                rows_part.add("index", rows)
+            size, sha256 = shard.written, shard.hash.hexdigest()
+            rows_part.about["sha256"] = sha256
+        run.note_done(plan.fingerprint)
+    info = ShardInfo(path=name, final_path=plan.name, bytes=size, sha256=sha256, records=plan.records)
+    return Shard(plan, info, rows_path)
 
 
 def _merge_blocks(blocks: pa.Table) -> Iterator[pa.Table]:

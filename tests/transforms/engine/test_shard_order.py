@@ -12,11 +12,10 @@ from hypothesis import strategies as st
 
 from shardwright.formats import UsageError
 from shardwright.transforms.engine import commit, write_shards
-from shardwright.transforms.engine.borders import PlaceLists, SplitOrder, name_shards
 from shardwright.transforms.engine.parts import read_footer
-from shardwright.transforms.engine.plan_shards import ShardPlan, record_blocks
+from shardwright.transforms.engine.plan_shards import PlaceLists, ShardPlan, SplitOrder, record_blocks
 from shardwright.transforms.engine.state.stored import Held
-from shardwright.transforms.options import WriteOptions
+from shardwright.transforms.options import WriteOptions, name_shards
 
 SEGMENT = 65536
 # Few places, so that many records share one, and among them the least and the greatest.

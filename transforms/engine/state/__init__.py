@@ -1,1 +1,271 @@
-"""What a build keeps in `OUTPUT/.shardwright`: who is at work there, how far it is, and what was published."""
+"""The state of a build in `OUTPUT/.shardwright`: which run is at work there, how far it is, and how it ended.
+
+Beside it, `published` knows the dataset's files, `lock` keeps other builds out, and `stored` passes on large values.
+"""
+
+import os
+import time
+import uuid
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any, Literal, Self, TypeVar
+
+from pydantic import BaseModel, Field, ValidationError
+
+from shardwright.dataset.manifest import BUILD_FOLDER
+from shardwright.formats import ShardwrightError, StorageError, storage
+from shardwright.transforms.options import WriteOptions
+
+Model = TypeVar("Model", bound=BaseModel)
+
+STAGED = f"{BUILD_FOLDER}/staged"
+"""Where in OUTPUT a finished file waits to be published. It outlives a run that is killed."""
+
+WORK_FOLDER = "shardwright-work"
+"""The one folder of a cache that Shardwright writes to or deletes from."""
+
+SILENCE_S = 30 * 60
+"""A job that leaves no mark for this long is taken for dead. A cluster may need many minutes to start."""
+
+
+class SplitSummary(BaseModel, frozen=True):
+    sources: int
+    records: int = 0
+    shards: int = 0
+    bytes: int = 0
+
+
+class Summary(BaseModel, frozen=True):
+    """How a build ended, or how far it is.
+
+    Attributes:
+        state: `planned` after a dry run, and `damaged` where cached work was found damaged and has to be redone.
+        sources: All inputs, the rejected ones too.
+        built: The sources that this run decoded, or after a dry run would decode.
+        reused: The sources that it took from a cache or from the published shards.
+        new_rejects: The rejects that the last dataset published here, or else from this cache, did not have.
+        first_rejects: The source and detail of a few of the rejects.
+        rejects_file: Where the rejects are listed.
+        job: The engine's name for a job that is running.
+        progress: The share of a running job's decoding that is done.
+        source_noun: What the figures of a dry run count. A table's rows are known only once they are read.
+    """
+
+    state: Literal["published", "failed", "damaged", "interrupted", "planned", "running"]
+    exit_status: int = 0
+    error: str | None = None
+    kind: str | None = None
+    output: str | None = None
+    sources: int = 0
+    built: int = 0
+    reused: int = 0
+    records: int = 0
+    bytes: int = 0
+    splits: dict[str, SplitSummary] = {}
+    classes: int = 0
+    rejects: int = 0
+    new_rejects: int = 0
+    rejects_by_reason: dict[str, int] = {}
+    first_rejects: tuple[tuple[str, str], ...] = ()
+    rejects_file: str | None = None
+    cache: str | None = None
+    cache_bytes: int = 0
+    notices: tuple[str, ...] = ()
+    runner: str | None = None
+    job: str | None = None
+    progress: float | None = None
+    source_noun: str = Field(default="source", exclude=True)
+
+    def updated(self, **figures: Any) -> Self:
+        return self.model_copy(update=figures)
+
+
+class Damaged(Exception):
+    """A file of finished work is gone, or is not as it was written. Its work has to be done again."""
+
+
+class BuildFailed(ShardwrightError):
+    """A build ran and published nothing. Its finished work is kept."""
+
+    def __init__(self, summary: Summary) -> None:
+        super().__init__(summary)
+        self.summary = summary
+        self.exit_status = summary.exit_status
+
+    def __str__(self) -> str:
+        return self.summary.error or ""
+
+
+def describe(error: BaseException) -> str:
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
+    return str(error)
+
+
+def stopped_by(error: BaseException, output: str | None) -> Summary:
+    """The summary of a build that an error or a signal ended."""
+    if isinstance(error, BuildFailed):
+        return error.summary
+    if isinstance(error, Damaged):
+        message = f"Finished work was damaged or removed during the build ({error}). Run it again to redo that work."
+        return Summary(state="damaged", exit_status=1, error=message, output=output)
+    if not isinstance(error, Exception):
+        message = "Interrupted. Finished work is kept: run the same command again to continue."
+        exit_status = getattr(error, "exit_status", 130)
+        return Summary(state="interrupted", exit_status=exit_status, error=message, output=output)
+    return Summary(state="failed", exit_status=getattr(error, "exit_status", 1), error=describe(error), output=output)
+
+
+class Started(BaseModel, frozen=True):
+    """The latest run in a build folder. Only that one may publish. Its `forecast` is the summary that the plan gave."""
+
+    run_id: str
+    forecast: Summary
+    cost_s: float = 0
+    at: float = Field(default_factory=time.time)
+    detached: bool = False
+
+
+class _Ended(BaseModel, frozen=True):
+    run_id: str
+    summary: Summary
+
+
+@dataclass(frozen=True)
+class Progress:
+    """Says how far a run is.
+
+    Attributes:
+        share: Of this run's tasks, by their estimated cost.
+        records: Made by this run so far.
+        silent_s: The time since a worker last finished a step.
+    """
+
+    share: float
+    records: int
+    rejects: int
+    silent_s: float = 0
+
+
+@dataclass(frozen=True)
+class BuildFolder:
+    """Reads and writes the state that is kept inside OUTPUT."""
+
+    output: str
+
+    def path(self, *names: str) -> str:
+        return storage.join(self.output, BUILD_FOLDER, *names)
+
+    def scratch(self, run_id: str, *names: str) -> str:
+        """Where a file of one run is kept until that run ends."""
+        return self.path("runs", run_id, *names)
+
+    def clear_scratch(self) -> None:
+        for folder in (storage.join(self.output, STAGED), self.path("runs"), self.path("damaged")):
+            storage.delete_tree(folder)
+
+    @property
+    def default_cache(self) -> str:
+        return storage.join(self.output, ".cache")
+
+    def note_started(self, started: Started) -> None:
+        save(self.path("started.json"), started)
+
+    def read_started(self) -> Started | None:
+        return load(self.path("started.json"), Started)
+
+    def note_ended(self, run_id: str, summary: Summary) -> None:
+        save(self.path("ended.json"), _Ended(run_id=run_id, summary=summary))
+
+    def read_ended(self, run_id: str) -> Summary | None:
+        ended = load(self.path("ended.json"), _Ended)
+        return ended.summary if ended and ended.run_id == run_id else None
+
+    def read_progress(self, started: Started) -> Progress:
+        names = (file.name.split("_") for file in storage.files(self.scratch(started.run_id, "done")))
+        steps = {name[0]: list(map(float, name[1:])) for name in sorted(names) if len(name) == 5}.values()
+        cost_s, records, rejects = (sum(step[column] for step in steps) for column in range(3))
+        silent_s = time.time() - max(started.at, *(step[3] for step in steps), 0)
+        share = min(1.0, cost_s / started.cost_s) if started.cost_s else 1.0
+        return Progress(share, int(records), int(rejects), max(0, silent_s))
+
+    def is_silent(self) -> bool:
+        started = self.read_started()
+        return started is None or self.read_progress(started).silent_s > SILENCE_S
+
+    def read_worker_error(self, run_id: str) -> str | None:
+        with suppress(OSError, StorageError):
+            return storage.read(self.scratch(run_id, "error")).decode()
+        return None
+
+
+def cache_size(cache: str) -> int:
+    return sum(file.size for folder in storage.walk(storage.join(cache, WORK_FOLDER)) for file in folder.files)
+
+
+def clear_cache(cache: str) -> None:
+    storage.delete_tree(storage.join(cache, WORK_FOLDER))
+    if not storage.is_remote(cache):
+        with suppress(OSError):  # It stays if it holds someone else's files.
+            os.rmdir(cache)
+
+
+def load(path: str, model: type[Model]) -> Model | None:
+    """Reads a piece of state. One that is damaged counts as missing, and the work behind it is done again."""
+    try:
+        return model.model_validate_json(storage.read(path))
+    except (FileNotFoundError, NotADirectoryError, ValidationError):
+        return None
+
+
+def save(path: str, state: BaseModel, *, durable: bool = False) -> None:
+    storage.write(path, state.model_dump_json().encode(), durable=durable)
+
+
+@dataclass(frozen=True)
+class Run:
+    """Says where and how a dataset is written.
+
+    Attributes:
+        versions: Of the launcher's code and libraries, which workers must have too.
+    """
+
+    output: str
+    options: WriteOptions
+    versions: Mapping[str, str]
+    id: str = field(default_factory=lambda: uuid.uuid4().hex)
+
+    @property
+    def folder(self) -> BuildFolder:
+        return BuildFolder(self.output)
+
+    def scratch(self, *names: str) -> str:
+        """Returns the path of a file that is kept until the run ends."""
+        return self.folder.scratch(self.id, *names)
+
+    @property
+    def cache(self) -> str:
+        return storage.absolute(self.options.cache) if self.options.cache else self.folder.default_cache
+
+    def note_done(self, step: str, cost_s: float = 0, records: int = 0, rejects: int = 0) -> None:
+        """The figures are in the file's name, so one listing gives the whole run's progress."""
+        storage.write(self.scratch("done", f"{step}_{cost_s:.6f}_{records}_{rejects}_{time.time():.0f}"), b"")
+
+    def note_worker_error(self, error: Exception) -> None:
+        """A worker cannot know whether its engine will try again, so this does not end the run."""
+        with suppress(OSError, StorageError):
+            if self.folder.read_started():
+                storage.write(self.scratch("error"), describe(error).encode(errors="backslashreplace"))
+
+    def stop(self, error: BaseException) -> None:
+        """Ends the run with an error. A step that runs twice may fail after the run is over, which changes nothing."""
+        if not self.is_over():
+            self.folder.note_ended(self.id, stopped_by(error, self.output))
+
+    def is_over(self) -> bool:
+        """Whether the run has ended or a later one has taken its place. A stage that runs late then does nothing."""
+        started = self.folder.read_started()
+        if started is None:
+            raise FileNotFoundError(2, "this worker cannot see the build's state", self.folder.path())
+        return started.run_id != self.id or self.folder.read_ended(self.id) is not None

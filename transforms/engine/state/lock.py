@@ -14,9 +14,8 @@ from contextlib import AbstractContextManager, contextmanager, suppress
 
 from pydantic import BaseModel
 
-from shardwright.formats import storage
-from shardwright.formats.errors import StorageError, UsageError
-from shardwright.transforms.engine.state.run import BuildFolder, load, save
+from shardwright.formats import StorageError, UsageError, storage
+from shardwright.transforms.engine.state import BuildFolder, load, save
 
 _RENEW_S = 3.0
 _EXPIRES_S = 4 * _RENEW_S

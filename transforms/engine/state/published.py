@@ -6,10 +6,8 @@ from collections.abc import Collection
 from pydantic import BaseModel
 
 from shardwright.dataset.manifest import FileInfo, Manifest, NewerFormat, read_manifest
-from shardwright.formats import storage
-from shardwright.formats.errors import DataError, UsageError
-from shardwright.transforms.engine.state.run import BuildFolder, load, save
-from shardwright.transforms.engine.state.summary import Summary
+from shardwright.formats import DataError, UsageError, storage
+from shardwright.transforms.engine.state import BuildFolder, Summary, load, save
 from shardwright.transforms.hashing import digest
 
 UNPUBLISHED_REJECTS = "unpublished-rejects.jsonl"
@@ -59,13 +57,18 @@ def footer_path(folder: BuildFolder, dataset: Manifest) -> str:
     return folder.path("footers", name_of(dataset))
 
 
-def owned(folder: BuildFolder) -> frozenset[str]:
+def note_owned(folder: BuildFolder, paths: Collection[str]) -> None:
+    """Claims files before they are written, so that an interrupted publish can be finished or tidied up."""
+    write_ledger(folder, read_ledger(folder).model_copy(update={"owned": _owned(folder).union(paths)}))
+
+
+def _owned(folder: BuildFolder) -> frozenset[str]:
     current = manifest(folder)
     return read_ledger(folder).owned.union(current.in_place().paths if current else ())
 
 
 def require_replaceable(folder: BuildFolder, paths: Collection[str]) -> None:
-    if foreign := sorted(stamps_of(folder, paths).keys() - owned(folder)):
+    if foreign := sorted(stamps_of(folder, paths).keys() - _owned(folder)):
         raise UsageError(
             f"{storage.join(folder.output, foreign[0])} is in the way, and this Shardwright did not write it. "
             "Move it, or choose another OUTPUT."

@@ -6,12 +6,9 @@ from dataclasses import dataclass
 from typing import BinaryIO, Generic, TypeVar, cast
 
 from shardwright.formats import storage
+from shardwright.transforms.engine.state import Damaged
 
 Value = TypeVar("Value")
-
-
-class Damaged(Exception):
-    """A file of finished work is gone, or is not as it was written. Its work has to be done again."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, model_validator
 
 from shardwright.formats.images.framing import Fit, Size
-from shardwright.transforms.option_types import Settings, SizeOption
+from shardwright.transforms.options import Settings, SizeOption, option
 
 _MOST_CLIP_PIXELS = 2**31  # A detailed JPEG takes about a byte for each.
 _Rate = Annotated[float, Field(ge=0.001, le=1000, allow_inf_nan=False)]
@@ -16,24 +16,22 @@ _Rate = Annotated[float, Field(ge=0.001, le=1000, allow_inf_nan=False)]
 class ClipSettings(Settings):
     """Frames are first sampled from a video. `frames` and `stride` then count those that were."""
 
-    size: SizeOption = Field(Size(128, 128), description="Size of a frame: one side, or WIDTHxHEIGHT.")
-    fit: Fit = Field(
-        "stretch", description="Stretch the picture to that size, crop it about its centre, or pad it with black."
+    size: SizeOption = option(Size(128, 128), "Size of a frame: one side, or WIDTHxHEIGHT.")
+    fit: Fit = option("stretch", "Stretch the picture to that size, crop it about its centre, or pad it with black.")
+    frames: int = option(32, "Frames in a clip.", ge=1, le=100_000)
+    stride: int | None = option(
+        None, "Sampled frames from one clip's start to the next. By default, clips do not overlap.", ge=1
     )
-    frames: int = Field(32, ge=1, le=100_000, description="Frames in a clip.")
-    stride: int | None = Field(
-        None, ge=1, description="Sampled frames from one clip's start to the next. By default, clips do not overlap."
+    sample: Literal["all", "rate", "uniform"] = option(
+        "all", "Take every frame, take --fps frames a second, or spread one clip over the whole video."
     )
-    sample: Literal["all", "rate", "uniform"] = Field(
-        "all", description="Take every frame, take --fps frames a second, or spread one clip over the whole video."
+    fps: _Rate | None = option(None, "Sample this many frames a second, by the video's own timestamps.")
+    step: int = option(1, "Sample every Nth frame.", ge=1)
+    folder_fps: _Rate | None = option(
+        None, "The frame rate of folders of frames, which --fps and start and end times need."
     )
-    fps: _Rate | None = Field(None, description="Sample this many frames a second, by the video's own timestamps.")
-    step: int = Field(1, ge=1, description="Sample every Nth frame.")
-    folder_fps: _Rate | None = Field(
-        None, description="The frame rate of folders of frames, which --fps and start and end times need."
-    )
-    pad: bool = Field(False, description="Keep a video that is too short for a clip, by repeating frames.")
-    quality: int = Field(95, ge=1, le=100, description="JPEG quality.")
+    pad: bool = option(False, "Keep a video that is too short for a clip, by repeating frames.")
+    quality: int = option(95, "JPEG quality.", ge=1, le=100)
 
     @model_validator(mode="before")
     @classmethod
@@ -87,22 +85,22 @@ _Text = Annotated[str, BeforeValidator(_as_text)]
 class ClipInputs(Settings):
     """Files beside the videos. A column is chosen by its heading, by its number from 1, or as `none`."""
 
-    labels: Annotated[tuple[_Text, ...], BeforeValidator(_as_many)] = Field(
-        (), description="[SPLIT=]FILE: a list or table of the videos to take, with their labels. May repeat."
+    labels: Annotated[tuple[_Text, ...], BeforeValidator(_as_many)] = option(
+        (), "[SPLIT=]FILE: a list or table of the videos to take, with their labels. May repeat."
     )
-    classes: _Text | None = Field(
-        None, description="A file that fixes the class ids: a list, a JSON map, or another dataset's manifest.json."
+    classes: _Text | None = option(
+        None, "A file that fixes the class ids: a list, a JSON map, or another dataset's manifest.json."
     )
-    masks: _Text | None = Field(None, description="A folder that mirrors INPUT, with a mask image for each frame.")
-    boxes: _Text | None = Field(None, description="A table of video, frame and box, from which masks are drawn.")
-    boxes_first_frame: int | None = Field(
-        None, ge=0, description="The number that --boxes gives to a video's first frame, if it is not 0."
+    masks: _Text | None = option(None, "A folder that mirrors INPUT, with a mask image for each frame.")
+    boxes: _Text | None = option(None, "A table of video, frame and box, from which masks are drawn.")
+    boxes_first_frame: int | None = option(
+        None, "The number that --boxes gives to a video's first frame, if it is not 0.", ge=0
     )
-    name_column: _Text | None = Field(None, description="The column of --labels with the video's path, stem or id.")
-    label_column: _Text | None = Field(None, description="The column of --labels with the class name or id.")
-    split_column: _Text | None = Field(None, description="The column of --labels with the split.")
-    start_column: _Text | None = Field(None, description="The column of --labels with the start, in seconds.")
-    end_column: _Text | None = Field(None, description="The column of --labels with the end, in seconds.")
+    name_column: _Text | None = option(None, "The column of --labels with the video's path, stem or id.")
+    label_column: _Text | None = option(None, "The column of --labels with the class name or id.")
+    split_column: _Text | None = option(None, "The column of --labels with the split.")
+    start_column: _Text | None = option(None, "The column of --labels with the start, in seconds.")
+    end_column: _Text | None = option(None, "The column of --labels with the end, in seconds.")
 
     @model_validator(mode="after")
     def _one_kind_of_mask(self) -> Self:

@@ -9,7 +9,7 @@ from pydantic import AfterValidator, BeforeValidator, Field
 
 from shardwright.formats.images.framing import Fit, Size
 from shardwright.formats.poses.conventions import AngleUnit, Conventions, QuaternionOrder, TimeUnit, parse_axes
-from shardwright.transforms.option_types import Settings, SizeOption, numbers, shown_as
+from shardwright.transforms.options import Settings, SizeOption, numbers, option
 
 _Pixels = Annotated[int, Field(ge=0)]
 _Offset = Annotated[Decimal, Field(allow_inf_nan=False, gt=-4e9, lt=4e9), BeforeValidator(str)]
@@ -24,46 +24,42 @@ def _finite(values: tuple[float, ...]) -> tuple[float, ...]:
 class EgomotionSettings(Settings):
     """The shape of a window, and then what a pose log may leave open."""
 
-    size: SizeOption = Field(Size(416, 128), description="Size of a frame, as WIDTHxHEIGHT.")
-    crop: Annotated[tuple[_Pixels, ...], numbers(4)] | None = Field(
+    size: SizeOption = option(Size(416, 128), "Size of a frame, as WIDTHxHEIGHT.")
+    crop: Annotated[tuple[_Pixels, ...], numbers(4)] | None = option(
         None,
-        description="Pixels to cut from the edges first. [default: 219,218,0,0 for comma2k19, else none]",
-        json_schema_extra=shown_as("TOP,BOTTOM,LEFT,RIGHT"),
+        "Pixels to cut from the edges first. [default: 219,218,0,0 for comma2k19, else none]",
+        "TOP,BOTTOM,LEFT,RIGHT",
     )
-    fit: Fit | None = Field(
-        None, description="How the rest takes the size. [default: crop about the centre; stretch for comma2k19]"
+    fit: Fit | None = option(
+        None, "How the rest takes the size. [default: crop about the centre; stretch for comma2k19]"
     )
-    stride: int = Field(1, ge=1, description="Frames from one window's start to the next.")
-    step: int = Field(1, ge=1, description="Frames from each of a window's four frames to the next.")
-    quality: int = Field(95, ge=1, le=100, description="JPEG quality.")
-    max_gap: float | None = Field(
+    stride: int = option(1, "Frames from one window's start to the next.", ge=1)
+    step: int = option(1, "Frames from each of a window's four frames to the next.", ge=1)
+    quality: int = option(95, "JPEG quality.", ge=1, le=100)
+    max_gap: float | None = option(
         None,
+        "No window spans a longer pause in the frames or the poses. "
+        "[default: 2.5 times their usual interval, from 0.1 to 2.5]",
+        "SECONDS",
         gt=0,
         le=1e6,
-        description="No window spans a longer pause in the frames or the poses. "
-        "[default: 2.5 times their usual interval, from 0.1 to 2.5]",
-        json_schema_extra=shown_as("SECONDS"),
     )
-    clock_offset: _Offset | Literal["start"] = Field(
+    clock_offset: _Offset | Literal["start"] = option(
         Decimal(0),
-        description="Is added to the frames' times to give the log's. `start` puts the first frame on the first pose.",
-        json_schema_extra=shown_as("SECONDS|start"),
+        "Is added to the frames' times to give the log's. `start` puts the first frame on the first pose.",
+        "SECONDS|start",
     )
-    axes: Annotated[str, AfterValidator(parse_axes)] | None = Field(
-        None,
-        description="Where the logged x, y and z point: flu is forward, left, up; rdf is right, down, forward.",
-        json_schema_extra=shown_as("XYZ"),
+    axes: Annotated[str, AfterValidator(parse_axes)] | None = option(
+        None, "Where the logged x, y and z point: flu is forward, left, up; rdf is right, down, forward.", "XYZ"
     )
-    quaternion: QuaternionOrder | None = Field(None, description="The order, where a table's header does not give it.")
-    angles: AngleUnit | None = Field(None, description="The unit of a table's roll, pitch and yaw.")
-    time_unit: TimeUnit | None = Field(None, description="Of a table's times. [default: s, or by a Unix time's size]")
-    mount: Annotated[tuple[float, ...], numbers(6), AfterValidator(_finite)] | None = Field(
-        None,
-        description="The camera on the logged body: metres forward, right and down, then degrees.",
-        json_schema_extra=shown_as("F,R,D,ROLL,PITCH,YAW"),
+    quaternion: QuaternionOrder | None = option(None, "The order, where a table's header does not give it.")
+    angles: AngleUnit | None = option(None, "The unit of a table's roll, pitch and yaw.")
+    time_unit: TimeUnit | None = option(None, "Of a table's times. [default: s, or by a Unix time's size]")
+    mount: Annotated[tuple[float, ...], numbers(6), AfterValidator(_finite)] | None = option(
+        None, "The camera on the logged body: metres forward, right and down, then degrees.", "F,R,D,ROLL,PITCH,YAW"
     )
-    image_topic: str | None = Field(None, description="Of a bag that has several.")
-    pose_topic: str | None = Field(None, description="Of a bag that has several.")
+    image_topic: str | None = option(None, "Of a bag that has several.")
+    pose_topic: str | None = option(None, "Of a bag that has several.")
 
     def conventions(self) -> Conventions:
         offset = self.clock_offset

@@ -2,10 +2,10 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, FiniteFloat, model_validator
+from pydantic import FiniteFloat, model_validator
 
 from shardwright.formats.images.framing import Size
-from shardwright.transforms.option_types import Settings, SizeOption, numbers, shown_as
+from shardwright.transforms.options import Settings, SizeOption, numbers, option
 
 Up = Literal["z", "y", "x", "-z", "-y", "-x"]
 
@@ -14,35 +14,25 @@ _Pair = Annotated[tuple[FiniteFloat, ...], numbers(2)]
 
 
 class SceneSettings(Settings):
-    views: int = Field(54, ge=1, description="Views of a scene.")
-    size: SizeOption = Field(Size(128, 128), description="Size of a view: one side, or WIDTHxHEIGHT.")
-    grid: int = Field(128, ge=8, le=512, description="Voxels along each axis.")
-    max_objects: int = Field(4, ge=1, description="The objects that a record has room for.")
-    map_scale: int = Field(4, ge=1, description="Voxels along a cell of the anchor map.")
-    anchor_size: FiniteFloat = Field(6, gt=0, description="An anchor's side, in cells.")
-    positive_overlap: float = Field(0.6, gt=0, le=1, description="A cell is positive above this overlap.")
-    negative_overlap: float = Field(0.4, ge=0, le=1, description="A cell is negative where all overlaps are below it.")
-    depth_range: _Pair = Field(
-        (0, 20), description="The distances that depths 0 and 1 stand for.", json_schema_extra=shown_as("NEAR,FAR")
+    views: int = option(54, "Views of a scene.", ge=1)
+    size: SizeOption = option(Size(128, 128), "Size of a view: one side, or WIDTHxHEIGHT.")
+    grid: int = option(128, "Voxels along each axis.", ge=8, le=512)
+    max_objects: int = option(4, "The objects that a record has room for.", ge=1)
+    map_scale: int = option(4, "Voxels along a cell of the anchor map.", ge=1)
+    anchor_size: FiniteFloat = option(6, "An anchor's side, in cells.", gt=0)
+    positive_overlap: float = option(0.6, "A cell is positive above this overlap.", gt=0, le=1)
+    negative_overlap: float = option(0.4, "A cell is negative where all overlaps are below it.", ge=0, le=1)
+    depth_range: _Pair = option((0, 20), "The distances that depths 0 and 1 stand for.", "NEAR,FAR")
+    up: Up = option("z", "The axis that points up in meshes, or in the world of a pose log.")
+    object_size: _Pair = option((20, 28), "The longest side of a synthesised object, in voxels.", "MIN,MAX")
+    intrinsics: Annotated[tuple[FiniteFloat, ...], numbers(4)] | None = option(
+        None, "The depth camera of RGB-D frames whose files have none, in pixels.", "FX,FY,CX,CY"
     )
-    up: Up = Field("z", description="The axis that points up in meshes, or in the world of a pose log.")
-    object_size: _Pair = Field(
-        (20, 28),
-        description="The longest side of a synthesised object, in voxels.",
-        json_schema_extra=shown_as("MIN,MAX"),
+    depth_scale: FiniteFloat | None = option(
+        None, "Units of an RGB-D depth image in a metre. [default: 5000 for TUM, or else 1000]", gt=0
     )
-    intrinsics: Annotated[tuple[FiniteFloat, ...], numbers(4)] | None = Field(
-        None,
-        description="The depth camera of RGB-D frames whose files have none, in pixels.",
-        json_schema_extra=shown_as("FX,FY,CX,CY"),
-    )
-    depth_scale: FiniteFloat | None = Field(
-        None, gt=0, description="Units of an RGB-D depth image in a metre. [default: 5000 for TUM, or else 1000]"
-    )
-    bounds: Annotated[tuple[FiniteFloat, ...], numbers(6)] | None = Field(
-        None,
-        description="The lowest and highest corner of what to fuse, in a pose log's world. [default: fitted]",
-        json_schema_extra=shown_as("X,Y,Z,X,Y,Z"),
+    bounds: Annotated[tuple[FiniteFloat, ...], numbers(6)] | None = option(
+        None, "The lowest and highest corner of what to fuse, in a pose log's world. [default: fitted]", "X,Y,Z,X,Y,Z"
     )
 
     @model_validator(mode="after")

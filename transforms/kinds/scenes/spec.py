@@ -14,7 +14,7 @@ from shardwright.formats.geometry.rgbd import RgbdLayout
 from shardwright.formats.inputs import input_bytes, name_of
 from shardwright.transforms.inputs.pools import Drawn
 from shardwright.transforms.kinds.scenes.options import Up
-from shardwright.transforms.option_types import Settings
+from shardwright.transforms.options import Settings
 
 Box = tuple[float, ...]
 """The centre's x, y and z, then the size along each."""

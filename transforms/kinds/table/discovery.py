@@ -6,8 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from shardwright.formats import storage
-from shardwright.formats.errors import BadInput, DataError, UsageError
+from shardwright.formats import BadInput, DataError, UsageError, storage
 from shardwright.formats.inputs import name_of
 from shardwright.formats.tables.files import open_rows
 from shardwright.formats.tables.parquet import ParquetFile
@@ -15,12 +14,11 @@ from shardwright.formats.tables.rows import Batch, RowFile, cells_of, find_colum
 from shardwright.transforms.engine.identity import require_unchanged
 from shardwright.transforms.inputs.matching import list_first_few
 from shardwright.transforms.inputs.split_file import USUAL_SPLITS
+from shardwright.transforms.kinds.table.cells import infer
 from shardwright.transforms.kinds.table.files import InputFile, Inputs
-from shardwright.transforms.kinds.table.inference import infer
-from shardwright.transforms.kinds.table.media_rows import MediaRow, row_sources
 from shardwright.transforms.kinds.table.options import RowSettings
 from shardwright.transforms.kinds.table.recipe import TableRecipe
-from shardwright.transforms.kinds.table.table import Binding, Neighbours, Table, bind, read_bindings
+from shardwright.transforms.kinds.table.table import MediaRow, Neighbours, Table, bind, read_bindings, row_sources
 from shardwright.transforms.recipe import Inventory, Source
 
 _BYTE_COST_S, _FILE_COST_S = 1e-7, 0.01
@@ -40,9 +38,12 @@ def open_tables(
     tables = [_open(file, needed, settings) for file in files]
     if limit:
         tables = list(_first_rows(tables, limit))
-    bindings, notices = (declared, []) if declared else _inferred(tables)
-    if found.images.tables and not declared:
-        notices.append("INPUT has tables, so its images were not read. --schema embeds those that a column names.")
+    bindings, notices = declared, list[str]()
+    if not declared:
+        inferred, notices = _inferred(tables)
+        bindings = bind(inferred)
+        if found.images.tables:
+            notices.append("INPUT has tables, so its images were not read. --schema embeds those that a column names.")
     bound = [(file, replace(table, bindings=bindings)) for file, table in zip(files, tables, strict=False)]
     sources = _Sources([(file, table) for file, table in bound if table.last != 0], settings.key)
     return TableRecipe(bindings, settings.key), Inventory(sources, "tables with rows", notices=notices)
@@ -113,7 +114,7 @@ def _first_rows(tables: Sequence[Table], left: int) -> Iterator[Table]:
             return
 
 
-def _inferred(tables: Sequence[Table]) -> tuple[tuple[Binding, ...], list[str]]:
+def _inferred(tables: Sequence[Table]) -> tuple[dict[str, Any], list[str]]:
     faults, totals = [], []
 
     def batches() -> Iterator[tuple[RowFile, Batch]]:
@@ -135,7 +136,7 @@ def _inferred(tables: Sequence[Table]) -> tuple[tuple[Binding, ...], list[str]]:
         notices.append(
             f"A last row looks like a total, but becomes a record unless you delete it: {list_first_few(totals)}"
         )
-    return bind(declared), notices
+    return declared, notices
 
 
 def _ends_in_total(batch: Batch) -> bool:

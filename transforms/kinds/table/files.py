@@ -4,13 +4,13 @@ import os
 import posixpath
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain, islice
+from itertools import chain
 from typing import NamedTuple
 
 import pyarrow as pa
 
 from shardwright.formats import storage
-from shardwright.formats.columns import table_of
+from shardwright.formats.columns import tables_of
 from shardwright.formats.names import as_text, is_image
 from shardwright.formats.tables.files import EXTENSIONS
 from shardwright.transforms.inputs.listing import list_input
@@ -19,7 +19,6 @@ from shardwright.transforms.options import WriteOptions
 from shardwright.transforms.recipe import Inventory, Source
 
 _LISTED = pa.schema({"name": pa.binary(), "size": pa.int64(), "stamp": pa.string()})
-_AT_ONCE = 4096
 
 
 class InputFile(NamedTuple):
@@ -29,9 +28,6 @@ class InputFile(NamedTuple):
     path: str
     size: int
     stamp: str
-
-    def as_source(self) -> Source["InputFile"]:
-        return Source(self.name, self, self.stamp, 0)
 
 
 @dataclass(frozen=True)
@@ -69,12 +65,11 @@ def find_inputs(root: str, skip: Callable[[str], bool], options: WriteOptions) -
                 elif top != root or name.lower().endswith(EXTENSIONS):  # A file that is named may have any extension.
                     tables.append(InputFile(as_text(name), storage.join(top, name), file.size, file.stamp))
 
-    listed = images()
-    pictures = Listing(top, list(iter(lambda: table_of(islice(listed, _AT_ONCE), _LISTED) or None, None)))
+    pictures = Listing(top, list(tables_of(images(), _LISTED)))
     if pictures.tables and not tables:
         return Inputs([], pictures)
     sought = f"tables ({' '.join(EXTENSIONS)}) and class folders of images"
-    found = Inventory(map(InputFile.as_source, chain(tables, pictures)), sought)
+    found = Inventory((Source(file.name, file, file.stamp, 0) for file in chain(tables, pictures)), sought)
     taken = select(found, options.model_copy(update={"limit": None})).sources  # The limit counts rows.
     chosen = sorted((source for source in taken if not is_image(source.name)), key=natural_order)
     return Inputs([source.spec for source in chosen], pictures)

@@ -16,8 +16,7 @@ from shardwright.schemas import Jpeg, Png, Schema, SchemaError, fields
 from shardwright.schemas.encoding.columns import BINARY, entries_of, entry_of, records_of
 from shardwright.schemas.errors import Mismatch
 from shardwright.transforms.kinds.table.cells import Notation, typed_column, value_of
-from shardwright.transforms.kinds.table.media_rows import MediaRow
-from shardwright.transforms.kinds.table.table import Binding, Table
+from shardwright.transforms.kinds.table.table import Binding, MediaRow, Table
 from shardwright.transforms.recipe import Recipe, Record, Reject, Rows, Source
 
 _SPAN_ROWS, _SPAN_IMAGES = 50_000, 256

@@ -8,11 +8,10 @@ import pytest
 from shardwright.dataset import open_dataset
 from shardwright.pipelines import build
 from shardwright.pipelines.options import BuildOptions
-from shardwright.transforms.job import Job
 from shardwright.transforms.kinds.clips.footage import Segment
 from shardwright.transforms.kinds.clips.options import ClipSettings
 from shardwright.transforms.kinds.clips.recipe import ClipRecipe
-from shardwright.transforms.recipe import Inventory
+from shardwright.transforms.recipe import Inventory, Job
 from tests.support.media import number_of, write_frames, write_video, write_video_with_a_silent_frame
 from tests.transforms.kinds.clips.clipping import WHOLE, numbers, source_of
 

@@ -17,9 +17,8 @@ from shardwright.formats.errors import BadInput, DataError, UsageError
 from shardwright.formats.tables.files import open_rows
 from shardwright.pipelines.demo import encode_mp4
 from shardwright.pipelines.jobs.table import JOB
-from shardwright.transforms.job import Search
 from shardwright.transforms.kinds.table.table import locate
-from shardwright.transforms.recipe import Reject, Rows
+from shardwright.transforms.recipe import Reject, Rows, Search
 
 
 def prepare(path, schema=None, **options):

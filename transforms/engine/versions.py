@@ -1,17 +1,63 @@
-"""Collects the code of a user's recipe, so that an edit to it is noticed although nobody raised its version."""
+"""Tells which code runs: Shardwright's, its libraries' and a user's, in which an edit counts as a new version.
+
+Work is filed under the launcher's versions, so a worker must have the same.
+"""
 
 import ast
 import dis
+import hashlib
 import inspect
 import os
 import sys
 import sysconfig
-from collections.abc import Iterator, Mapping
-from importlib import util
+from collections.abc import Iterable, Iterator, Mapping
+from functools import cache
+from importlib import metadata, util
 from pathlib import Path
 from types import CodeType, FunctionType
 
+from shardwright.formats.errors import UsageError
+
+WORKER_FOLDERS = ("formats", "schemas", "dataset", "transforms")
+CODE = "Shardwright's code"
+
 _INSTALLED = tuple({sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")})
+
+
+def source_files(folders: Iterable[str]) -> Iterator[tuple[str, Path]]:
+    """Each file of some of Shardwright's packages, with its name in a wheel."""
+    for folder in folders:
+        spec = util.find_spec(f"shardwright.{folder}")
+        assert spec is not None
+        top = Path(str(spec.origin)).parent
+        for file in sorted(top.rglob("*")):
+            if file.is_file() and "__pycache__" not in file.parts and not file.name.startswith("."):
+                yield f"shardwright/{folder}/{file.relative_to(top).as_posix()}", file
+
+
+@cache
+def version_of(name: str) -> str:
+    """Of a distribution, or of `CODE`."""
+    if name == CODE:
+        files = (file for _, file in source_files(WORKER_FOLDERS) if file.suffix == ".py")
+        return hashlib.blake2b(b"".join(map(Path.read_bytes, files)), digest_size=6).hexdigest()
+    try:
+        return metadata.version(name)
+    except metadata.PackageNotFoundError:
+        return "(not installed)"
+
+
+def require_same(launchers: Mapping[str, str]) -> None:
+    differences = [
+        f"{name} is {version_of(name)} on a worker and {version} where the job was submitted"
+        for name, version in launchers.items()
+        if version_of(name) != version
+    ]
+    if differences:
+        raise UsageError(
+            f"{'; '.join(differences)}. If the code has just changed, run again. "
+            "Otherwise rebuild the workers' image, or restart them."
+        )
 
 
 def users_code(recipe: type) -> list[object]:
