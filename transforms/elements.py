@@ -59,6 +59,7 @@ class Origin:
         shaping: The options that have shaped the records and chosen their splits, for the manifest.
         defaults: The options to write them with, unless others are given.
         splits: Those that the records come with.
+        has_split_folders: Whether the top folder in a source's name tells its split.
         rejects: Returns the PCollection of the transform's rejects.
         members: Its sources, and `found` all that it could have taken, as a `Splitter` wants them.
         is_synthetic: Whether the samples were made for their splits, and can be put in no others.
@@ -70,6 +71,7 @@ class Origin:
     shaping: Mapping[str, Any] = field(default_factory=dict)
     defaults: Mapping[str, Any] = field(default_factory=dict)
     splits: frozenset[str] = frozenset({TRAIN})
+    has_split_folders: bool = True
     rejects: Callable[[], Any] | None = None
     members: Iterable[Member] = ()
     found: Iterable[Source[Any]] = ()

@@ -26,9 +26,9 @@ from shardwright.transforms.engine.results import Results
 from shardwright.transforms.engine.spool import Maker, PicklingEncoder
 from shardwright.transforms.engine.state.stored import Held
 from shardwright.transforms.engine.tasks import Decode, SourceTable, cut_into_spans
-from shardwright.transforms.inputs.listing import existing_input, skip_nothing
+from shardwright.transforms.inputs.listing import existing_input, skip_nothing, split_of
 from shardwright.transforms.inputs.selection import select
-from shardwright.transforms.inputs.splits import Splitter
+from shardwright.transforms.inputs.splits import TRAIN, Splitter
 from shardwright.transforms.options import WriteOptions, parse_options
 from shardwright.transforms.recipe import Indivisible, Inventory, Recipe, Reject, Search, job_of
 
@@ -80,6 +80,7 @@ class MakeRecords(beam.PTransform):  # type: ignore[misc]  # Beam has no types.
             shaping={**self._recipe.options, **chosen},
             defaults=self._options.model_dump(include=_STORING | {"seed"}),
             splits=frozenset(sources.count_by_split()),
+            has_split_folders=all((split_of(source.name) or TRAIN) == source.split for source in sources),
             rejects=lambda: rejects,
             members=self._sources,
             found=self._found.sources,

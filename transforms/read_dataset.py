@@ -3,6 +3,7 @@
 import json
 import math
 import os
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from itertools import pairwise
@@ -17,6 +18,7 @@ from shardwright.schemas import Jpeg, Png, Schema, Sequence
 from shardwright.schemas.encoding.wire import parse
 from shardwright.schemas.fields import per_step
 from shardwright.transforms.elements import Origin, PublishedReject, SourceName, Values, digest_pixels
+from shardwright.transforms.engine.parts import REPEAT
 
 _WRITING = ("seed", "shuffle", "group_by", "shard_size", "shards", "shard_records", "shard_name", "compression_level")
 
@@ -78,6 +80,7 @@ class ReadDataset(beam.PTransform):  # type: ignore[misc]  # Beam has no types.
             defaults={"compression": manifest.compression}
             | {name: value for name, value in manifest.options.items() if name in _WRITING},
             splits=frozenset(splits),
+            has_split_folders=False,
             rejects=rejects if self._is_whole else None,
         )
         return records
@@ -97,8 +100,10 @@ def _read(dataset: Dataset, numbers: range, with_sources: bool) -> Iterator[Any]
     split = dataset.manifest.splits[dataset.split]
     for number, (row, payload) in zip(numbers, dataset.read_stored(numbers), strict=True):
         values = Values(dataset.decode(payload))
-        values.key, values.source, values.place = row["key"], SourceName(row["source"], dataset.split), number
-        values.is_row, values.row_hash = split.sources == split.records, row["row_hash"]
+        values.key = re.sub(f"{REPEAT}[0-9]+$", "", row["key"])
+        values.source, values.place = SourceName(row["source"], dataset.split), number
+        values.is_row = split.sources == split.records and values.key.rpartition(":")[2].isdecimal()
+        values.row_hash = row["row_hash"]
         if dataset.schema:
             values.images = _stored_images(dataset.schema, values, payload)
         yield (values.source, values) if with_sources else values

@@ -4,7 +4,7 @@ import hashlib
 import os
 import tempfile
 import uuid
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import apache_beam as beam
@@ -30,7 +30,7 @@ from shardwright.transforms.engine.state import BuildFolder, Run, Started, Summa
 from shardwright.transforms.engine.state.lock import locked
 from shardwright.transforms.hashing import hash64, hash_column, shuffled
 from shardwright.transforms.inputs.listing import split_of
-from shardwright.transforms.inputs.splits import Member, Splitter, in_usual_order
+from shardwright.transforms.inputs.splits import TRAIN, Member, Splitter, in_usual_order
 from shardwright.transforms.options import WriteOptions, parse_options
 from shardwright.transforms.recipe import Reject
 
@@ -90,7 +90,7 @@ class WriteDataset(beam.PTransform):  # type: ignore[misc]  # Beam has no types.
 
         start = pipeline | "Start" >> beam.Create([None], reshuffle=False)
         # The local runner holds all that passes through a Flatten in memory, so only parts do.
-        parts = [elements | "CommitParts" >> beam.ParDo(commit)]
+        parts = [elements | "OneWindow" >> beam.WindowInto(GlobalWindows()) | "CommitParts" >> beam.ParDo(commit)]
         parts += [rejects | f"CommitRejects{n}" >> beam.ParDo(commit) for n, rejects in enumerate(listed, 1)]
         parts += [start | "Begin" >> beam.Map(lambda _: (0, _begin(plan))).with_output_types(tuple[int, Part])]
         shards = parts | "Parts" >> beam.Flatten() | PlanShards(plan, workers) | WriteShards(plan, workers)
@@ -111,7 +111,7 @@ class WriteDataset(beam.PTransform):  # type: ignore[misc]  # Beam has no types.
         classes = len(manifest.classes)
         forecast = Summary(state="running", kind=origin.kind, output=run.output, runner="beam", classes=classes)
         plan = Plan(run, manifest, forecast, frozenset(splitter.required), splitter.file_digest, origin.is_synthetic)
-        return plan, _CommitParts(run, schema, splitter, {split for each in above for split in each.splits})
+        return plan, _CommitParts(run, schema, splitter, above)
 
 
 def _origins_above(collection: Any, *, through_side_inputs: bool = False) -> Iterator[Origin]:
@@ -164,14 +164,15 @@ class _CommitParts(beam.DoFn):  # type: ignore[misc]
     """Validates elements and commits them. Beam passes on only the parts of bundles that succeed, so none counts twice.
 
     Args:
-        splits_above: The splits that the transforms upstream give their records.
+        above: The transforms that its records may come from.
     """
 
-    def __init__(self, run: Run, schema: Schema | None, splitter: Splitter, splits_above: Iterable[str]) -> None:
+    def __init__(self, run: Run, schema: Schema | None, splitter: Splitter, above: Sequence[Origin]) -> None:
         self._run = run
         self._encoder = Encoder(schema, run.options.compression, run.options.compression_level)
         self._splitter = splitter
-        self._splits_above = in_usual_order(set(splits_above))
+        self._splits_above = in_usual_order({split for origin in above for split in origin.splits})
+        self._has_split_folders = all(origin.has_split_folders for origin in above)
 
     def start_bundle(self) -> None:
         self._scratch = tempfile.TemporaryFile()  # noqa: SIM115 - It is closed when its part is committed.
@@ -209,8 +210,11 @@ class _CommitParts(beam.DoFn):  # type: ignore[misc]
             mark = _hash_contents(payload)
             key, source = f"{source}#{mark}" if source else mark, source or mark
             row_hash, order, place = None, 0, None
-        group = getattr(name, "group", None) if row_hash is None else str(row_hash)
-        split = self._splitter.of_source(Member(source, self._own_split(source, name, values), group))
+        split = self._own_split(source, name, values)
+        if self._run.options.splits and list(self._splits_above) == [split]:  # The only split there is gets divided.
+            split = TRAIN
+        if order is not None:  # Rows get their splits together, when they are committed.
+            split = self._splitter.of_source(Member(source, split, getattr(name, "group", None)))
         self._records.append((*self._encoder.write(self._scratch, key, payload), source, row_hash, order, split, place))
 
     def _own_split(self, source: str, name: object, values: Any) -> str:
@@ -219,19 +223,25 @@ class _CommitParts(beam.DoFn):  # type: ignore[misc]
             return name.split_name
         if isinstance(values, Values):
             return values.source.split_name
-        if split := split_of(source):
+        if self._has_split_folders and (split := split_of(source)):
             return split
         if len(self._splits_above) > 1:
             raise UsageError(
                 f"The input has the splits {', '.join(self._splits_above)}, and a step has dropped what told that of "
                 f"the record {source}. Pass on each pair's source as it is (ReadDataset gives it with "
-                "with_sources=True), or start a name with its split, as in val/a."
+                "with_sources=True), or read one split at a time."
             )
         return self._splits_above[0]
 
     def _as_stored(self, values: Values) -> Mapping[str, Any]:
         """Puts back what reading the record has changed, wherever no step has changed it since."""
-        if (schema := self._encoder.schema) is None:  # An empty list would have no type.
+        if (schema := self._encoder.schema) is None:
+            if images := values.images.keys() & values.keys():
+                raise UsageError(
+                    f"Without a schema, the pictures in {min(images)!r} would be stored as lists of numbers. "
+                    "Give WriteDataset like= with the PCollection that ReadDataset gave."
+                )
+            # An empty list would have no type.
             return {name: np.array([], "S") if isinstance(v, list) and not v else v for name, v in values.items()}
         stored = dict(values)
         for name in values.images.keys() & values.keys() & schema.fields.keys():
@@ -244,7 +254,11 @@ class _CommitParts(beam.DoFn):  # type: ignore[misc]
         records, options = table_of(self._records, _ROWS), self._run.options
         hashed = pa.array(shuffled(hash_column(records["key"]), options.seed))
         places = hashed if options.shuffle else pc.coalesce(records["place"], hashed)
-        records = with_columns(records, place=places, source_id=np.zeros(len(records), np.uint64))
+        splits, is_row = records["split"].combine_chunks(), records["order"].combine_chunks().is_null()
+        if is_row.true_count:
+            names, row_hashes = records["source"].combine_chunks(), records["row_hash"].combine_chunks()
+            splits = pc.if_else(is_row, self._splitter.of_rows(names, row_hashes, splits), splits)
+        records = with_columns(records, split=splits, place=places, source_id=np.zeros(len(records), np.uint64))
         with self._scratch as scratch:
             scratch.flush()
             notes = notes_table((0, note) for note in self._notes)

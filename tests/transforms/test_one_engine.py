@@ -110,6 +110,14 @@ def test_equal_records_are_all_kept_under_keys_of_their_own(tmp_path):
     dataset = open_dataset(tmp_path)
     assert sorted(dataset[key]["x"] for key in set(dataset.keys())) == [1] * 5 + [2] * 4
     assert check_paths(tmp_path).faults == []
+    with local() as pipeline:
+        pipeline | ReadDataset(tmp_path) | WriteDataset(tmp_path / "copy")
+    assert index_of(tmp_path / "copy") == index_of(tmp_path)
+
+
+def test_each_invalid_record_counts_although_their_faults_are_alike(tmp_path):
+    with pytest.raises(Exception, match="Too many rejects: 9 of 10 rows"), local() as pipeline:
+        pipeline | beam.Create([("a", {"x": 1})] + [("a", {"x": None})] * 9) | WriteDataset(tmp_path, Schema(x=Int()))
 
 
 def test_like_keeps_kind_and_classes_and_only_changed_pictures_are_encoded_again(clips, tmp_path):
@@ -177,3 +185,35 @@ def test_wrong_uses_are_refused_when_the_graph_is_built(tmp_path):
         (numbers := local() | beam.Create([1])) | WriteDataset(tmp_path / "out", like=numbers)
     with pytest.raises(UsageError, match="Give it to WriteDataset"):
         MakeClips(tmp_path / "in", **HALVES)
+
+
+@pytest.mark.parametrize(
+    ("step", "said"),
+    [
+        (lambda name, clip: (clip["text"], clip), "has records in train and in val"),
+        (lambda name, clip: (f"train/{name}", {"label": clip["label"]}), "with_sources=True"),
+    ],
+    ids=["gathered", "renamed"],
+)
+def test_no_step_can_make_a_leak(clips, tmp_path, step, said):
+    schema = open_dataset(clips).schema if "val" in said else None
+    with pytest.raises(Exception, match=said), local() as pipeline:
+        pipeline | ReadDataset(clips, with_sources=True) | beam.MapTuple(step) | WriteDataset(tmp_path, schema)
+    assert files_of(tmp_path) == {}
+
+
+def test_pictures_are_never_stored_as_numbers(clips, tmp_path):
+    with pytest.raises(Exception, match="like="), local() as pipeline:
+        pipeline | ReadDataset(clips) | beam.Filter(bool) | WriteDataset(tmp_path)
+
+
+@pytest.mark.parametrize("key", ["id", None])
+def test_the_one_split_that_is_read_is_divided_as_a_build_divides_it(tmp_path, key):
+    for name in ("val.csv", "all.csv"):
+        (tmp_path / name).write_text("id,x\n" + "".join(f"r{n},{n}\n" for n in range(40)))
+    build("table", tmp_path / "val.csv", tmp_path / "whole", key=key)
+    build("table", tmp_path / "all.csv", tmp_path / "built", key=key, splits="a=0.5,b=0.5")
+    with local() as pipeline:
+        pipeline | ReadDataset(tmp_path / "whole", "val") | WriteDataset(tmp_path / "piped", splits="a=0.5,b=0.5")
+    piped, built = ({record["id"] for record in open_dataset(tmp_path / name, "a")} for name in ("piped", "built"))
+    assert piped == built

@@ -25,6 +25,9 @@ from shardwright.transforms.engine.state.stored import read_range
 
 SUFFIX = ".part"
 
+REPEAT = "~repeat"
+"""In a shard, this and a number follow a key that is there already. A part holds keys without them."""
+
 RECORDS = pa.schema(
     {
         "key": pa.string(),

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import repeat
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -23,7 +24,7 @@ from shardwright.transforms.engine.spool import Encoder, Maker
 from shardwright.transforms.engine.state import WORK_FOLDER, Run, SplitSummary, Summary, published
 from shardwright.transforms.engine.state.stored import Stored, ValueFile
 from shardwright.transforms.engine.tasks import SourceTable, Task
-from shardwright.transforms.hashing import digest
+from shardwright.transforms.hashing import digest, hash_column
 from shardwright.transforms.inputs.selection import select
 from shardwright.transforms.inputs.splits import TRAIN, Splitter, identities_in, in_usual_order, require_filled
 from shardwright.transforms.options import WriteOptions, name_shards
@@ -33,7 +34,7 @@ SPLIT_COLUMNS = ("source", "row_hash", "split")
 
 _MOVED = """
     SELECT max(name), max(iif(was, split, '')), max(iif(was, '', split)), count(*) OVER ()
-    FROM (SELECT id, split, max(name IS NULL) AS was, max(name) AS name FROM sources GROUP BY id, split)
+    FROM (SELECT id, split, max(was) AS was, max(name) AS name FROM sources GROUP BY id, split)
     GROUP BY id HAVING max(was) AND NOT min(was) ORDER BY 1 LIMIT 1
 """
 
@@ -153,7 +154,7 @@ class Planner:
         if not (self._has_rows or self._found.settled):
             named = rows.select(["name", "row_hash", "split"]).rename_columns(SPLIT_COLUMNS)
             batches = map(pa.table, named.to_batches(1 << 14))
-            require_same_splits(self._run, self._splitter.file_digest, self._counts, batches)
+            require_same_splits(self._run, options.for_manifest(), self._splitter.file_digest, self._counts, batches)
 
     def _forecast(self, runner: str, reused: int) -> Summary:
         run, found, count = self._run, self._found, len(self._sources.rows)
@@ -194,12 +195,15 @@ def describe_dataset(
     )
 
 
-def require_same_splits(run: Run, split_file: str, splits: Collection[str], sources: Iterable[pa.Table]) -> None:
+def require_same_splits(
+    run: Run, options: Mapping[str, Any], split_file: str, splits: Collection[str], sources: Iterable[pa.Table]
+) -> None:
     """Compares the new dataset's sources with the published ones, unless the user has changed the splits or the seed.
 
     A source must not move to another split, since a model may have been trained on it.
 
     Args:
+        options: Those of the new manifest.
         split_file: The digest of `--split-file`. Giving one with other contents changes the splits.
         splits: The names of the new splits.
         sources: Tables with `SPLIT_COLUMNS`.
@@ -207,17 +211,19 @@ def require_same_splits(run: Run, split_file: str, splits: Collection[str], sour
     old = published.manifest(run.folder)
     if old is None or len({*splits, *old.splits}) == 1:
         return
-    if (old.options.get("splits"), old.options.get("seed", 0)) != (run.options.splits, run.options.seed):
+    if any(old.options.get(name) != options.get(name) for name in ("splits", "seed")):
         return
     if split_file and split_file != published.read_ledger(run.folder).split_file:
         return
+    # A row without a key is known by its hash, but is grouped by its name. An older index has only the name.
+    by_name = old.options.get("group_by") != options.get("group_by")
     with scratch_database() as database:
-        database.execute("CREATE TABLE sources (id, split, name)")
-        for rows in _published_sources(run, old):
-            database.executemany("INSERT INTO sources VALUES (?, ?, NULL)", zip(*_ids_and_splits(rows), strict=True))
-        for rows in sources:
-            named = zip(*_ids_and_splits(rows), as_list(rows["source"]), strict=True)
-            database.executemany("INSERT INTO sources VALUES (?, ?, ?)", named)
+        database.execute("CREATE TABLE sources (id, split, name, was)")
+        for was, tables in ((True, _published_sources(run, old)), (False, sources)):
+            for rows in tables:
+                ids = hash_column(rows["source"]) if by_name else identities_in(rows)
+                columns = ids.view(np.int64).tolist(), as_list(rows["split"]), as_list(rows["source"]), repeat(was)
+                database.executemany("INSERT INTO sources VALUES (?, ?, ?, ?)", zip(*columns, strict=False))
         moved = database.execute(_MOVED).fetchone()
     if moved:
         name, before, now, count = moved
@@ -236,5 +242,17 @@ def _published_sources(run: Run, old: Manifest) -> Iterator[pa.Table]:
             yield from read_rows(storage.join(run.output, split.index.path), SPLIT_COLUMNS)
 
 
-def _ids_and_splits(rows: pa.Table) -> tuple[list[int], list[str]]:
-    return identities_in(rows).view(np.int64).tolist(), as_list(rows["split"])
+def require_one_split_each(sources: Iterable[pa.Table]) -> None:
+    """Takes tables with `SPLIT_COLUMNS`. A pipeline's own steps can bring a source together from several splits."""
+    with scratch_database() as database:
+        database.execute("CREATE TABLE sources (name, split)")
+        for rows in sources:
+            named = rows.filter(rows["row_hash"].is_null())  # The name of a row without a key is only its line.
+            columns = as_list(named["source"]), as_list(named["split"])
+            database.executemany("INSERT INTO sources VALUES (?, ?)", set(zip(*columns, strict=True)))
+        query = "SELECT name, min(split), max(split) FROM sources GROUP BY name HAVING min(split) != max(split)"
+        if leak := database.execute(query).fetchone():
+            raise UsageError(
+                f"The source {leak[0]} has records in {leak[1]} and in {leak[2]}, which would leak. A record keeps the "
+                "split that it was read with, so give different sources different names, or read one split at a time."
+            )

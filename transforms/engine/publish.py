@@ -23,7 +23,7 @@ from shardwright.formats.scratch import scratch_database
 from shardwright.formats.threads import map_requests
 from shardwright.transforms.engine import state
 from shardwright.transforms.engine.parts import Footer, PartWriter, create_part, read_blocks, require_footer
-from shardwright.transforms.engine.plan import SPLIT_COLUMNS, Plan, require_same_splits
+from shardwright.transforms.engine.plan import SPLIT_COLUMNS, Plan, require_one_split_each, require_same_splits
 from shardwright.transforms.engine.plan_shards import Draft, failure
 from shardwright.transforms.engine.results import last_rejects_path
 from shardwright.transforms.engine.state import STAGED, BuildFolder, Run, SplitSummary, Summary, published
@@ -81,11 +81,17 @@ def finish_publishing(folder: BuildFolder) -> None:
             _put_in_place(folder, manifest)
 
 
-def _check_splits(plan: Plan, draft: Draft, staged: Manifest) -> None:
-    indexes = (storage.join(plan.run.output, split.index.path) for split in staged.splits.values())
-    sources = (rows for index in indexes for rows in read_rows(index, SPLIT_COLUMNS))
+def _check_splits(plan: Plan, draft: Draft, manifest: Manifest) -> None:
+    """Reads the staged indexes, as the splits of rows and of a PCollection's records are known only now."""
+
+    def sources() -> Iterator[pa.Table]:
+        for split in manifest.splits.values():
+            yield from read_rows(storage.join(plan.run.output, split.index.path), SPLIT_COLUMNS)
+
     try:
-        require_same_splits(plan.run, plan.split_file, staged.splits, sources)
+        if plan.work is None and len(manifest.splits) > 1:
+            require_one_split_each(sources())
+        require_same_splits(plan.run, manifest.options, plan.split_file, manifest.splits, sources())
     except UsageError as error:
         raise failure(plan, draft.summary, draft.rejects, error) from None
 

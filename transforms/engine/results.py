@@ -33,7 +33,7 @@ _TALLIED_NAMES = 4  # One more than a notice shows.
 _NO_RECORDS = Note(None, "no_records", "it was read without a fault, and gave no record")
 _AS_JSON = json.JSONEncoder(ensure_ascii=False).encode
 _IN_ORDER = """
-    SELECT source, reason, detail, max(is_row), max(counts),
+    SELECT source, reason, detail, max(is_row), iif(max(is_row) AND reason = 'invalid', sum(counts), max(counts)),
         EXISTS (SELECT 1 FROM known WHERE known.source = rejects.source AND known.reason = rejects.reason)
     FROM rejects GROUP BY source_order, detail_order, reason ORDER BY source_order, detail_order, reason
 """
@@ -108,26 +108,28 @@ def _load_known(database: Connection, paths: Iterable[str]) -> None:
     database.execute("CREATE INDEX by_source ON known (source, reason)")
 
 
-def _write_and_count(rows: Iterable[tuple[str, str, str, bool, bool, bool]], file: BinaryIO | None) -> RejectCounts:
+def _write_and_count(rows: Iterable[tuple[str, str, str, bool, int, bool]], file: BinaryIO | None) -> RejectCounts:
     """A source counts once however many rejects it has. Many rows may share a name, and each of them counts."""
     counts = RejectCounts()
     last_counted, seen = None, set[bool]()
-    for source, reason, detail, is_row, is_counted, is_known in rows:
+    for source, reason, detail, is_row, times, is_known in rows:
+        if times > 1:  # A PCollection can hold many records of one source with the same fault.
+            detail += f" ({times:,} records)"
         if file:
             file.write(_AS_JSON({"source": source, "reason": reason, "detail": detail}).encode() + b"\n")
         counts.by_reason[reason] += 1
         counts.new += not is_known
         if len(counts.first) < _SHOWN:
             counts.first.append(Rejected(source, reason, detail, is_row))
-        if not is_counted:
+        if not times:
             continue
         if is_row or source != last_counted:
-            counts.rejected += 1
+            counts.rejected += times
             last_counted, seen = source, set()
         if (is_usual := reason in _USUAL_REASONS) not in seen:
             seen.add(is_usual)
-            counts.usual += is_usual
-            counts.unusual += not is_usual
+            counts.usual += times * is_usual
+            counts.unusual += times * (not is_usual)
     return counts
 
 

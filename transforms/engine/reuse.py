@@ -24,7 +24,7 @@ from shardwright.formats.tfrecord import FRAMING_BYTES
 from shardwright.formats.threads import map_ordered, map_requests, usable_cores
 from shardwright.transforms.engine.commit import SPOOLED, commit_part, label_records
 from shardwright.transforms.engine.identity import DESCRIPTION_BITS, contents_id
-from shardwright.transforms.engine.parts import SUFFIX, Footer, Part, as_blocks, read_footer, require_footer
+from shardwright.transforms.engine.parts import REPEAT, SUFFIX, Footer, Part, as_blocks, read_footer, require_footer
 from shardwright.transforms.engine.spool import SEGMENT_BYTES
 from shardwright.transforms.engine.state import BuildFolder, Damaged, Run, published
 from shardwright.transforms.engine.state.stored import ValueFile
@@ -222,7 +222,8 @@ def _rows_of(shard: PublishedShard) -> Iterator[pa.Table]:
     """Yields a shard's rows of the index, joined with what the dataset's footer says of them."""
     with closing(read_rows(shard.index, _INDEX_COLUMNS, shard.first)) as groups:
         for owners, rows in zip(shard.read_owners(), groups, strict=False):
-            yield with_columns(rows[: len(owners)], **dict(zip(owners.column_names, owners.columns, strict=True)))
+            rows = with_columns(rows[: len(owners)], **dict(zip(owners.column_names, owners.columns, strict=True)))
+            yield with_columns(rows, key=pc.replace_substring_regex(rows["key"], f"{REPEAT}[0-9]+$", ""))
 
 
 class _WrongBytes(Exception):

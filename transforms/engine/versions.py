@@ -6,7 +6,6 @@ Work is filed under the launcher's versions, so a worker must have the same.
 import ast
 import dis
 import hashlib
-import inspect
 import os
 import sys
 import sysconfig
@@ -14,13 +13,16 @@ from collections.abc import Iterable, Iterator, Mapping
 from functools import cache
 from importlib import metadata, util
 from pathlib import Path
-from types import CodeType, FunctionType
+from types import CodeType, FunctionType, ModuleType
+
+import cloudpickle
 
 from shardwright.formats.errors import UsageError
 
 WORKER_FOLDERS = ("formats", "schemas", "dataset", "transforms")
 CODE = "Shardwright's code"
 
+_MACHINERY = ("_abc_", "__abstract", "__dataclass", "__dict__", "__weakref__", "__orig_", "__parameters", "__annot")
 _INSTALLED = tuple({sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")})
 
 
@@ -108,18 +110,26 @@ def _typed_in(names: Mapping[str, object], recipe: type, modules: list[str]) -> 
     seen: set[int] = set()
     while pending:
         value = pending.pop()
-        if isinstance(value, str | bytes | int | float | tuple | list | dict):
+        if isinstance(value, str | bytes | int | float | None):
             yield repr(value)
-        elif isinstance(value, CodeType) and id(value) not in seen:
+        elif id(value) in seen:
+            continue
+        elif isinstance(value, CodeType):
             yield value.co_code, value.co_names
             pending += [*value.co_consts, *(names[name] for name in value.co_names if name in names)]
             modules += (step.argval for step in dis.get_instructions(value) if step.opname == "IMPORT_NAME")
-        elif isinstance(value, property):
-            pending.append(value.fget)
-        elif (module := inspect.getmodule(value)) and module.__name__ != "__main__":
-            modules.append(module.__name__)
+        elif inner := getattr(value, "fget", None) or getattr(value, "__wrapped__", None):  # It is a decorator's.
+            pending.append(inner)
+        elif isinstance(value, ModuleType):
+            modules.append(value.__name__)
+        elif isinstance(value, FunctionType | type) and value.__module__ != "__main__":
+            modules.append(value.__module__)
         elif isinstance(value, FunctionType):
-            pending += [value.__code__, value.__defaults__]
-        elif isinstance(value, type) and id(value) not in seen:
-            pending += [member for name, member in vars(value).items() if name == "__init__" or name[:2] != "__"]
+            pending += [value.__code__, value.__defaults__, *(cell.cell_contents for cell in value.__closure__ or ())]
+        elif isinstance(value, type):
+            pending += [member for name, member in vars(value).items() if not name.startswith(_MACHINERY)]
+        elif isinstance(value, tuple | list):
+            pending += [len(value), *value]
+        else:  # Such as an array. Where equal values do not pickle alike, work is only done again.
+            yield cloudpickle.dumps(value)
         seen.add(id(value))

@@ -19,7 +19,7 @@ from shardwright.formats.deflate import Chunk, Envelope, Segment, deflate
 from shardwright.formats.processes.pool import raise_if_cancelled
 from shardwright.formats.tfrecord import FRAMING_BYTES
 from shardwright.formats.threads import map_ordered
-from shardwright.transforms.engine.parts import as_blocks, create_part, read_blocks, read_footer
+from shardwright.transforms.engine.parts import REPEAT, as_blocks, create_part, read_blocks, read_footer
 from shardwright.transforms.engine.plan_shards import ShardPlan
 from shardwright.transforms.engine.spool import SEGMENT_BYTES
 from shardwright.transforms.engine.state import STAGED, Run
@@ -105,14 +105,14 @@ def own_records(plan: ShardPlan) -> Iterator[pa.Table]:
 
 
 def _with_unique_keys(records: pa.Table) -> pa.Table:
-    """Numbers the repeats of a key, as in `key~2`. They have one place, so they are neighbours."""
+    """Numbers the repeats of a key, as in `key~repeat2`. They have one place, so they are neighbours."""
     if not (np.diff(records["place"].to_numpy()) == 0).any():
         return records
     keys = records["key"].to_pylist()
     unique, repeat = keys[:1], 1
     for previous, key in pairwise(keys):
         repeat = repeat + 1 if key == previous else 1
-        unique.append(f"{key}~{repeat}" if repeat > 1 else key)
+        unique.append(f"{key}{REPEAT}{repeat}" if repeat > 1 else key)
     return with_columns(records, key=pa.array(unique))
 
 

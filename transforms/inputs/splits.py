@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from shardwright.dataset.index_rows import read_rows
-from shardwright.dataset.manifest import read_manifest
+from shardwright.dataset.manifest import read_manifest, sha256_of
 from shardwright.formats import storage
 from shardwright.formats.columns import Integers, Positions, as_list
 from shardwright.formats.errors import DataError, UsageError
@@ -62,7 +62,7 @@ class Splitter:
             self._keep(path, members if has_members else None)
         elif options.split_file:
             listed = self._match(options.split_file, found) if has_members else read_row_splits(options.split_file)
-            self.file_digest = digest(sorted(listed.items()))
+            self.file_digest = sha256_of(storage.absolute(options.split_file))
         if has_members:
             self._place_groups(members, listed)
         else:

@@ -94,19 +94,22 @@ def test_a_crashed_source_is_tried_again_by_the_next_build(run, tmp_path):
 
 
 RECIPE = """
-import sys
+import numpy
 from shardwright.pipelines import BuildOptions, Job, build
 from shardwright.transforms import Recipe, Record, find_files
 
-def factor():
-    return {factor}
+FACTORS = numpy.array([{factor}])
 
 class Scaled(Recipe):
     kind, schema, options = "scaled", None, {{}}
 
+    @staticmethod
+    def factor():
+        return FACTORS[0]
+
     def records(self, source, span):
         {offset}
-        yield Record(source.name, {{"x": factor() + OFFSET}})
+        yield Record(source.name, {{"x": self.factor() + OFFSET}})
 
 print(build(Job(BuildOptions, lambda search, _: (Scaled(), find_files(search.root, [".txt"]))), "in", "out").built)
 """
@@ -187,3 +190,11 @@ def test_a_rebuild_that_would_move_a_source_stops_unless_the_user_changed_the_sp
         run(splits=HALVES, seed=5)
     assert run(splits=HALVES, seed=6).built == 0
     assert check_paths(out).ok
+
+
+def test_a_split_file_that_has_not_changed_lets_nothing_move(run, tmp_path):
+    (tmp_path / "splits.csv").write_text("source,split\nfile0.txt,val\nfile99.txt,val\n")
+    run(splits=HALVES, split_file=tmp_path / "splits.csv")
+    (tmp_path / "in/file99.txt").write_text("added")
+    with pytest.raises(UsageError, match="would now be in"):
+        run(splits=HALVES, split_file=tmp_path / "splits.csv", group_by=r"(\d+)\.txt")

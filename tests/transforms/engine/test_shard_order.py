@@ -63,7 +63,7 @@ def shards_of(records, **options):
 def in_order(records):
     ordered = sorted(record[:2] for record in records)
     return [
-        (f"k{place}~{repeat}" if repeat > 1 else f"k{place}", place, length)
+        (f"k{place}~repeat{repeat}" if repeat > 1 else f"k{place}", place, length)
         for place, same in itertools.groupby(ordered, lambda record: record[0])
         for repeat, (_, length) in enumerate(same, 1)
     ]

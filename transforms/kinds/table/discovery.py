@@ -76,7 +76,7 @@ def _names_files(table: Table) -> bool:
     try:
         for batch in table.batches() if loaded else ():
             cells = (cell for binding in loaded for cell in cells_of(table.cells(batch, binding)))
-            names_files = names_files or any(isinstance(cell, str | list) for cell in cells)
+            names_files = names_files or any(not isinstance(cell, bytes | None) for cell in cells)
     except BadInput:
         return False
     return names_files

@@ -17,7 +17,7 @@ from shardwright.formats.storage import File
 from shardwright.formats.tables.rows import Batch, RowFile, Span, cells_of, find_column
 from shardwright.schemas import Jpeg, Png, Schema, Sequence
 from shardwright.schemas.fields import Field, per_step
-from shardwright.transforms.hashing import hash_column
+from shardwright.transforms.hashing import digest, hash_column
 from shardwright.transforms.kinds.table.cells import cell_text, json_list
 from shardwright.transforms.recipe import Source, TableRow
 
@@ -177,6 +177,7 @@ class MediaRow:
 
     Attributes:
         cells: One for each field. `paths` has the files that each names, and `fits` how its images are resized.
+        cells_digest: Tells apart cells that hold absolute paths, which the engine takes for one moved file.
         fault: The reason and detail of its reject, where that is known without opening a file.
     """
 
@@ -185,6 +186,7 @@ class MediaRow:
     fits: tuple[str, ...] = ()
     typed: bool = False
     decimal_mark: str | None = None
+    cells_digest: str = ""
     fault: tuple[str, str] | None = None
 
 
@@ -225,7 +227,7 @@ def _source(name: str, table: Table, cells: tuple[Any, ...], neighbours: Neighbo
         except BadInput as error:
             return _rejected(name, error.reason, f"{binding.name}: {error.detail}")
     fits = tuple(binding.fit for binding in table.bindings)
-    row = MediaRow(cells, tuple(all_paths), fits, table.rows.typed, table.rows.decimal_mark)
+    row = MediaRow(cells, tuple(all_paths), fits, table.rows.typed, table.rows.decimal_mark, digest(cells))
     cost_s = _ROW_COST_S + sum(file.size for file in files.values()) * _BYTE_COST_S
     return Source(name, row, {path: file.stamp for path, file in files.items()}, cost_s)
 

@@ -83,3 +83,18 @@ def test_rows_stay_in_their_splits_when_their_lines_shift_and_may_not_change_fil
     assert caught.value.exit_status == 2
     build("table", tmp_path / "in", out, key=key, splits=HALVES, split_file=out)
     assert before.items() < splits_by_id(out).items()
+
+
+def test_rows_that_differ_only_in_an_absolute_path_are_told_apart(tmp_path):
+    paths = [tmp_path / f"{n}.png" for n in range(4)]
+    for path in paths:
+        Image.new("RGB", (2, 2)).save(path)
+    (schema := tmp_path / "schema.yaml").write_text(
+        "name: {type: text, column: file}\nimage: {type: png, column: file}"
+    )
+    write_rows(tmp_path / "t.csv", map(str, paths), "file")
+    build("table", tmp_path / "t.csv", tmp_path / "out", schema=schema)
+    paths = [*paths[1:3], paths[3].rename(tmp_path / "renamed.png")]
+    write_rows(tmp_path / "t.csv", map(str, paths), "file")
+    assert build("table", tmp_path / "t.csv", tmp_path / "out", schema=schema).built == 1
+    assert {record["name"] for record in open_dataset(tmp_path / "out")} == set(map(str, paths))
