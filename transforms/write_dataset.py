@@ -111,7 +111,8 @@ class WriteDataset(beam.PTransform):  # type: ignore[misc]  # Beam has no types.
         classes = len(manifest.classes)
         forecast = Summary(state="running", kind=origin.kind, output=run.output, runner="beam", classes=classes)
         plan = Plan(run, manifest, forecast, frozenset(splitter.required), splitter.file_digest, origin.is_synthetic)
-        return plan, _CommitParts(run, schema, splitter, above)
+        is_derived = origin is PLAIN and not any(each.members for each in above)
+        return plan, _CommitParts(run, schema, splitter, above, bool(options.splits) or is_derived)
 
 
 def _origins_above(collection: Any, *, through_side_inputs: bool = False) -> Iterator[Origin]:
@@ -165,12 +166,16 @@ class _CommitParts(beam.DoFn):  # type: ignore[misc]
 
     Args:
         above: The transforms that its records may come from.
+        starts_anew: Whether records that all come from one split count as `train`, rather than stay in it.
     """
 
-    def __init__(self, run: Run, schema: Schema | None, splitter: Splitter, above: Sequence[Origin]) -> None:
+    def __init__(
+        self, run: Run, schema: Schema | None, splitter: Splitter, above: Sequence[Origin], starts_anew: bool
+    ) -> None:
         self._run = run
         self._encoder = Encoder(schema, run.options.compression, run.options.compression_level)
         self._splitter = splitter
+        self._starts_anew = starts_anew
         self._splits_above = in_usual_order({split for origin in above for split in origin.splits})
         self._has_split_folders = all(origin.has_split_folders for origin in above)
 
@@ -211,7 +216,7 @@ class _CommitParts(beam.DoFn):  # type: ignore[misc]
             key, source = f"{source}#{mark}" if source else mark, source or mark
             row_hash, order, place = None, 0, None
         split = self._own_split(source, name, values)
-        if self._run.options.splits and list(self._splits_above) == [split]:  # The only split there is gets divided.
+        if self._starts_anew and list(self._splits_above) == [split]:
             split = TRAIN
         if order is not None:  # Rows get their splits together, when they are committed.
             split = self._splitter.of_source(Member(source, split, getattr(name, "group", None)))

@@ -131,18 +131,34 @@ def test_sigterm_ends_the_job_and_the_same_command_continues(engine, videos, tmp
     assert files_of(tmp_path) == expected
 
 
+def make_and_write_clips(engine, input, folder):
+    """Runs the transforms with `OPTIONS` on an engine, or without one on the local runner, and gives the files."""
+    folder.mkdir()
+    options = PipelineOptions(engine.beam_args if engine else [])
+    if engine:
+        options.view_as(SetupOptions).extra_packages = [str(build_wheel(folder))]
+    with beam.Pipeline("PortableRunner" if engine else "FnApiRunner", options) as pipeline:
+        write = WriteDataset(folder / "out", shards=3, splits="train=0.7,val=0.3", compression="gzip")
+        pipeline | MakeClips(input) | write
+    return files_of(folder / "out")
+
+
 def test_the_transforms_give_the_commands_bytes_or_are_refused(engine, videos, tmp_path):
     input, expected = videos
-    options = PipelineOptions(engine.beam_args)
-    if engine.name != "dask":
-        options.view_as(SetupOptions).extra_packages = [str(build_wheel(tmp_path))]
-    runner = DaskRunner() if engine.name == "dask" else "PortableRunner"
-    pipeline = beam.Pipeline(runner, options)
     if engine.name == "dask":
         with pytest.raises(UsageError, match="MakeClips cannot run on Dask"):
-            pipeline | MakeClips(input)
-        return
-    write = WriteDataset(tmp_path / "out", shards=3, splits="train=0.7,val=0.3", compression="gzip")
-    pipeline | MakeClips(input) | write
-    pipeline.run().wait_until_finish()
-    assert files_of(tmp_path / "out") == expected
+            beam.Pipeline(DaskRunner(), PipelineOptions(engine.beam_args)) | MakeClips(input)
+    else:
+        assert make_and_write_clips(engine, input, tmp_path / "piped") == expected
+
+
+def test_real_videos_give_the_same_bytes_by_command_and_transforms_here_and_on_flink(engine, samples, tmp_path):
+    if engine.name != "flink":
+        pytest.skip("one engine is enough for this")
+    input, options = samples / "video", [*OPTIONS, "--max-rejects", "100%"]
+    print(summary_of(build_command("clips", input, tmp_path / "local", *options)))
+    summary_of(engine.command("clips", input, tmp_path / "flink", *options))
+    expected = files_of(tmp_path / "local")
+    assert files_of(tmp_path / "flink") == expected
+    assert make_and_write_clips(None, input, tmp_path / "piped") == expected
+    assert make_and_write_clips(engine, input, tmp_path / "piped on flink") == expected
