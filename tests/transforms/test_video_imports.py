@@ -3,6 +3,8 @@
 import subprocess
 import sys
 
+import pytest
+
 from tests.support.media import write_video
 from tests.transforms.kinds.egomotion import recordings
 
@@ -39,3 +41,9 @@ def test_clips(tmp_path):
 def test_egomotion(tmp_path):
     recordings.video_with_rows(tmp_path)
     assert loaded_by_finding_and_reading(EGOMOTION, tmp_path) == [set(), {"av", "cv2", "scipy"}]
+
+
+@pytest.mark.parametrize("kind", ["clips", "egomotion", "scenes", "magnification"])
+def test_a_child_process_starts_without_arrow(kind):
+    code = f"import sys, shardwright.transforms.engine.spool, shardwright.transforms.kinds.{kind}.recipe"
+    assert "pyarrow" not in subprocess.check_output([sys.executable, "-c", f"{code}; print(*sys.modules)"], text=True)

@@ -3,7 +3,8 @@ from collections import Counter
 import pytest
 
 from shardwright.formats.errors import BadInput
-from shardwright.transforms.inputs.pools import Drawn, divide_pool
+from shardwright.transforms.inputs.drawn import Drawn
+from shardwright.transforms.inputs.pools import divide_pool
 from shardwright.transforms.options import WriteOptions
 from shardwright.transforms.recipe import Inventory, Reject, Source
 

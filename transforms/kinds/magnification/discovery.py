@@ -14,8 +14,9 @@ from shardwright.formats.inputs import input_text
 from shardwright.formats.names import IMAGE_EXTENSIONS, as_text, is_image, natural_key
 from shardwright.formats.tables.delimited import LINES, split_rows
 from shardwright.schemas.kinds.magnification import FRAMES, frame_names
+from shardwright.transforms.inputs.drawn import random_for
 from shardwright.transforms.inputs.listing import Stamps, file_stamps, find_files, folders_in, split_of
-from shardwright.transforms.inputs.pools import Pools, divide_pool, random_for
+from shardwright.transforms.inputs.pools import Pools, divide_pool
 from shardwright.transforms.inputs.selection import natural_order
 from shardwright.transforms.inputs.splits import draw_split
 from shardwright.transforms.kinds.magnification.options import FrameSettings, SynthesisSettings

@@ -15,7 +15,7 @@ from shardwright.formats.images.resize import resize
 from shardwright.formats.inputs import input_text, name_of
 from shardwright.schemas import Schema
 from shardwright.schemas.kinds.magnification import FACTOR, magnification_schema
-from shardwright.transforms.inputs.pools import Drawn
+from shardwright.transforms.inputs.drawn import Drawn
 from shardwright.transforms.kinds.magnification.options import FrameSettings, Group, SynthesisSettings
 from shardwright.transforms.recipe import Recipe, Record, Reject, Source
 

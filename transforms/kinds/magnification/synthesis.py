@@ -21,7 +21,7 @@ from shardwright.formats.images.files import ImageFile, to_grey
 from shardwright.formats.images.framing import Size, size_of
 from shardwright.formats.images.resize import resize
 from shardwright.schemas.kinds.magnification import FACTOR
-from shardwright.transforms.inputs.pools import random_for
+from shardwright.transforms.inputs.drawn import random_for
 from shardwright.transforms.kinds.magnification.options import FrameSettings, Group, SynthesisSettings
 from shardwright.transforms.kinds.magnification.recipe import Picture, Synthetic
 from shardwright.transforms.recipe import Reject

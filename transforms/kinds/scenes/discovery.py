@@ -14,9 +14,10 @@ from shardwright.formats.inputs import input_text, name_of
 from shardwright.formats.names import as_text
 from shardwright.formats.poses.layouts import image_places
 from shardwright.formats.tables import Row, Table, parse_table, read_table
+from shardwright.transforms.inputs.drawn import random_for
 from shardwright.transforms.inputs.listing import Stamps, Tree, find_files, folder_stamps, list_input, split_of
 from shardwright.transforms.inputs.matching import list_first_few
-from shardwright.transforms.inputs.pools import divide_pool, random_for
+from shardwright.transforms.inputs.pools import divide_pool
 from shardwright.transforms.kinds.scenes import spec
 from shardwright.transforms.kinds.scenes.spec import Arrangement, Box, PreparedFolder, RgbdFolder, SceneSpec, Synthetic
 from shardwright.transforms.options import WriteOptions

@@ -10,7 +10,7 @@ import numpy as np
 from shardwright.formats.errors import BadInput
 from shardwright.formats.geometry.meshes import Mesh, bounds, read_mesh
 from shardwright.schemas.kinds.scenes import Anchors
-from shardwright.transforms.inputs.pools import random_for
+from shardwright.transforms.inputs.drawn import random_for
 from shardwright.transforms.kinds.scenes import scene
 from shardwright.transforms.kinds.scenes.options import SceneSettings
 from shardwright.transforms.kinds.scenes.raycasting import render, voxelise

@@ -12,7 +12,7 @@ from shardwright.formats.documents import PastLimit, parse_json, parse_yaml
 from shardwright.formats.geometry.mesh_files import beside
 from shardwright.formats.geometry.rgbd import RgbdLayout
 from shardwright.formats.inputs import input_bytes, name_of
-from shardwright.transforms.inputs.pools import Drawn
+from shardwright.transforms.inputs.drawn import Drawn
 from shardwright.transforms.kinds.scenes.options import Up
 from shardwright.transforms.options import Settings
 
