@@ -16,7 +16,10 @@ class TestLocalStore(StoreContract):
 
 
 @pytest.mark.parametrize(("url", "fault"), [("ftp://host/a", "s3:// or gs://"), ("s3://", "names no bucket")])
-def test_a_url_that_cannot_be_used(url, fault):
+def test_a_url_that_cannot_be_used_is_named_with_no_extra_installed(monkeypatch, url, fault):
+    storage._object_stores.clear()
+    monkeypatch.setitem(sys.modules, "boto3", None)
+    monkeypatch.delitem(sys.modules, "shardwright.formats.storage.s3", raising=False)
     with pytest.raises(UsageError, match=fault):
         storage.stat(storage.absolute(url))
 
