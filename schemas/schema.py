@@ -6,9 +6,10 @@ from collections.abc import Mapping
 from types import MappingProxyType
 from typing import Any
 
+from shardwright.formats.deflate import Chunk
 from shardwright.formats.errors import UsageError
-from shardwright.formats.tfrecord import Part
-from shardwright.schemas.encoding.wire import Chunk, Features, parse, serialize, serialize_lazily
+from shardwright.formats.tfrecord import Part, expand
+from shardwright.schemas.encoding.wire import Features, parse, serialize
 from shardwright.schemas.errors import Mismatch, SchemaError, describe
 from shardwright.schemas.fields import Bytes, Field, Sequence, Text
 from shardwright.schemas.images import Jpeg, Png
@@ -59,13 +60,10 @@ class Schema:
 
         Large arrays are not copied, so they must not change until the chunks are written.
         """
-        return serialize(self._features(values))
+        return list(expand(self.encode_lazily(values)))
 
     def encode_lazily(self, values: Mapping[str, Any]) -> list[Part]:
         """As `encode`, for `tfrecord.Framed`, which expands a `Coded` value a little at a time."""
-        return serialize_lazily(self._features(values))
-
-    def _features(self, values: Mapping[str, Any]) -> Features:
         if not isinstance(values, Mapping):
             raise SchemaError(None, "a mapping of names to values", describe(values))
         features = Features({}, {})
@@ -82,7 +80,7 @@ class Schema:
         if len(values) > len(self._fields):
             extra = next(name for name in values if name not in self._fields)
             raise SchemaError(extra, f"only the schema's fields {_listed(self._fields)}", describe(values[extra]))
-        return features
+        return serialize(features)
 
     def decode(self, data: bytes | memoryview) -> dict[str, Any]:
         """Validates a serialized record in full, and gives its values. Features beyond the schema are left out."""

@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from shardwright.formats.columns import starts_of
+from shardwright.formats.tfrecord import expand
 from shardwright.schemas import Bytes, Field, Float, Int, Schema, Sequence, Text
 from shardwright.schemas.encoding.wire import FIELD_1, FIELD_2, LIST_TAGS, Features, serialize, varint, varint_groups
 
@@ -40,9 +41,9 @@ def entries_of(name: str, field: Field | Sequence, values: pa.Array) -> pa.Array
 def entry_of(name: str, field: Field | Sequence, value: Any) -> bytes:
     """The entry of any one value. Raises `Mismatch`."""
     if isinstance(field, Sequence):
-        record = b"".join(serialize(Features({}, {name: field.encode(value)})))[2:]  # after the empty context
+        record = b"".join(expand(serialize(Features({}, {name: field.encode(value)}))))[2:]  # after the empty context
     else:
-        record = b"".join(serialize(Features({name: field.encode(value)}, {})))
+        record = b"".join(expand(serialize(Features({name: field.encode(value)}, {}))))
     return record[next(at for at in range(1, len(record)) if record[at] < 0x80) + 1 :]
 
 

@@ -5,7 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from shardwright.schemas.encoding.wire import Chunk, Feature, Features, parse, serialize
+from shardwright.formats.deflate import Chunk
+from shardwright.formats.tfrecord import expand
+from shardwright.schemas.encoding.wire import Feature, Features, parse, serialize
 from shardwright.schemas.errors import Mismatch, SchemaError, describe
 from shardwright.schemas.fields import Bytes, Field, Text
 from shardwright.schemas.numeric import Float, Int
@@ -37,7 +39,7 @@ def encode_plain(values: Mapping[str, Any]) -> list[Chunk]:
             context[name] = _feature(value)
         except Mismatch as mismatch:
             raise mismatch.in_field(name) from None
-    return serialize(Features(context, {}))
+    return list(expand(serialize(Features(context, {}))))
 
 
 def _feature(value: Any) -> Feature:

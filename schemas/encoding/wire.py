@@ -12,11 +12,11 @@ from typing import Any, Literal, NamedTuple, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from shardwright.formats.tfrecord import Part, expand
+from shardwright.formats.deflate import Chunk
+from shardwright.formats.tfrecord import Part
 from shardwright.schemas.errors import SchemaError
 
 ListType = Literal["bytes", "float", "int64"]
-Chunk = bytes | memoryview
 
 MAX_RECORD_BYTES = 2**31 - 1
 
@@ -52,13 +52,11 @@ class Features:
         return feature.values[0] if feature and feature.type == list_type and len(feature.values) == 1 else None
 
 
-def serialize(features: Features) -> list[Chunk]:
-    """The record's bytes in chunks. Names are sorted, so equal features give equal bytes."""
-    return list(expand(serialize_lazily(features)))
+def serialize(features: Features) -> list[Part]:
+    """The record's bytes in parts, of which a streamed one is left to be made as it is written.
 
-
-def serialize_lazily(features: Features) -> list[Part]:
-    """As `serialize`, but a streamed value is left to be made as it is written."""
+    Names are sorted, so equal features give equal bytes.
+    """
     chunks = _map(FIELD_1, {name: _feature(feature) for name, feature in features.context.items()})
     if features.sequences:
         chunks += _map(FIELD_2, {name: _steps(steps) for name, steps in features.sequences.items()})
