@@ -14,8 +14,6 @@ from shardwright.schemas.errors import Mismatch, describe
 from shardwright.schemas.fields import Field, Shape, declare_size, fits, resolve, spell
 from shardwright.schemas.numeric import Domain, declare_bound, declare_dtype
 
-_EIGHT_BITS = Domain(np.uint8, None, None)
-
 
 @dataclass(frozen=True)
 class _Image(Field):
@@ -28,6 +26,7 @@ class _Image(Field):
     list_type = "bytes"
     _is_one_value = True
     _channel_counts: ClassVar[tuple[int, ...]]
+    domain: ClassVar[Domain]
 
     def __post_init__(self) -> None:
         self._settle(**{name: declare_size(name, getattr(self, name)) for name in ("height", "width", "channels")})
@@ -58,7 +57,7 @@ class _Image(Field):
         ):
             raise Mismatch(f"{self._description()}, as bytes or an array of integers", describe(value))
         try:
-            return Feature("bytes", [self._compress(pixels)])
+            return Feature("bytes", [self._compress(self.domain.convert(pixels))])
         except ValueError as error:
             raise Mismatch(self._description(), f"that {error}") from None
 
@@ -93,6 +92,7 @@ class Jpeg(_Image):
     quality: int = 95
 
     dtype = "uint8"
+    domain = Domain(np.uint8, None, None)
     _channel_counts = (1, 3)
     _header = staticmethod(image_codecs.jpeg_header)
     _decompress = staticmethod(image_codecs.decode_jpeg)
@@ -104,7 +104,7 @@ class Jpeg(_Image):
         self._settle(quality=int(self.quality))
 
     def _compress(self, pixels: NDArray[Any]) -> bytes:
-        return image_codecs.encode_jpeg(_EIGHT_BITS.convert(pixels), self.quality)
+        return image_codecs.encode_jpeg(pixels, self.quality)
 
 
 @dataclass(frozen=True)
@@ -121,6 +121,7 @@ class Png(_Image):
 
     _channel_counts = (1, 3, 4)
     _header = staticmethod(image_codecs.png_header)
+    _compress = staticmethod(image_codecs.encode_png)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -129,13 +130,7 @@ class Png(_Image):
             min=declare_bound("min", self.min),
             max=declare_bound("max", self.max),
         )
-        self._domain()  # refuses an empty range
-
-    def _domain(self) -> Domain:
-        return Domain(self.dtype, self.min, self.max)
-
-    def _compress(self, pixels: NDArray[Any]) -> bytes:
-        return image_codecs.encode_png(self._domain().convert(pixels))
+        self._settle(domain=Domain(self.dtype, self.min, self.max))
 
     def _decompress(self, data: bytes) -> NDArray[Any]:
-        return self._domain().convert(image_codecs.decode_png(data))
+        return self.domain.convert(image_codecs.decode_png(data))
