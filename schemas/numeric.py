@@ -2,6 +2,7 @@
 
 import functools
 import math
+from contextlib import suppress
 from dataclasses import KW_ONLY, dataclass
 from numbers import Integral, Real
 from typing import Any
@@ -33,9 +34,10 @@ def declare_dtype(dtype: Any, allowed: tuple[str, ...]) -> str:
 def declare_bound(name: str, bound: object) -> float | None:
     if bound is None:
         return None
-    if isinstance(bound, bool) or not isinstance(bound, Real) or not math.isfinite(bound):
-        raise ValueError(f"{name} must be a finite number, not {bound!r}")
-    return int(bound) if isinstance(bound, Integral) else float(bound)
+    with suppress(OverflowError):  # An integer may be too long for any float.
+        if isinstance(bound, Real) and not isinstance(bound, bool) and math.isfinite(bound):
+            return int(bound) if isinstance(bound, Integral) else float(bound)
+    raise ValueError(f"{name} must be a finite number, not {bound!r}")
 
 
 class Domain:

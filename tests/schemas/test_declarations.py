@@ -58,6 +58,7 @@ def test_schemas_that_differ_are_unequal():
         ("x: {min: 1}", "none is given"),
         ("x: {type: int, minimum: 1}", "int has no setting 'minimum'; it has shape, dtype, min, max"),
         ("x: {type: int, min: low}", "min must be a finite number, not 'low'"),
+        pytest.param(f"x: {{type: png, max: {10**400}}}", "max must be a finite number", id="beyond any float"),
         ("x: {type: int, min: 2, max: 1}", "no int64 lies between min 2 and max 1"),
         ("x: {type: int, dtype: float32}", "dtype must be one of bool"),
         ("x: {type: int, shape: 3}", "shape must be a list"),
