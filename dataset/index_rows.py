@@ -25,7 +25,7 @@ def read_rows(
 ) -> Generator[pa.Table, None, None]:
     """Yields the rows from `start` on, each table ending where a row group does. What an older index lacks is null."""
     first, skipped = divmod(start, ROW_GROUP)
-    with _opened(path, split) as index:
+    with open_index(path, split) as index:
         for group in range(first, index.num_row_groups):
             yield _read_group(path, index, group, columns)[skipped if group == first else 0 :]
 
@@ -43,21 +43,16 @@ def each_row(
 def rows_at(path: str, columns: Sequence[str], numbers: Iterable[int], split: SplitInfo) -> list[dict[str, Any]]:
     """Returns the rows with these rising numbers."""
     rows = []
-    with _opened(path, split) as index:
+    with open_index(path, split) as index:
         for group, wanted in itertools.groupby(numbers, lambda number: number // ROW_GROUP):
             table = _read_group(path, index, group, columns)
             rows += table.take([number % ROW_GROUP for number in wanted]).to_pylist()
     return rows
 
 
-def require_own_index(path: str, split: SplitInfo) -> None:
-    """Raises `DataError` unless the index belongs to this split's shards."""
-    with _opened(path, split):
-        pass
-
-
 @contextmanager
-def _opened(path: str, split: SplitInfo | None) -> Iterator[pq.ParquetFile]:
+def open_index(path: str, split: SplitInfo | None) -> Iterator[pq.ParquetFile]:
+    """Opens the Parquet file. A fault in it, also while the block reads it, raises `DataError`."""
     try:
         with storage.open(path) as file:
             index = pq.ParquetFile(file, page_checksum_verification=True, pre_buffer=False)

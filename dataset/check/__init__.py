@@ -1,20 +1,18 @@
 """Reads every record of datasets or of anyone's TFRecord files, and says what is wrong and where."""
 
-import os
 import posixpath
 import tempfile
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 
 from shardwright.dataset import foreign
 from shardwright.dataset.check.listing import check_listing
 from shardwright.dataset.check.report import LISTED_PER_FILE, Fault, Report
 from shardwright.dataset.check.shard import Outcome, Task, check_tasks
-from shardwright.dataset.check.twins import Place, Spill, check_twins
+from shardwright.dataset.check.twins import Place, check_twins
 from shardwright.dataset.check.values import Rules
 from shardwright.formats import UsageError, storage
-from shardwright.formats.deflate import Compression
 from shardwright.schemas.schema import Schema
 
 
@@ -50,25 +48,31 @@ def check_paths(
     if kind is not None:
         rules = rules.with_kind(kind)
     rules = rules.with_schema(schema) if schema else replace(rules, decoders=(decoder,) if decoder else ())
-    given, report, seen = foreign.listed(paths), Report(), _Seen()
+    given, report = foreign.listed(paths), Report()
     tasks = _plan_tasks(given, rules, report)
 
     total = sum(task.size for task in tasks)
     progress(0, total)
+    outcomes: list[Outcome] = []
+    loose: list[tuple[Task, list[Outcome]]] = []
     with tempfile.TemporaryDirectory() as scratch:
-        tasks = [replace(task, scratch=os.path.join(scratch, str(number))) for number, task in enumerate(tasks)]
-        for task, lanes in zip(tasks, check_tasks(tasks, workers), strict=True):
+        for task, lanes in zip(tasks, check_tasks(tasks, workers, scratch), strict=True):
             _add_file(report, task, lanes)
-            seen.add(task, lanes)
+            outcomes += lanes
+            if not task.listing:
+                loose.append((task, lanes))
             progress(report.bytes, total)
-        check_twins(seen.spills, report)
+        check_twins([outcome.spill for outcome in outcomes if outcome.spill], report)
 
     if report.ok and not report.records:
         report.add([Fault(", ".join(given), "there are no records")])
-    elif classes is not None and report.records and not seen.has_labels:
+    elif classes is not None and report.records and not any(outcome.has_labels for outcome in outcomes):
         sought = repr(label) if label else "like a label"
         report.add([Fault(", ".join(given), f"no int64 feature is named {sought}. Give its name with --label")])
-    report.notes += seen.notes(is_guessed=decoder is None)
+    not_finite = sum((outcome.not_finite for outcome in outcomes), Counter[str]())
+    for name, count in sorted(not_finite.items()):
+        report.notes.append(f"Records with NaN or infinity in {name!r}, which the schema does not forbid: {count:,}.")
+    report.notes += _notes_on_loose_files(loose, is_guessed=decoder is None)
     return report
 
 
@@ -82,52 +86,27 @@ def _add_file(report: Report, task: Task, lanes: Sequence[Outcome]) -> None:
     report.add(lanes[0].faults)
 
 
-@dataclass
-class _Seen:
-    """What the files show together, beyond their faults. The last four are about files outside a dataset."""
-
-    spills: list[Spill] = field(default_factory=list)
-    not_finite: Counter[str] = field(default_factory=Counter)
-    has_labels: bool = False
-    kinds: set[str] = field(default_factory=set)
-    formats: set[str] = field(default_factory=set)
-    empty: list[str] = field(default_factory=list)
-    compressions: dict[Compression, str] = field(default_factory=dict)
-
-    def add(self, task: Task, lanes: Sequence[Outcome]) -> None:
-        for lane in lanes:
-            self.spills += [lane.spill] if lane.spill else []
-            self.not_finite += lane.not_finite
-            self.has_labels |= lane.has_labels
-        if task.listing:
-            return
-        whole = lanes[0]
-        if task.rules.decoders:
-            self.kinds.add(str(task.rules.kind))
-        elif whole.records:
-            self.formats.add("SequenceExample" if any(lane.has_sequences for lane in lanes) else "Example")
-        if whole.records:
-            self.compressions[whole.compression] = task.path
-        elif not whole.faults:
-            self.empty.append(task.path)
-
-    def notes(self, is_guessed: bool) -> Iterator[str]:
-        """`is_guessed` says that the user gave neither a kind nor a schema."""
-        for name, count in sorted(self.not_finite.items()):
-            yield f"Records with NaN or infinity in {name!r}, which the schema does not forbid: {count:,}."
-        if is_guessed:
-            for kind in sorted(self.kinds):
-                yield f"Recognised as {kind}, and checked as such. Give --kind table if they are something else."
-        if self.formats:
-            yield (
-                f"Read as {' and '.join(sorted(self.formats))} of no known kind, so sizes and missing features "
-                "were not checked. Give --kind or --schema for more."
-            )
-        if self.empty:
-            yield f"No records in {self.empty[0]}" + (f" and {len(self.empty) - 1:,} more." if self.empty[1:] else ".")
-        if len(self.compressions) > 1:
-            examples = ", ".join(f"{name} ({path})" for name, path in self.compressions.items())
-            yield f"One reader takes one compression, and these files differ: {examples}."
+def _notes_on_loose_files(loose: Sequence[tuple[Task, list[Outcome]]], is_guessed: bool) -> Iterator[str]:
+    """What the files outside a dataset show together. `is_guessed` says that the user gave no kind or schema."""
+    if is_guessed:
+        for kind in sorted({str(task.rules.kind) for task, _ in loose if task.rules.decoders}):
+            yield f"Recognised as {kind}, and checked as such. Give --kind table if they are something else."
+    formats = {
+        "SequenceExample" if any(lane.has_sequences for lane in lanes) else "Example"
+        for task, lanes in loose
+        if lanes[0].records and not task.rules.decoders
+    }
+    if formats:
+        yield (
+            f"Read as {' and '.join(sorted(formats))} of no known kind, so sizes and missing features "
+            "were not checked. Give --kind or --schema for more."
+        )
+    if empty := [task.path for task, lanes in loose if not (lanes[0].records or lanes[0].faults)]:
+        yield f"No records in {empty[0]}" + (f" and {len(empty) - 1:,} more." if empty[1:] else ".")
+    compressions = {lanes[0].compression: task.path for task, lanes in loose if lanes[0].records}
+    if len(compressions) > 1:
+        examples = ", ".join(f"{name} ({path})" for name, path in compressions.items())
+        yield f"One reader takes one compression, and these files differ: {examples}."
 
 
 def _plan_tasks(paths: Sequence[str], rules: Rules, report: Report) -> list[Task]:

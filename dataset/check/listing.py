@@ -12,7 +12,7 @@ from shardwright.dataset.check.shard import Listing, Task, differs
 from shardwright.dataset.check.twins import Place
 from shardwright.dataset.check.values import Rules
 from shardwright.dataset.foreign import holds_records
-from shardwright.dataset.index_rows import each_row, read_rows, require_own_index
+from shardwright.dataset.index_rows import each_row, open_index, read_rows
 from shardwright.dataset.manifest import MANIFEST, REJECTS, Manifest, SplitInfo, read_manifest, sha256_of
 from shardwright.dataset.reader import schema_of
 from shardwright.formats import DataError, storage
@@ -88,10 +88,10 @@ def _index_fault(path: str, size: int, split: SplitInfo) -> str | None:
         rows = sum(map(len, read_rows(path, ["key", "source"])))
         if rows != split.records:
             return f"it has {rows:,} rows, and the manifest says {split.records:,} records"
-        require_own_index(path, split)
+        with open_index(path, split):  # It refuses an index of other shards.
+            return None
     except DataError as error:
         return str(error)
-    return None
 
 
 def _rejects_fault(path: str, manifest: Manifest) -> str | None:

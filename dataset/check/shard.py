@@ -2,14 +2,14 @@
 
 import hashlib
 import math
-import operator
+import tempfile
 from collections import Counter
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import islice
-from typing import BinaryIO, cast
+from typing import IO, BinaryIO, cast
 
 from shardwright.dataset.check.report import LISTED_PER_FILE, Fault
 from shardwright.dataset.check.twins import Place, Spill, fingerprint
@@ -49,7 +49,6 @@ class Task:
 
     Attributes:
         place: Its split, where there are others to compare its records with.
-        scratch: How the names of its scratch files start.
     """
 
     path: str
@@ -57,7 +56,6 @@ class Task:
     rules: Rules
     listing: Listing | None = None
     place: Place | None = None
-    scratch: str = ""
     lane: int = 0
     lanes: int = 1
 
@@ -77,16 +75,17 @@ class Outcome:
     spill: Spill | None = None
 
 
-def _check_shard(task: Task) -> Outcome:
+def _check_shard(scratch: str, task: Task) -> Outcome:
     listing = task.listing if task.lane == 0 else None
     with ExitStack() as stack:
         file = stack.enter_context(storage.open(task.path))
         outcome = Outcome(task.listing.compression if task.listing else compression_of(file))
         hashing = _Hashing(file)
         index = _IndexRows(task.path, listing, stack) if listing and listing.index else None
+        spill = None
         if task.place:
-            outcome.spill = Spill(f"{task.scratch}-{task.lane}", task.path, task.place)
-        spill = stack.enter_context(open(outcome.spill.path, "wb")) if outcome.spill else None
+            spill = stack.enter_context(tempfile.NamedTemporaryFile(dir=scratch, delete=False))
+            outcome.spill = Spill(spill.name, task.path, task.place)
         was_read_whole = True
         try:
             for stored in tfrecord.read_records(cast(BinaryIO, hashing) if listing else file, outcome.compression):
@@ -117,7 +116,7 @@ def differs(size: int, sha256: str, listed: FileInfo) -> str | None:
     return None if sha256 == listed.sha256 else "its SHA-256 is not the one in the manifest"
 
 
-def _check_record(task: Task, stored: tfrecord.Stored, outcome: Outcome, spill: BinaryIO | None) -> None:
+def _check_record(task: Task, stored: tfrecord.Stored, outcome: Outcome, spill: IO[bytes] | None) -> None:
     try:
         features = parse(stored.payload)
         if spill:
@@ -200,12 +199,12 @@ class _IndexRows:
         return whole and self._segment.startswith(payload, skip + tfrecord.HEADER_BYTES)
 
 
-def check_tasks(tasks: Sequence[Task], workers: int) -> Iterator[list[Outcome]]:
-    """Yields the outcomes of each task's lanes, in the order of the tasks."""
+def check_tasks(tasks: Sequence[Task], workers: int, scratch: str) -> Iterator[list[Outcome]]:
+    """Yields the outcomes of each task's lanes, in the order of the tasks. Spills go in the folder `scratch`."""
     total = sum(task.size for task in tasks)
     workers = max(1, min(workers, total // BYTES_PER_PROCESS))
     lanes = [_lanes(task, parts=task.size * workers / max(total, 1)) for task in tasks]
-    with closing(_run([lane for own in lanes for lane in own], workers)) as outcomes:
+    with closing(_run([lane for own in lanes for lane in own], workers, scratch)) as outcomes:
         for own in lanes:
             yield list(islice(outcomes, len(own)))
 
@@ -216,16 +215,15 @@ def _lanes(task: Task, parts: float) -> list[Task]:
     return [replace(task, lane=lane, lanes=count) for lane in range(count)] if count > 1 else [task]
 
 
-def _run(tasks: Sequence[Task], workers: int) -> Generator[Outcome, None, None]:
+def _run(tasks: Sequence[Task], workers: int, scratch: str) -> Generator[Outcome, None, None]:
     if workers == 1:
-        yield from map(_check_shard, tasks)
+        yield from map(partial(_check_shard, scratch), tasks)
         return
-    children = Pool(_check_shard)
+    children = Pool(scratch)
 
     def check_in_child(task: Task) -> Outcome:
         with children.lease() as child:
-            outcome: Outcome = child.call(operator.call, task)
-        return outcome
+            return child.call(_check_shard, task)
 
     try:
         yield from map_ordered(check_in_child, tasks, workers, ahead=len(tasks), on_exit=partial(cancel, children.id))
