@@ -111,7 +111,7 @@ def holds_records(path: str) -> bool:
     try:
         with closing(read_file(path)) as records:
             return next(records, None) is not None
-    except (DamagedFile, FileNotFoundError):
+    except (DataError, FileNotFoundError):
         return False
 
 
@@ -148,10 +148,6 @@ def _splits_in(path: str) -> list[str]:
     return [_SPLITS[word] for word in map(str.lower, _WORD.findall(path)) if word in _SPLITS]
 
 
-class DamagedFile(DataError):
-    """A file cannot be read from some record on."""
-
-
 @dataclass(frozen=True, slots=True)
 class LocatedRecord:
     """A record and its place. `number` counts from 0 within the file, and `offset` bytes after decompression."""
@@ -182,7 +178,7 @@ def read_file(path: str) -> Generator[LocatedRecord, None, None]:
             for number, stored in enumerate(tfrecord.read_records(file, compression)):
                 yield LocatedRecord(path, compression, number, stored.offset, stored.payload)
         except tfrecord.DamagedRecord as error:
-            raise DamagedFile(f"{path}, {error}") from error
+            raise DataError(f"{path}, {error}") from error
 
 
 def compression_of(file: BinaryIO) -> Compression:
@@ -299,7 +295,7 @@ def _spread(groups: Sequence[Sequence[str]]) -> list[str]:
 
 def _start_of(path: str, shares: int) -> Iterator[LocatedRecord]:
     """A file's share of the sample, as far as the file is sound."""
-    with closing(read_file(path)) as records, suppress(DamagedFile):
+    with closing(read_file(path)) as records, suppress(DataError):
         for found in itertools.islice(records, max(SAMPLE_RECORDS // shares, 1)):
             yield found
             if found.offset + len(found.payload) > SAMPLE_BYTES // shares:

@@ -155,7 +155,6 @@ class FieldStatistics:
         self._numbers: dict[str, Numbers] = defaultdict(lambda: Numbers(self._quota))
         self._texts: Counter[str] = Counter()
         self._lengths = Numbers(1)
-        self._sizes: set[int] = set()
         self._more_texts = False
         self.records = 0
 
@@ -163,7 +162,6 @@ class FieldStatistics:
         self.records += 1
         if isinstance(value, list) or (isinstance(value, np.ndarray) and value.ndim):
             self._lengths.add(len(value))
-            self._sizes.add(len(value))
         arrays, sizes = [], []
         for leaf in leaves(value):
             if (text := readable_text(leaf)) is not None:
@@ -187,8 +185,9 @@ class FieldStatistics:
         found = [numbers.describe(aspect) for aspect, numbers in self._numbers.items()]
         if self._texts:
             found.append(self._describe_texts())
-        if self._is_sequence or len(self._sizes) > 1:
-            found.append(self._lengths.describe("steps" if self._is_sequence else "length"))
+        lengths = self._lengths.describe("steps" if self._is_sequence else "length")
+        if self._is_sequence or lengths.figure:  # Only lengths that differ have one.
+            found.append(lengths)
         return found or [Distribution("values", "always empty")]
 
     def _describe_texts(self) -> Distribution:

@@ -67,14 +67,6 @@ class Subject:
     rejects: list[dict[str, Any]] | None = None
 
 
-def open_subject(paths: list[str], records: int | None, shown: int | None, seed: int) -> Subject:
-    """`records` is how many to read, and `shown` how many of those get a card. None means a usual number."""
-    folders = [path for path in paths if is_dataset(path)]
-    if folders and len(paths) > 1:
-        raise UsageError(f"{folders[0]} is a dataset, and a page shows one. Give it alone.")
-    return _dataset(paths[0], records, shown, seed) if folders else _loose_files(paths, records, shown)
-
-
 def spread(total: int, count: int, seed: str) -> list[int]:
     """One seeded number from each of `count` equal stretches of `range(total)`."""
     count = min(count, total)
@@ -83,6 +75,7 @@ def spread(total: int, count: int, seed: str) -> list[int]:
 
 
 def _dataset(path: str, records: int | None, shown: int | None, seed: int) -> Subject:
+    """`records` is how many to read, and `shown` how many of those get a card. None means a usual number."""
     manifest = read_manifest(path)
     datasets = [Dataset(path, manifest, name) for name, split in manifest.splits.items() if split.records]
     if not datasets:
@@ -114,13 +107,10 @@ def _dataset(path: str, records: int | None, shown: int | None, seed: int) -> Su
 
 def _loose_files(paths: list[str], records: int | None, shown: int | None) -> Subject:
     found = inspect_files(paths)
-    first = next(iter(found.records(1)), None)
-    if first is None:
-        raise DataError(f"{', '.join(paths)}: there are no records to show.")
     picture = load_part(found.kind, "picture", Picture) if found.kind else None
     # A kind's card needs sound values. In other records, a NaN or a size that the sample did not show is worth seeing.
     decode = found.decode if found.kind else found.decode_all
-    each = max(1, (records or _affordable(first)) // len(found.splits))
+    each = max(1, (records or _affordable(next(found.records(1)))) // len(found.splits))
     cards = max(1, (shown or _usually_shown(picture)) // len(found.splits))
     return Subject(
         name=", ".join(os.path.basename(path.rstrip("/")) for path in paths[:3]) + (", …" if paths[3:] else ""),
@@ -172,7 +162,11 @@ def render_page(paths: Paths, *, records: int | None = None, samples: int | None
     >>> b"<h1>clips</h1>" in render_page("clips")
     True
     """
-    subject = open_subject(listed(paths), records, samples, seed)
+    given = listed(paths)
+    folders = [path for path in given if is_dataset(path)]
+    if folders and len(given) > 1:
+        raise UsageError(f"{folders[0]} is a dataset, and a page shows one. Give it alone.")
+    subject = _dataset(given[0], records, samples, seed) if folders else _loose_files(given, records, samples)
     assets = files(__package__)
     page = _template(assets.joinpath("page.html").read_text("utf-8")).render(
         subject=subject,

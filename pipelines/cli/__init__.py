@@ -86,11 +86,7 @@ def demo(folder: str) -> None:
     """Make sample inputs in DIR, and build, check and view every kind."""
     from shardwright.pipelines.demo import run_demo
 
-    def run_command(arguments: Sequence[str]) -> None:
-        if exit_status := cli.main(arguments, "shardwright", standalone_mode=False):
-            raise click.exceptions.Exit(exit_status)
-
-    run_demo(folder, run_command)
+    run_demo(folder)
 
 
 @cli.command()

@@ -14,7 +14,7 @@ import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from datetime import timedelta
-from typing import Any, Literal
+from typing import Any
 
 import click
 from pydantic.fields import FieldInfo
@@ -100,8 +100,6 @@ def _metavar(name: str, field: FieldInfo) -> str:
 
 def _kinds(annotation: Any) -> list[Any]:
     inner = typing.get_args(annotation)
-    if typing.get_origin(annotation) is Literal:
-        return list(inner)
     return [kind for each in inner for kind in _kinds(each)] if inner else [annotation]
 
 

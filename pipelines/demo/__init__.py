@@ -7,17 +7,16 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import av
+import click
 import numpy as np
 from numpy.typing import NDArray
 
 from shardwright.dataset.kind import BrokenKind, kind_names, load_part
 from shardwright.formats import UsageError, storage
-from shardwright.pipelines.cli import say
-
-_RunCommand = Callable[[Sequence[str]], object]
+from shardwright.pipelines.cli import cli, say
 
 
-def run_demo(folder: str, run_command: _RunCommand) -> None:
+def run_demo(folder: str) -> None:
     """Shows every installed kind that has sample inputs. One that cannot be loaded is reported after the others."""
     if storage.is_remote(folder):
         raise UsageError(f"The demo writes to a local folder, and {folder} is not one.")
@@ -26,7 +25,7 @@ def run_demo(folder: str, run_command: _RunCommand) -> None:
     for kind in kind_names():
         try:
             if make_inputs := load_part(kind, "demo", object):
-                outputs.append(_show_kind(kind, make_inputs, top, run_command))
+                outputs.append(_show_kind(kind, make_inputs, top))
         except BrokenKind as error:
             broken.append(str(error))
     say(f"\nOpen the pages in {top / 'reports'} with a browser.")
@@ -35,7 +34,7 @@ def run_demo(folder: str, run_command: _RunCommand) -> None:
         raise BrokenKind("\n".join(broken))
 
 
-def _show_kind(kind: str, make_inputs: Callable[[Path], list[str]], top: Path, run_command: _RunCommand) -> str:
+def _show_kind(kind: str, make_inputs: Callable[[Path], list[str]], top: Path) -> str:
     """Builds, checks and views one kind's sample inputs, and returns the dataset's folder."""
     inputs = top / "inputs" / kind
     say(f"Making inputs in {inputs}")
@@ -45,7 +44,8 @@ def _show_kind(kind: str, make_inputs: Callable[[Path], list[str]], top: Path, r
     view = ["view", output, "--html", str(top / "reports" / f"{kind}.html")]
     for command in (["build", kind, input, output, *options], ["check", output], view):
         say(f"\n$ shardwright {shlex.join(command)}")
-        run_command(command)
+        if exit_status := cli.main(command, "shardwright", standalone_mode=False):
+            raise click.exceptions.Exit(exit_status)
     return output
 
 

@@ -4,7 +4,7 @@ import pkgutil
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
-from typing import Self, cast
+from typing import cast
 
 from shardwright.formats.errors import ShardwrightError, UsageError
 from shardwright.pipelines.options import BuildOptions
@@ -41,7 +41,7 @@ class Execution(ABC):
     def stop(self) -> None: ...
 
 
-class Runner(ABC):
+class Runner(ExitStack, ABC):
     """A context manager, which ends any server or cluster that it had to start.
 
     Attributes:
@@ -50,17 +50,11 @@ class Runner(ABC):
     """
 
     def __init__(self, options: BuildOptions, beam_args: Sequence[str]) -> None:
+        super().__init__()
         self.options = options
         self.beam_args = list(beam_args)
         self.detaches = options.detach
         self.rehearses = False
-        self._exits = ExitStack()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._exits.close()
 
     @abstractmethod
     def check(self, places: Mapping[str, str]) -> None:

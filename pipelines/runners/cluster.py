@@ -56,7 +56,7 @@ class ClusterRunner(Runner):
         return f"shardwright-{plan.manifest.kind}-{plan.run.id[:8]}"
 
     def wheel(self) -> Path:
-        return build_wheel(Path(self._exits.enter_context(tempfile.TemporaryDirectory(prefix="shardwright-"))))
+        return build_wheel(Path(self.enter_context(tempfile.TemporaryDirectory(prefix="shardwright-"))))
 
     def stage_code(self) -> None:
         """Has Beam's worker container install this very code and its libraries when it starts."""

@@ -40,7 +40,7 @@ class DaskRunner(ClusterRunner):
                 raise UsageError("--detach needs a cluster that outlives this command: -- --dask_client_address URL")
             return
         try:
-            self._client = self._exits.enter_context(
+            self._client = self.enter_context(
                 distributed.Client(**self._scheduler, timeout=self.given["timeout"] or _CONNECT_S)
             )
         except (OSError, ValueError) as error:
@@ -66,12 +66,12 @@ class DaskRunner(ClusterRunner):
             if self._scheduler:
                 self._install_on_workers()
             else:
-                settings.address = self._exits.enter_context(self._local_cluster()).scheduler_address
+                settings.address = self.enter_context(self._local_cluster()).scheduler_address
         # Dask balances partitions, and makes no more of them than the chain has first elements.
         settings.npartitions = self.given["npartitions"] or _PARTITIONS_PER_CORE * self.cores
         settings.partition_size = None
         result = self.submit(dask_runner.DaskRunner(), plan, roots=settings.npartitions)
-        self._exits.callback(result.client.close)
+        self.callback(result.client.close)
         if self.detaches:
             distributed.fire_and_forget(result.futures)
         return _Computing(plan.run, result, str(result.futures[0].key), self.title, ask_every_s=0)
