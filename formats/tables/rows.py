@@ -49,9 +49,6 @@ class Batch:
             return self.lines
         return pc.binary_join_element_wise(*(_as_text(each).fill_null("") for each in self.columns.values()), "\x1f")
 
-    def column(self, name: str) -> Column:
-        return self.columns[name] if name in self.columns else pa.nulls(len(self))
-
     def part(self, start: int, stop: int) -> "Batch":
         columns = {name: values[start:stop] for name, values in self.columns.items()}
         return Batch(self.numbers[start:stop], columns, None if self.lines is None else self.lines[start:stop])

@@ -19,17 +19,15 @@ def _prepare(search: Search, options: TableOptions) -> Prepared:
     from shardwright.transforms.kinds.table.discovery import open_tables
     from shardwright.transforms.kinds.table.files import find_inputs
 
-    found = find_inputs(search.root, search.skip, options)
-    if found.tables:
-        _refuse(
-            options, ImageSettings, f"class folders, but {found.tables[0].name} is a table. --exclude leaves it out"
-        )
-        return open_tables(found, options.only(RowSettings), options.limit)
+    tables, images = find_inputs(search.root, search.skip, options)
+    if tables:
+        _refuse(options, ImageSettings, f"class folders, but {tables[0].name} is a table. --exclude leaves it out")
+        return open_tables(tables, options.only(RowSettings), options.limit, beside_images=bool(images.tables))
     from shardwright.transforms.kinds.table.class_folders import ImageRecipe, label_images
 
     _refuse(options, RowSettings, "tables, but INPUT has only images")
     settings = options.only(ImageSettings)
-    return ImageRecipe(settings), label_images(found.images, settings, search.published_classes)
+    return ImageRecipe(settings), label_images(images, settings, search.published_classes)
 
 
 def _refuse(options: TableOptions, idle: type[BaseModel], purpose: str) -> None:

@@ -1,7 +1,7 @@
 """The names of splits, and `--split-file`: a table that puts sources in them."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
 from shardwright.formats.errors import UsageError
@@ -44,49 +44,41 @@ def split_in(table: Table, row: Row, column: int) -> str:
         raise table.error(row, str(error)) from None
 
 
-def read_split_file(path: str, names: Collection[str]) -> SplitFile:
-    """Reads rows of source and split. A row names one of `names` by its path, its stem or its id."""
-    matcher = Matcher(names)
-    table, _ = divide_lines(read_table(path, NAME_HEADINGS + SPLIT_HEADINGS), matcher, USUAL_SPLITS)
+def read_split_file(path: str, names: Collection[str] | None) -> SplitFile:
+    """Reads rows of source and split. A row names one of `names` by its path, its stem or its id.
+
+    Without `names` the sources are not known yet, and so must be named exactly.
+    """
+    table, matcher = read_table(path, NAME_HEADINGS + SPLIT_HEADINGS), Matcher(names or ())
+    if names is not None:
+        table, _ = divide_lines(table, matcher, USUAL_SPLITS)
     if not table.rows:
-        raise UsageError(f"{path} has no rows. Each should give a source and its split.")
+        raise UsageError(f"{path} has no rows. Each should give a source, or a row's key, and its split.")
     name_column, split_column = _columns(table)
-    start, end = table.column(START_HEADINGS), table.column(END_HEADINGS)
+    written = [row.cell(name_column) for row in table.rows]
+    sources = written if names is None else list(_sources(table, written, matcher))
     splits: dict[str, str] = {}
-    rows: dict[str, Row] = {}
-    unmatched: dict[str, None] = {}
-    for row in table.rows:
-        name, split = row.cell(name_column), split_in(table, row, split_column)
-        source = None
-        if start is not None and end is not None and row.cell(start) and row.cell(end):
-            source = matcher.find_row(
-                table, row, name + trimmed_suffix(table.seconds(row, start), table.seconds(row, end))
-            )
-        if (source := source or matcher.find_row(table, row, name)) is None:
-            unmatched[name] = None
-            continue
-        earlier = rows.setdefault(source, row)
-        if splits.setdefault(source, split) != split:
+    for row, source in zip(table.rows, sources, strict=True):
+        split = split_in(table, row, split_column)
+        if source is not None and splits.setdefault(source, split) != split:
+            earlier = table.rows[sources.index(source)]
             raise table.error(
                 row,
                 f"{source} is in {split} here, and in {splits[source]} at {table.unit} {earlier.number}. "
                 "A source can be in one split only.",
             )
-    return SplitFile(splits, list(unmatched))
+    unmatched = (name for name, source in zip(written, sources, strict=True) if source is None)
+    return SplitFile(splits, list(dict.fromkeys(unmatched)))
 
 
-def read_row_splits(path: str) -> dict[str, str]:
-    """The same for sources that are not known yet, and so must be named exactly."""
-    table = read_table(path, NAME_HEADINGS + SPLIT_HEADINGS)
-    if not table.rows:
-        raise UsageError(f"{path} has no rows. Each should give a row's key and its split.")
-    name_column, split_column = _columns(table)
-    splits: dict[str, str] = {}
-    for row in table.rows:
-        name, split = row.cell(name_column), split_in(table, row, split_column)
-        if splits.setdefault(name, split) != split:
-            raise table.error(row, f"{name} is in {split} here, and in {splits[name]} above. It can be in one only.")
-    return splits
+def _sources(table: Table, names: Sequence[str], matcher: Matcher) -> Iterator[str | None]:
+    start, end = table.column(START_HEADINGS), table.column(END_HEADINGS)
+    for row, name in zip(table.rows, names, strict=True):
+        trimmed = None
+        if start is not None and end is not None and row.cell(start) and row.cell(end):
+            suffix = trimmed_suffix(table.seconds(row, start), table.seconds(row, end))
+            trimmed = matcher.find_row(table, row, name + suffix)
+        yield trimmed or matcher.find_row(table, row, name)
 
 
 def _columns(table: Table) -> tuple[int, int]:

@@ -14,7 +14,7 @@ from shardwright.formats import storage
 from shardwright.formats.columns import Integers, Positions, as_list
 from shardwright.formats.errors import DataError, UsageError
 from shardwright.transforms.hashing import digest, hash64, hash_column, record_hash, shuffled
-from shardwright.transforms.inputs.split_file import read_row_splits, read_split_file
+from shardwright.transforms.inputs.split_file import read_split_file
 from shardwright.transforms.options import WriteOptions
 from shardwright.transforms.recipe import Source
 
@@ -61,7 +61,7 @@ class Splitter:
         if options.split_file and storage.is_folder(path := storage.absolute(options.split_file)):
             self._keep(path, members if has_members else None)
         elif options.split_file:
-            listed = self._match(options.split_file, found) if has_members else read_row_splits(options.split_file)
+            listed = self._read(options.split_file, [source.name for source in found] if has_members else None)
             self.file_digest = sha256_of(storage.absolute(options.split_file))
         if has_members:
             self._place_groups(members, listed)
@@ -99,10 +99,9 @@ class Splitter:
         points = shuffled(hashes, self._seed, "split") / 2**64 * ends[-1]
         return pa.array(list(self._shares)).take(ends[:-1].searchsorted(points, "right"))
 
-    def _match(self, path: str, found: Iterable[Source[Any]]) -> Mapping[str, str]:
-        names = [source.name for source in found]
+    def _read(self, path: str, names: Sequence[str] | None) -> Mapping[str, str]:
         table = read_split_file(path, names)
-        if not table.splits:
+        if names and not table.splits:
             raise UsageError(f"{path} names none of the sources, such as {names[0]}.")
         if unmatched := table.unmatched:
             self.notices.append(f"{len(unmatched):,} rows of the split file name no source: {unmatched[0]}, ...")

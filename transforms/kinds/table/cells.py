@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -24,23 +24,13 @@ WHOLE = r"^-?[0-9]{1,18}$"
 _BETWEEN_NUMBERS = re.compile(r"\s*[;,]\s+|\s*;\s*|\s+")
 
 
-class Notation(Protocol):
-    """Says how a table writes its cells, as a `RowFile` does."""
-
-    @property
-    def decimal_mark(self) -> str | None: ...
-
-    @property
-    def typed(self) -> bool: ...
-
-
 def decimal_pattern(mark: str | None) -> str:
     """Matches numbers that can be read in only one way."""
     fraction = {None: "", ",": "(,[0-9]+)?"}.get(mark, r"(\.[0-9]+)?")
     return rf"^-?[0-9]{{1,18}}{fraction}([eE][-+]?[0-9]{{1,2}})?$"
 
 
-def typed_column(field: Field | Sequence, cells: pa.Array, file: Notation) -> pa.Array:
+def typed_column(field: Field | Sequence, cells: pa.Array, file: RowFile) -> pa.Array:
     """The plainly written cells as values, and null for those that are left to `value_of`."""
     if cells.type not in (pa.string(), pa.large_string()):
         return cells
@@ -52,22 +42,22 @@ def typed_column(field: Field | Sequence, cells: pa.Array, file: Notation) -> pa
     return pa.nulls(len(cells)) if field.shape and not file.typed else cells
 
 
-def value_of(field: Field | Sequence, cell: Any, file: Notation) -> Any:
+def value_of(field: Field | Sequence, cell: Any, mark: str | None, typed: bool) -> Any:
     """Returns what a cell means to a field. The text of a `ValueError` reads on from "which"."""
     item = per_step(field)
     shape = (field.length,) if isinstance(field, Sequence) else field.shape
-    is_number, mark = isinstance(item, Int | Float | Raw), file.decimal_mark
+    is_number = isinstance(item, Int | Float | Raw)
     if isinstance(cell, str) and is_number:
         cell = cell.strip()
         if cell.lower() in NO_NUMBER and not (cell.lower() == "nan" and not getattr(item, "finite", True)):
             cell = None
-    if cell is None or (shape and cell == "" and not file.typed):
+    if cell is None or (shape and cell == "" and not typed):
         if shape[:1] != (None,):
             raise ValueError("has no value. Fill it in, or declare shape: [null] to store an empty list")
         return []
     if not shape:
         return _single(item, cell, mark)
-    if isinstance(cell, str) and (is_number or not file.typed):
+    if isinstance(cell, str) and (is_number or not typed):
         if (listed := json_list(cell)) is not None:
             cell, mark = listed, "."
         elif is_number and (cell.startswith("[") or shape[0] not in (None, 1) or isinstance(field, Sequence)):

@@ -4,6 +4,7 @@ import posixpath
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any
 
 from shardwright.formats import BadInput, DataError, UsageError, storage
@@ -15,10 +16,10 @@ from shardwright.transforms.engine.identity import require_unchanged
 from shardwright.transforms.inputs.matching import list_first_few
 from shardwright.transforms.inputs.split_file import USUAL_SPLITS
 from shardwright.transforms.kinds.table.cells import infer
-from shardwright.transforms.kinds.table.files import InputFile, Inputs
+from shardwright.transforms.kinds.table.files import InputFile
 from shardwright.transforms.kinds.table.options import RowSettings
 from shardwright.transforms.kinds.table.recipe import TableRecipe
-from shardwright.transforms.kinds.table.table import MediaRow, Neighbours, Table, bind, read_bindings, row_sources
+from shardwright.transforms.kinds.table.table import MediaRow, Table, bind, files_by_stem, read_bindings, row_sources
 from shardwright.transforms.recipe import Inventory, Source
 
 _BYTE_COST_S, _FILE_COST_S = 1e-7, 0.01
@@ -29,10 +30,9 @@ _SHARD_NUMBER = re.compile(r"[-_][0-9].*")
 
 
 def open_tables(
-    found: Inputs, settings: RowSettings, limit: int | None
+    files: Sequence[InputFile], settings: RowSettings, limit: int | None, beside_images: bool
 ) -> tuple[TableRecipe, Inventory[Table | MediaRow]]:
     """`limit` counts rows."""
-    files = found.tables
     declared = read_bindings(storage.absolute(settings.schema)) if settings.schema else ()
     needed = [*(column for binding in declared for column in binding.columns), *filter(None, [settings.key])]
     tables = [_open(file, needed, settings) for file in files]
@@ -42,7 +42,7 @@ def open_tables(
     if not declared:
         inferred, notices = _inferred(tables)
         bindings = bind(inferred)
-        if found.images.tables:
+        if beside_images:
             notices.append("INPUT has tables, so its images were not read. --schema embeds those that a column names.")
     bound = [(file, replace(table, bindings=bindings)) for file, table in zip(files, tables, strict=False)]
     sources = _Sources([(file, table) for file, table in bound if table.last != 0], settings.key)
@@ -57,11 +57,11 @@ class _Sources:
     key: str | None
 
     def __iter__(self) -> Iterator[Source[Any]]:
-        neighbours = Neighbours()
+        listed = cache(files_by_stem)
         for file, table in self.tables:
             stamp, split = {file.path: file.stamp}, _split(file.name)
             if _names_files(table):
-                yield from row_sources(file.name, table, self.key, split, neighbours)
+                yield from row_sources(file.name, table, self.key, split, listed)
                 require_unchanged([stamp])
             else:  # Parquet can hold any number of rows in a few bytes.
                 divisible = file.size > _DIVISIBLE_BYTES or isinstance(table.file, ParquetFile)

@@ -44,15 +44,8 @@ class Listing:
                 yield InputFile(as_text(name), storage.join(self.top, name), size, stamp)
 
 
-@dataclass(frozen=True)
-class Inputs:
-    """The tables that the options select, in natural order, and all images."""
-
-    tables: Sequence[InputFile]
-    images: Listing
-
-
-def find_inputs(root: str, skip: Callable[[str], bool], options: WriteOptions) -> Inputs:
+def find_inputs(root: str, skip: Callable[[str], bool], options: WriteOptions) -> tuple[list[InputFile], Listing]:
+    """Returns the tables that the options select, in natural order, and all images."""
     top, folders = list_input(root, skip)
     tables: list[InputFile] = []
 
@@ -67,9 +60,9 @@ def find_inputs(root: str, skip: Callable[[str], bool], options: WriteOptions) -
 
     pictures = Listing(top, list(tables_of(images(), _LISTED)))
     if pictures.tables and not tables:
-        return Inputs([], pictures)
+        return [], pictures
     sought = f"tables ({' '.join(EXTENSIONS)}) and class folders of images"
     found = Inventory((Source(file.name, file, file.stamp, 0) for file in chain(tables, pictures)), sought)
     taken = select(found, options.model_copy(update={"limit": None})).sources  # The limit counts rows.
     chosen = sorted((source for source in taken if not is_image(source.name)), key=natural_order)
-    return Inputs([source.spec for source in chosen], pictures)
+    return [source.spec for source in chosen], pictures

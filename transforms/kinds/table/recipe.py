@@ -11,11 +11,11 @@ import pyarrow.compute as pc
 
 from shardwright.formats.errors import BadInput
 from shardwright.formats.inputs import rejecting_unavailable
-from shardwright.formats.tables.rows import Batch, Span
+from shardwright.formats.tables.rows import Batch, RowFile, Span
 from shardwright.schemas import Jpeg, Png, Schema, SchemaError, fields
 from shardwright.schemas.encoding.columns import BINARY, entries_of, entry_of, records_of
 from shardwright.schemas.errors import Mismatch
-from shardwright.transforms.kinds.table.cells import Notation, typed_column, value_of
+from shardwright.transforms.kinds.table.cells import typed_column, value_of
 from shardwright.transforms.kinds.table.table import Binding, MediaRow, Table
 from shardwright.transforms.recipe import Recipe, Record, Reject, Rows, Source
 
@@ -33,12 +33,12 @@ class TableRecipe(Recipe[Table | MediaRow, Sequence[Span]]):
     libraries = ("pyarrow", "av", "opencv-python-headless", "pillow")
     preloads = ("pyarrow.compute", "shardwright.formats.columns")
 
-    def __init__(self, bindings: Sequence[Binding], key: str | None, span_rows: int | None = None) -> None:
+    def __init__(self, bindings: Sequence[Binding], key: str | None) -> None:
         self._bindings = bindings
         self._schema = Schema({binding.name: binding.field for binding in bindings})
         self._key = key
         holds_images = any(binding.folder is not None for binding in bindings)
-        self._span_rows = span_rows or (_SPAN_IMAGES if holds_images else _SPAN_ROWS)
+        self._span_rows = _SPAN_IMAGES if holds_images else _SPAN_ROWS
         self._at_once = _IMAGES_AT_ONCE if holds_images else _ROWS_AT_ONCE
 
     @property
@@ -139,10 +139,10 @@ def _explain(error: Exception, name: str, cell: Any) -> tuple[str, str]:
     return "invalid", f"{name} is {'empty' if cell is None else reprlib.repr(cell)}, which {error}."
 
 
-def _value(binding: Binding, cell: Any, notation: Notation, paths: list[str] | str | None = None) -> Any:
+def _value(binding: Binding, cell: Any, notation: RowFile | MediaRow, paths: list[str] | str | None = None) -> Any:
     field = binding.field
     if binding.folder is None:
-        return value_of(field, cell, notation)
+        return value_of(field, cell, notation.decimal_mark, notation.typed)
     from shardwright.transforms.kinds.table import media
 
     if isinstance(cell, bytes) and isinstance(field, Jpeg | Png):

@@ -1,9 +1,9 @@
 """A table that has been opened: the fields that its columns fill, and the files that its rows name."""
 
 import posixpath
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, get_args
 
 import pyarrow as pa
@@ -23,6 +23,7 @@ from shardwright.transforms.recipe import Source, TableRow
 
 _SETTINGS = ("column", "path", "fit")
 _ROW_COST_S, _BYTE_COST_S = 0.002, 5e-8
+_ByStem = dict[str, list[File]]
 
 
 @dataclass(frozen=True, slots=True)
@@ -92,31 +93,25 @@ def _store_and_path(path: str) -> tuple[str, str]:
     return f"{scheme}://{bucket}", f"/{key}"
 
 
-class Neighbours:
-    """Lists each folder once, to find its files and to name the one that a wrong path probably means."""
+def files_by_stem(folder: str) -> _ByStem:
+    """Lists a folder such that the file which a wrong path probably means can be found."""
+    by_stem: _ByStem = {}
+    with suppress(NotADirectoryError, PermissionError):
+        for file in sorted(storage.files(folder), key=lambda file: file.name):
+            by_stem.setdefault(posixpath.splitext(file.name.casefold())[0], []).append(file)
+    return by_stem
 
-    def __init__(self) -> None:
-        self._folders: dict[str, dict[str, list[storage.File]]] = {}
 
-    def like(self, path: str) -> list[storage.File]:
-        """The files that differ from the path at most in letter case and extension."""
-        name = posixpath.basename(path).casefold()
-        if (folder := posixpath.dirname(path)) not in self._folders:
-            by_stem = self._folders[folder] = {}
-            with suppress(NotADirectoryError, PermissionError):
-                for file in sorted(storage.files(folder), key=lambda file: file.name):
-                    by_stem.setdefault(posixpath.splitext(file.name.casefold())[0], []).append(file)
-        stems = dict.fromkeys([name, posixpath.splitext(name)[0]])
-        return [file for stem in stems for file in self._folders[folder].get(stem, ())]
-
-    def find(self, path: str) -> storage.File:
-        """Describes the file, or raises `BadInput`."""
-        near = self.like(path)
-        exact = next((file for file in near if file.name == posixpath.basename(path)), None)
-        if file := exact or (near and storage.stat(path)):  # Some file systems ignore letter case.
-            return file
-        names = " or ".join(as_text(file.name) for file in near[:3])
-        raise BadInput("missing", f"{name_of(path)} does not exist." + (f" Did you mean {names}?" if names else ""))
+def _find(path: str, listed: Callable[[str], _ByStem]) -> File:
+    """Describes the file, or raises `BadInput` with those that differ from it only in letter case and extension."""
+    by_stem, name = listed(posixpath.dirname(path)), posixpath.basename(path)
+    stems = dict.fromkeys([name.casefold(), posixpath.splitext(name.casefold())[0]])
+    near = [file for stem in stems for file in by_stem.get(stem, ())]
+    exact = next((file for file in near if file.name == name), None)
+    if file := exact or (near and storage.stat(path)):  # Some file systems ignore letter case.
+        return file
+    names = " or ".join(as_text(file.name) for file in near[:3])
+    raise BadInput("missing", f"{name_of(path)} does not exist." + (f" Did you mean {names}?" if names else ""))
 
 
 @dataclass(frozen=True, slots=True)
@@ -146,7 +141,8 @@ class Table:
                 return
 
     def column(self, batch: Batch, name: str) -> Any:
-        return batch.column(find_column(self.rows.columns, name) or name)
+        name = find_column(self.rows.columns, name) or name
+        return batch.columns[name] if name in batch.columns else pa.nulls(len(batch))
 
     def cells(self, batch: Batch, binding: Binding) -> Any:
         columns = [self.column(batch, name) for name in binding.columns]
@@ -191,46 +187,38 @@ class MediaRow:
 
 
 def row_sources(
-    file: str, table: Table, key: str | None, split: str | None, neighbours: Neighbours
+    file: str, table: Table, key: str | None, split: str | None, listed: Callable[[str], _ByStem]
 ) -> Iterator[Source[MediaRow]]:
     """Makes a source of each row of a table that names files, so that a changed row or file costs only itself."""
 
-    def placed(source: Source[MediaRow], number: int, row_hash: int | None) -> Source[MediaRow]:
+    def source(number: int, name: str, row_hash: int | None, spec: MediaRow, files: dict[str, File]) -> Source[Any]:
         row = TableRow(f"{file}:{number}", f"{file}, {table.rows.unit} {number}", row_hash)
-        return replace(source, name=source.name or row.key, split=split, row=row)
+        stamps = {path: each.stamp for path, each in files.items()}
+        cost_s = 0 if spec.fault else _ROW_COST_S + sum(each.size for each in files.values()) * _BYTE_COST_S
+        return Source(name or row.key, spec, stamps, cost_s, split=split, row=row)
 
     for batch in table.batches():
         for number, fault in batch.faults:
-            yield placed(_rejected("", "malformed", f"{fault}."), number, None)
+            yield source(number, "", None, MediaRow(fault=("malformed", f"{fault}.")), {})
+        names = table.names(batch, key).to_pylist() if key else [""] * len(batch)
         hashes = [None] * len(batch) if key else hash_column(batch.contents()).tolist()
-        sources = _sources(table, batch, key, neighbours)
-        yield from map(placed, sources, batch.numbers.tolist(), hashes)
+        rows = zip(*(cells_of(table.cells(batch, binding)) for binding in table.bindings), strict=True)
+        for number, name, row_hash, cells in zip(batch.numbers.tolist(), names, hashes, rows, strict=True):
+            if key and not name:
+                yield source(number, name, row_hash, MediaRow(fault=("invalid", f"the key {key!r} is empty.")), {})
+            else:
+                yield source(number, name, row_hash, *_with_files(table, cells, listed))
 
 
-def _sources(table: Table, batch: Batch, key: str | None, neighbours: Neighbours) -> Iterator[Source[MediaRow]]:
-    """A source is left without a name where no column gives it one."""
-    names = table.names(batch, key).to_pylist() if key else [""] * len(batch)
-    columns = [cells_of(table.cells(batch, binding)) for binding in table.bindings]
-    for name, cells in zip(names, zip(*columns, strict=True), strict=True):
-        if key and not name:
-            yield _rejected(name, "invalid", f"the key {key!r} is empty.")
-        else:
-            yield _source(name, table, cells, neighbours)
-
-
-def _source(name: str, table: Table, cells: tuple[Any, ...], neighbours: Neighbours) -> Source[MediaRow]:
+def _with_files(
+    table: Table, cells: tuple[Any, ...], listed: Callable[[str], _ByStem]
+) -> tuple[MediaRow, dict[str, File]]:
     all_paths, files = [], dict[str, File]()
     for binding, cell in zip(table.bindings, cells, strict=True):
         try:
             all_paths.append(paths := None if binding.folder is None else table.paths(binding, cell))
-            files |= {path: neighbours.find(path) for path in ([paths] if isinstance(paths, str) else paths or ())}
+            files |= {path: _find(path, listed) for path in ([paths] if isinstance(paths, str) else paths or ())}
         except BadInput as error:
-            return _rejected(name, error.reason, f"{binding.name}: {error.detail}")
+            return MediaRow(fault=(error.reason, f"{binding.name}: {error.detail}")), {}
     fits = tuple(binding.fit for binding in table.bindings)
-    row = MediaRow(cells, tuple(all_paths), fits, table.rows.typed, table.rows.decimal_mark, digest(cells))
-    cost_s = _ROW_COST_S + sum(file.size for file in files.values()) * _BYTE_COST_S
-    return Source(name, row, {path: file.stamp for path, file in files.items()}, cost_s)
-
-
-def _rejected(name: str, reason: str, detail: str) -> Source[MediaRow]:
-    return Source(name, MediaRow(fault=(reason, detail)), {}, 0)
+    return MediaRow(cells, tuple(all_paths), fits, table.rows.typed, table.rows.decimal_mark, digest(cells)), files
