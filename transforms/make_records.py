@@ -51,7 +51,8 @@ class MakeRecords(beam.PTransform):  # type: ignore[misc]  # Beam has no types.
         self._options = options or WriteOptions(compression="gzip")
         self._taken = select(found, WriteOptions() if found.settled else self._options)
         self._sources = SourceTable.of(self._taken.sources, root="")
-        for notice in found.notices:
+        self._splitter = Splitter(_IN_ORDER, self._sources)
+        for notice in (*found.notices, *self._splitter.notices):
             logging.getLogger(__name__).warning("%s", notice)
 
     def expand(self, begin: Any) -> Any:
@@ -60,7 +61,7 @@ class MakeRecords(beam.PTransform):  # type: ignore[misc]  # Beam has no types.
         children = Pool(maker, self._recipe.preloads, self._options.stall_timeout)
         sources, workers = replace(self._sources), Workers.of(begin.pipeline)
         reader = _Reader(children, self._recipe.schema, ends_children=workers.threads is not None)
-        sources.assign_splits(Splitter(_IN_ORDER, sources), _IN_ORDER)
+        sources.assign_splits(self._splitter, _IN_ORDER)
         planned = sources.tasks(np.arange(len(sources.rows)), workers.threads or _PLANNED_WORKERS, Held, {})
         keyed = list(map(workers.keyed, planned))
         tasks = begin | "Tasks" >> beam.Create(keyed, reshuffle=False).with_output_types(tuple[int, Decode])

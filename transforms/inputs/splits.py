@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ from shardwright.formats import storage
 from shardwright.formats.columns import Integers, Positions, as_list
 from shardwright.formats.errors import DataError, UsageError
 from shardwright.transforms.hashing import digest, hash64, hash_column, record_hash, shuffled
+from shardwright.transforms.inputs.matching import list_first_few
 from shardwright.transforms.inputs.split_file import read_split_file
 from shardwright.transforms.options import WriteOptions
 from shardwright.transforms.recipe import Source
@@ -123,9 +125,11 @@ class Splitter:
         placed = (source._replace(split=listed.get(source.name, source.split)) for source in members)
         if listed or self._pattern or any(source.group for source in members):
             self._given = self._by_group(source for source in placed if source.split)
-        left = sum(not source.split and self._group(source) not in self._given for source in members)
-        if left and (self._given or any(source.split for source in members)):
-            self.notices.append(f"{left:,} sources have no split of their own, and count as {TRAIN}.")
+        left = (source.name for source in members if not source.split and self._group(source) not in self._given)
+        first = list(islice(left, 4))
+        count = len(first) + sum(1 for _ in left)
+        if count and (self._given or any(source.split for source in members)):
+            self.notices.append(f"Sources in no split count as {TRAIN} ({count:,}): {list_first_few(first)}")
 
     def _by_group(self, placed: Iterable[Member]) -> dict[str, str]:
         firsts: dict[str, Member] = {}

@@ -45,3 +45,12 @@ def test_errors(tmp_path, text, message):
 def test_a_split_name_must_be_safe_in_a_file_name(name):
     with pytest.raises(ValueError, match="cannot name a split"):
         check_split_name(name)
+
+
+def test_sources_that_are_not_known_yet_are_taken_as_written(tmp_path):
+    path = tmp_path / "splits"
+    path.write_text("key,split\nb,train\ndog/b.mp4,Test\n")
+    assert read_split_file(str(path), None) == SplitFile({"b": "train", "dog/b.mp4": "test"}, [])
+    path.write_text("key,split\na,val\nb,train\nb,test\n")
+    with pytest.raises(UsageError, match="line 4: b is in test here, and in train at line 3"):
+        read_split_file(str(path), None)

@@ -7,6 +7,7 @@ from shardwright.transforms import Inventory, Source
 from shardwright.transforms.inputs.selection import natural_order, select
 from shardwright.transforms.inputs.splits import Member, Splitter, require_filled
 from shardwright.transforms.options import WriteOptions
+from tests.transforms.kinds.clips.trees import find, touch, write
 
 SHARES = "train=0.8,val=0.1,test=0.1"
 
@@ -83,3 +84,17 @@ def test_selection(options, expected):
     assert [
         source.name for source in sorted(select(found, WriteOptions(**options)).sources, key=natural_order)
     ] == expected
+
+
+@pytest.mark.parametrize(
+    ("listed", "expected"),
+    [
+        ("loose,test\n", ["Sources in no split count as train (1): stray.mp4"]),
+        ("loose,test\nstray,val\n", []),
+    ],
+)
+def test_only_sources_that_nothing_places_are_said_to_count_as_train(tmp_path, listed, expected):
+    found = find(touch(tmp_path / "in", "train/cat/a.mp4", "val/cat/b.mp4", "loose.mp4", "stray.mp4"))
+    members = [Member(source.name, source.split) for source in found.sources]
+    splitter = Splitter(WriteOptions(split_file=write(tmp_path / "splits.csv", listed)), members, found.sources)
+    assert [notice for notice in (*found.notices, *splitter.notices) if "as train" in notice] == expected

@@ -157,9 +157,6 @@ def _surprises(
             f"{len(unlabelled):,} source(s) have no label, so theirs is 0: {list_first_few(unlabelled)}. "
             "Labels come from class folders or from --labels."
         )
-    if 0 < len(unplaced := [name for name, split in splits.items() if not split]) < len(splits):
-        examples = list_first_few(unplaced)
-        yield f"{len(unplaced):,} source(s) are in no split, unlike the others, and count as train: {examples}"
     usual = {name: USUAL_SPLITS.get(split, split) for name, split in splits.items() if split}
     if moved := [name for name, split in usual.items() if layout.place(name).split not in (None, split)]:
         yield f"--labels puts {len(moved):,} source(s) in another split than their folder does: {list_first_few(moved)}"
