@@ -1,7 +1,7 @@
 """JSON and YAML that a user wrote, within limits of size, nesting and alias expansion. YAML makes only plain values."""
 
 import json
-from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 import yaml
@@ -23,49 +23,33 @@ class PastLimit(ValueError):
 _TOO_DEEP = f"is nested more than {MOST_LEVELS} levels deep"
 
 
-@dataclass(frozen=True)
-class _Extent:
-    """How much a node adds to a document, each time that it is named."""
-
-    levels: int
-    values: int = 0
-    characters: int = 0
-
-
 class _Loader(yaml.SafeLoader):
-    """Counts an alias as all that it stands for, without expanding it."""
+    """Counts an alias as all that it stands for. The limit on values also bounds the work of counting them."""
 
-    def __init__(self, text: str) -> None:
-        super().__init__(text)
-        self._level = self._deepest = self._values = self._characters = 0
-        self._extents: dict[yaml.Node, _Extent] = {}
+    _level = _values = _characters = 0
 
     def compose_node(self, parent: yaml.Node | None, index: yaml.Node | int | None) -> yaml.Node:
-        if self.check_event(yaml.AliasEvent):
-            node = super().compose_node(parent, index)
-            if node not in self._extents:
-                raise PastLimit("has an alias that contains itself")
-            self._count(self._extents[node])
-            return node
-        deepest, values, characters = self._deepest, self._values, self._characters
-        self._deepest = 0
-        self._count(_Extent(levels=1, values=1))
+        if self._level == MOST_LEVELS:
+            raise PastLimit(_TOO_DEEP)
+        is_alias = self.check_event(yaml.AliasEvent)
         self._level += 1
         node = super().compose_node(parent, index)
+        if node.end_mark is None:  # It is still open.
+            raise PastLimit("has an alias that contains itself")
+        self._count(node, self._level, with_contents=is_alias)
         self._level -= 1
-        if isinstance(node, yaml.ScalarNode):
-            self._count(_Extent(levels=1, characters=len(node.value)))
-            if node.tag.endswith(":int") and len(node.value) > _MOST_DIGITS:
-                raise PastLimit(f"has a number of more than {_MOST_DIGITS:,} digits")
-        self._extents[node] = _Extent(self._deepest - self._level, self._values - values, self._characters - characters)
-        self._deepest = max(self._deepest, deepest)
         return node
 
-    def _count(self, extent: _Extent) -> None:
-        self._deepest = max(self._deepest, self._level + extent.levels)
-        self._values += extent.values
-        self._characters += extent.characters
-        if self._deepest > MOST_LEVELS:
+    def _count(self, node: yaml.Node, level: int, *, with_contents: bool) -> None:
+        self._values += 1
+        if isinstance(node, yaml.ScalarNode):
+            self._characters += len(node.value)
+            if node.tag.endswith(":int") and len(node.value) > _MOST_DIGITS:
+                raise PastLimit(f"has a number of more than {_MOST_DIGITS:,} digits")
+        elif with_contents:
+            for inner in node.value if isinstance(node, yaml.SequenceNode) else chain.from_iterable(node.value):
+                self._count(inner, level + 1, with_contents=True)
+        if level > MOST_LEVELS:
             raise PastLimit(_TOO_DEEP)
         if self._values > MOST_VALUES or self._characters > MOST_JSON_BYTES:
             raise PastLimit(f"has more than {MOST_VALUES:,} values or 32 MiB of text, with its aliases written out")
