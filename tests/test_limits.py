@@ -120,7 +120,7 @@ def cell(path, field):
 
 def pose_array(data):
     put("global_pose/frame_times", data)
-    return layouts.read_comma2k19(os.getcwd(), None)
+    return layouts.read_comma2k19(os.getcwd())
 
 
 HUGE = png(10_000, 9_000)

@@ -87,7 +87,7 @@ def _tum(folder: str) -> Capture:
     """Each colour image takes the nearest depth, and the pose at that depth's time."""
     colour_ns, colours = read_image_list(storage.join(folder, "rgb.txt"), "s")
     depth_ns, depths = read_image_list(storage.join(folder, "depth.txt"), "s")
-    log, _ = read_table(storage.join(folder, "groundtruth.txt"), Conventions())
+    log = read_table(storage.join(folder, "groundtruth.txt"), Conventions())
     order = depth_ns.argsort(kind="stable")
     midpoints_ns = depth_ns[order][:-1] + np.diff(depth_ns[order]) // 2
     nearest = order[midpoints_ns.searchsorted(colour_ns)]

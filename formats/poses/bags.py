@@ -50,26 +50,19 @@ _ENCODINGS: dict[str, tuple[int, int | None]] = {
 }
 
 
-@dataclass(frozen=True, slots=True)
-class _Message:
-    topic: str
-    arrival_ns: int
-    body: Any
-
-
 def read(path: str, given: Conventions) -> Recording:
     with _opened(path) as bag:
         image_topic = _choose(bag, _IMAGES, given.image_topic, "--image-topic")
         pose_topic = _choose(bag, _POSES, given.pose_topic, "--pose-topic")
         arrivals, frame_stamps, pose_stamps, values = array("q"), array("q"), array("q"), array("d")
-        for message in _messages(bag, [image_topic, pose_topic]):
-            stamp_ns = message.body.header.stamp.sec * 10**9 + message.body.header.stamp.nanosec
-            if message.topic == image_topic:
-                arrivals.append(message.arrival_ns)
+        for topic, arrival_ns, message in _messages(bag, [image_topic, pose_topic]):
+            stamp_ns = message.header.stamp.sec * 10**9 + message.header.stamp.nanosec
+            if topic == image_topic:
+                arrivals.append(arrival_ns)
                 frame_stamps.append(stamp_ns)
             else:
                 pose_stamps.append(stamp_ns)
-                values.extend(_pose_values(message.body))
+                values.extend(_pose_values(message))
         intrinsics = _intrinsics(bag, image_topic)
     for topic, stamps in ((image_topic, frame_stamps), (pose_topic, pose_stamps)):
         if not stamps:
@@ -81,7 +74,7 @@ def read(path: str, given: Conventions) -> Recording:
     rotations = from_quaternions(rows[:, 3:7], "xyzw")
     trajectory = Trajectory(np.array(pose_stamps)[order], rows[:, :3], rotations, speeds_of(rows[:, 7:]))
     frames = _BagFrames(path, image_topic, np.array(arrivals))
-    return Recording(frames, trajectory, "flu", np.array(frame_stamps), intrinsics)
+    return Recording(frames, trajectory, np.array(frame_stamps), intrinsics)
 
 
 @dataclass(frozen=True)
@@ -112,7 +105,8 @@ class _BagFrames(Frames):
         for number in frames:
             if (found := next(wanted, None)) is None:
                 raise _lost(self.topic)
-            yield still_of(found.body, number)
+            _, _, message = found
+            yield still_of(message, number)
 
 
 @contextmanager
@@ -149,17 +143,18 @@ def _reading(path: str) -> Iterator[None]:
         raise BadInput("undecodable", f"The bag is damaged, or was not closed: {said}") from None
 
 
-def _messages(bag: Any, topics: Collection[str], start_ns: int | None = None) -> Iterator[_Message]:
+def _messages(bag: Any, topics: Collection[str], start_ns: int | None = None) -> Iterator[tuple[str, int, Any]]:
+    """Yields the topic, the time of arrival and the body of each message."""
     connections = [connection for connection in bag.connections if connection.topic in topics]
     with _reading(str(bag.paths[0])):
         for connection, arrival_ns, data in bag.messages(connections, start=start_ns):
             heartbeat.beat()
-            yield _Message(connection.topic, arrival_ns, bag.deserialize(data, connection.msgtype))
+            yield connection.topic, arrival_ns, bag.deserialize(data, connection.msgtype)
 
 
 def _first(bag: Any, topic: str) -> Any:
-    for message in _messages(bag, [topic]):
-        return message.body
+    for _, _, message in _messages(bag, [topic]):
+        return message
     raise _lost(topic)
 
 

@@ -12,12 +12,12 @@ from numpy.typing import ArrayLike
 from shardwright.formats import BadInput, storage
 from shardwright.formats.arrays import parse_npy
 from shardwright.formats.documents import PastLimit, parse_yaml
-from shardwright.formats.images.framing import Intrinsics, Margins, Size
+from shardwright.formats.images.framing import Intrinsics
 from shardwright.formats.inputs import input_bytes, input_names, input_text, name_of
 from shardwright.formats.names import is_stray
 from shardwright.formats.poses.conventions import Conventions, TimeUnit, axes_in_frd
 from shardwright.formats.poses.logs import LEAST_WIDTH, find_columns, read_log, read_poses, require_euroc_order
-from shardwright.formats.poses.recording import Clock, ImageFiles, Recording, UsualCrop, VideoFile
+from shardwright.formats.poses.recording import Clock, ImageFiles, Recording, VideoFile
 from shardwright.formats.poses.trajectory import (
     Floats,
     Stamps,
@@ -26,6 +26,7 @@ from shardwright.formats.poses.trajectory import (
     from_quaternions,
     from_roll_pitch_yaw,
     require_finite,
+    require_paired,
     rotation_of,
     speeds_of,
 )
@@ -40,8 +41,6 @@ COMMA2K19_FILES = (
 )
 """All that is read of a segment."""
 
-_WITHOUT_SKY_AND_BONNET = UsualCrop(Size(1164, 874), Margins(top=219, bottom=218))
-
 KITTI_CALIBRATION_FILES = ("calib_imu_to_velo.txt", "calib_velo_to_cam.txt", "calib_cam_to_cam.txt")
 
 _KITTI_PERIOD_NS = 100_000_000
@@ -49,17 +48,13 @@ _EARTH_RADIUS_M = 6_378_137
 _OXTS_VALUES = 30
 
 
-def read_video(video: str, table: str, given: Conventions) -> Recording:
-    return Recording(VideoFile(video), *read_table(table, given), Clock.VIDEO)
-
-
 def read_tum(folder: str, given: Conventions) -> Recording:
-    trajectory, axes = read_table(storage.join(folder, "groundtruth.txt"), given)
+    trajectory = read_table(storage.join(folder, "groundtruth.txt"), given)
     stamps_ns, names = read_image_list(storage.join(folder, "rgb.txt"), "s")
-    return Recording(ImageFiles.of(folder, names), trajectory, axes, stamps_ns)
+    return Recording(ImageFiles.of(folder, names), trajectory, stamps_ns)
 
 
-def read_euroc(folder: str, given: Conventions) -> Recording:
+def read_euroc(folder: str) -> Recording:
     """`folder` is the one called `mav0`."""
     log = read_log(storage.join(folder, "state_groundtruth_estimate0", "data.csv"), 8)
     require_euroc_order(log)
@@ -70,14 +65,13 @@ def read_euroc(folder: str, given: Conventions) -> Recording:
     offsets, rotations = from_matrices(body_from_camera[None], "camera's mount T_BS")
     stamps_ns, names = read_image_list(storage.join(folder, "cam0", "data.csv"), "ns")
     frames = ImageFiles.of(storage.join(folder, "cam0", "data"), names)
-    return Recording(frames, body.carrying(offsets[0], rotations[0]), "rdf", stamps_ns, intrinsics)
+    return Recording(frames, body.carrying(offsets[0], rotations[0]), stamps_ns, intrinsics)
 
 
-def read_table(path: str, given: Conventions) -> tuple[Trajectory, str]:
-    """The poses, and the axes that they are in."""
+def read_table(path: str, given: Conventions) -> Trajectory:
+    """Reads a table's poses, in its own axes."""
     log = read_log(path, LEAST_WIDTH)
-    columns = find_columns(log, given)
-    return read_poses(log, columns), columns.axes
+    return read_poses(log, find_columns(log, given))
 
 
 def read_image_list(path: str, unit: TimeUnit) -> tuple[Stamps, list[str]]:
@@ -122,7 +116,7 @@ def _sensor(path: str) -> tuple[Floats, Intrinsics | None]:
         ) from None
 
 
-def read_comma2k19(folder: str, given: Conventions) -> Recording:
+def read_comma2k19(folder: str) -> Recording:
     """Reads a segment: a bare HEVC stream, and NumPy files without an extension that have a pose for each frame."""
     times_s = _global_pose(folder, "frame_times", (-1,))
     require_finite(times_s, "time")
@@ -135,7 +129,7 @@ def read_comma2k19(folder: str, given: Conventions) -> Recording:
     video = VideoFile(storage.join(folder, "video.hevc"))
     if not storage.stat(video.path):
         raise BadInput("missing", "It has global_pose, but no video.hevc.")
-    return Recording(video, trajectory, "frd", Clock.INDEX, usual_crop=_WITHOUT_SKY_AND_BONNET)
+    return Recording(video, trajectory, Clock.INDEX)
 
 
 def _global_pose(folder: str, name: str, shape: tuple[int, ...]) -> Floats:
@@ -156,26 +150,26 @@ def kitti_shared_poses(folder: str) -> str:
     return storage.join(posixpath.dirname(posixpath.dirname(folder)), "poses", f"{posixpath.basename(folder)}.txt")
 
 
-def read_kitti_odometry(folder: str, given: Conventions) -> Recording:
+def read_kitti_odometry(folder: str) -> Recording:
     own_poses = storage.join(folder, "poses.txt")
     log = read_log(own_poses if storage.stat(own_poses) else kitti_shared_poses(folder))
     _, rows = log.read("a KITTI pose", 12, range(12))
     stamps_ns = np.arange(len(rows)) * _KITTI_PERIOD_NS
     if storage.stat(times := storage.join(folder, "times.txt")):
         stamps_ns, _ = read_log(times).read("a line of times", 1, (), time=0)
-        _require_equal(len(stamps_ns), "times", len(rows), "poses")
+        require_paired(len(stamps_ns), "times", len(rows), "poses")
     camera = "2" if storage.is_folder(storage.join(folder, "image_2")) else "0"
     images, calibration = storage.join(folder, f"image_{camera}"), storage.join(folder, "calib.txt")
     intrinsics = _intrinsics(_matrix(calibration, f"P{camera}", 3, 4)) if storage.stat(calibration) else None
     trajectory = Trajectory(stamps_ns, *from_matrices(rows.reshape(-1, 3, 4)))
-    return Recording(ImageFiles.of(images, frame_names(images)), trajectory, "rdf", Clock.INDEX, intrinsics)
+    return Recording(ImageFiles.of(images, frame_names(images)), trajectory, Clock.INDEX, intrinsics)
 
 
-def read_kitti_raw(folder: str, given: Conventions) -> Recording:
+def read_kitti_raw(folder: str) -> Recording:
     images = storage.join(folder, "image_02", "data")
     frames = ImageFiles.of(images, frame_names(images))
     packets = _oxts(storage.join(folder, "oxts", "data"))
-    _require_equal(len(frames.names), "frames", len(packets), "OXTS files")
+    require_paired(len(frames.names), "frames", len(packets), "OXTS files")
     imu = _imu_path(_dates(folder, len(packets)), packets)
     places = (folder, posixpath.dirname(folder))
     calibrated = next(
@@ -183,9 +177,9 @@ def read_kitti_raw(folder: str, given: Conventions) -> Recording:
     )
     if calibrated is None:
         remark = "KITTI drives have no calibration files, so their targets are the IMU's motion and not the camera's"
-        return Recording(frames, imu, "flu", Clock.INDEX, remarks=(remark,))
+        return Recording(frames, imu, Clock.INDEX, remarks=(remark,))
     camera, intrinsics = _camera_on(imu, calibrated)
-    return Recording(frames, camera, "flu", Clock.INDEX, intrinsics)
+    return Recording(frames, camera, Clock.INDEX, intrinsics)
 
 
 def _imu_path(stamps_ns: Stamps, packets: Floats) -> Trajectory:
@@ -236,7 +230,7 @@ def _dates(folder: str, count: int) -> Stamps:
     if (path := next(filter(storage.stat, paths), None)) is None:
         return np.arange(count) * _KITTI_PERIOD_NS
     lines = [row.line for row in split_rows(input_text(path), LINES)]
-    _require_equal(len(lines), "timestamps", count, "OXTS files")
+    require_paired(len(lines), "timestamps", count, "OXTS files")
     try:
         return np.array(lines, "datetime64[ns]").astype(np.int64)
     except ValueError as error:
@@ -260,8 +254,3 @@ def _rigid(rotation: Floats, translation: ArrayLike) -> Floats:
 
 def _intrinsics(projection: Floats) -> Intrinsics:
     return Intrinsics(*projection[[0, 1, 0, 1], [0, 1, 2, 2]].tolist())
-
-
-def _require_equal(count: int, things: str, other_count: int, others: str) -> None:
-    if count != other_count:
-        raise BadInput("count_mismatch", f"It has {count:,} {things} and {other_count:,} {others}, paired by index.")

@@ -206,7 +206,6 @@ class Columns:
     position: Sequence[int]
     rotation: Sequence[int]
     order: QuaternionOrder | AngleUnit
-    axes: str
     time_unit: TimeUnit | None
     velocity: Sequence[int] = ()
     metres: float = 1
@@ -220,7 +219,7 @@ def find_columns(log: Log, given: Conventions) -> Columns:
     if not header and log.width == len(_TUM_HEADER):
         if len(log.header) == log.width and not (given.quaternion and given.axes):
             _ask(log, "in known words what its columns are", "--quaternion and --axes if they are in TUM's order")
-        return Columns(0, range(1, 4), range(4, 8), given.quaternion or "xyzw", given.axes or "rdf", given.time_unit)
+        return Columns(0, range(1, 4), range(4, 8), given.quaternion or "xyzw", given.time_unit)
     names, units = [name for name, _ in map(_split, header)], [unit for _, unit in map(_split, header)]
 
     def unit_of(columns: Sequence[int], known: Mapping[str, object]) -> str:
@@ -253,11 +252,12 @@ def find_columns(log: Log, given: Conventions) -> Columns:
         order = "xyzw"
     else:
         order = given.quaternion or _ask(log, *_WHICH_ORDER)
-    axes = given.axes or ("rdf" if names == _TUM_HEADER else _ask(log, *_WHICH_AXES))
+    if not given.axes and names != _TUM_HEADER:
+        _ask(log, *_WHICH_AXES)
     time_unit = _TIME_UNITS.get(unit_of(time, _TIME_UNITS)) or given.time_unit
     metres = _METRES[unit_of(position, _METRES)]
     metres_a_second = _METRES_A_SECOND[unit_of(velocity, _METRES_A_SECOND)]
-    return Columns(time[0], position, rotation, order, axes, time_unit, velocity, metres, metres_a_second, len(header))
+    return Columns(time[0], position, rotation, order, time_unit, velocity, metres, metres_a_second, len(header))
 
 
 def read_poses(log: Log, columns: Columns) -> Trajectory:

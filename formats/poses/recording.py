@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from enum import Enum, auto
 from typing import Self
 
-from shardwright.formats.images.framing import Framing, Intrinsics, Margins, Size
+from shardwright.formats.images.framing import Framing, Intrinsics
 from shardwright.formats.poses.trajectory import Stamps, Trajectory
 from shardwright.formats.video.reel import Reel, frame_folder
 
@@ -61,28 +61,18 @@ class Clock(Enum):
     """By the video's timestamps, which count from its first frame."""
 
 
-@dataclass(frozen=True, slots=True)
-class UsualCrop:
-    """The margins that a layout's users cut from pictures of one size."""
-
-    picture: Size
-    margins: Margins
-
-
 @dataclass(frozen=True)
 class Recording:
     """A camera's frames and its path, not yet paired.
 
     Attributes:
-        trajectory: Of a frame whose axes are `axes`.
+        trajectory: In the axes of its layout or its table.
         clock: When each frame was taken, in nanoseconds, where the recording says so.
         remarks: For the summary. Each reads on from a number of recordings.
     """
 
     frames: Frames
     trajectory: Trajectory
-    axes: str
     clock: Stamps | Clock
     intrinsics: Intrinsics | None = None
-    usual_crop: UsualCrop | None = None
     remarks: tuple[str, ...] = ()

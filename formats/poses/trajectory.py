@@ -143,9 +143,13 @@ class Posed:
     stretches: NDArray[np.intp]
 
 
+def require_paired(count: int, things: str, other_count: int, others: str) -> None:
+    if count != other_count:
+        raise BadInput("count_mismatch", f"It has {count:,} {things} and {other_count:,} {others}, paired by index.")
+
+
 def pair_by_index(frames: int, poses: Trajectory, max_gap_s: float | None) -> Posed:
-    if frames != len(poses):
-        raise BadInput("count_mismatch", f"It has {frames:,} frames and {len(poses):,} poses, paired by index.")
+    require_paired(frames, "frames", len(poses), "poses")
     return _with_speeds(poses, np.concatenate([[0], _gaps(poses.stamps_ns, max_gap_s).cumsum()]))
 
 

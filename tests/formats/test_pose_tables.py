@@ -5,6 +5,7 @@ from shardwright.formats.errors import BadInput, UsageError
 from shardwright.formats.poses.conventions import Conventions
 from shardwright.formats.poses.layouts import read_euroc, read_image_list, read_table
 from shardwright.formats.poses.logs import LEAST_WIDTH, find_columns, parse_log, read_poses
+from shardwright.transforms.kinds.egomotion.layouts import VIDEO, RecordingSpec, read_recording
 
 ROWS = "1305031098.665900001 1234.5 -2.25 0.125 0 0 0.6 0.8\n1305031098.7 1235 -2.5 0.25 0 0 0.6 0.8\n"
 HEADER = "timestamp tx ty tz qx qy qz qw\n"
@@ -44,11 +45,13 @@ def read(text, **given):
 @pytest.mark.parametrize("form", SAVED)
 def test_a_table_reads_the_same_however_it_was_saved(form, tmp_path):
     (tmp_path / "drive.txt").write_bytes(SAVED[form].encode())
-    poses, axes = read_table(str(tmp_path / "drive.txt"), Conventions())
+    poses = read_table(str(tmp_path / "drive.txt"), Conventions())
     assert poses.stamps_ns.tolist() == [1305031098_665900001, 1305031098_700000000]
     assert poses.positions.tolist() == [[1234.5, -2.25, 0.125], [1235, -2.5, 0.25]]
     assert np.allclose(poses.rotations.as_rotvec(), [0, 0, YAW])
-    assert axes == "rdf"
+    camera = read_recording(RecordingSpec(VIDEO, "drive.mp4", Conventions(), str(tmp_path / "drive.txt"))).trajectory
+    assert np.allclose(camera.rotations.apply([1, 0, 0]), poses.rotations.apply([0, 0, 1]))  # Its z is forward,
+    assert np.allclose(camera.rotations.apply([0, 1, 0]), poses.rotations.apply([1, 0, 0]))  # and its x is right.
 
 
 @pytest.mark.parametrize(
@@ -103,7 +106,7 @@ def test_euroc_columns_in_another_order_are_refused(tmp_path):
     header = "#timestamp,p_RS_R_x [m],p_RS_R_y [m],p_RS_R_z [m],q_RS_x [],q_RS_y [],q_RS_z [],q_RS_w []"
     (folder / "data.csv").write_text(f"{header}\n5,1,2,3,0,0,0,1\n")
     with pytest.raises(BadInput, match="EuRoC's order"):
-        read_euroc(str(tmp_path), Conventions())
+        read_euroc(str(tmp_path))
 
 
 def test_a_title_with_a_number_is_no_data(tmp_path):

@@ -7,7 +7,7 @@ import numpy as np
 from shardwright.formats.errors import BadInput
 from shardwright.formats.poses import layouts
 from shardwright.formats.poses.conventions import Conventions
-from shardwright.formats.poses.recording import Recording
+from shardwright.formats.poses.recording import Clock, Recording, VideoFile
 from shardwright.formats.poses.trajectory import from_roll_pitch_yaw
 
 
@@ -16,7 +16,8 @@ class RecordingLayout:
     """A way of keeping frames and poses in files.
 
     Attributes:
-        axes: Its own, like `rotation`, for the summary.
+        axes: Those of its poses, unless `--axes` gives others.
+        rotation: How it writes one, for the summary.
         poses: Their file or folder inside a recording, in a layout that is also used for recordings without any.
     """
 
@@ -57,16 +58,18 @@ def read_recording(found: RecordingSpec) -> Recording:
     recording, given = _read(found), found.given
     if not len(recording.trajectory):
         raise BadInput("missing", "It has no poses.")
-    trajectory = recording.trajectory.in_frd(given.axes or recording.axes)
+    trajectory = recording.trajectory.in_frd(given.axes or found.layout.axes)
     if given.mount:
         body_from_camera = from_roll_pitch_yaw(np.array([given.mount[3:]]), degrees=True)[0]
         trajectory = trajectory.carrying(given.mount[:3], body_from_camera)
-    return replace(recording, trajectory=trajectory, axes="frd")
+    return replace(recording, trajectory=trajectory)
 
 
 def _read(found: RecordingSpec) -> Recording:
     if found.layout == VIDEO:
-        return layouts.read_video(found.path, found.table, found.given)
+        return Recording(VideoFile(found.path), layouts.read_table(found.table, found.given), Clock.VIDEO)
+    if found.layout == TUM:
+        return layouts.read_tum(found.path, found.given)
     if found.layout == BAG:
         from shardwright.formats.poses import bags
 
@@ -75,7 +78,6 @@ def _read(found: RecordingSpec) -> Recording:
         COMMA2K19: layouts.read_comma2k19,
         KITTI_ODOMETRY: layouts.read_kitti_odometry,
         KITTI_RAW: layouts.read_kitti_raw,
-        TUM: layouts.read_tum,
         EUROC: layouts.read_euroc,
     }
-    return readers[found.layout](found.path, found.given)
+    return readers[found.layout](found.path)

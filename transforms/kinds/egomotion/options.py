@@ -1,11 +1,10 @@
 """The options of an ego-motion build."""
 
-import math
 from dataclasses import fields
 from decimal import Decimal
 from typing import Annotated, Literal
 
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field, FiniteFloat
 
 from shardwright.formats.images.framing import Fit, Size
 from shardwright.formats.poses.conventions import AngleUnit, Conventions, QuaternionOrder, TimeUnit, parse_axes
@@ -13,12 +12,6 @@ from shardwright.transforms.options import Settings, SizeOption, numbers, option
 
 _Pixels = Annotated[int, Field(ge=0)]
 _Offset = Annotated[Decimal, Field(allow_inf_nan=False, gt=-4e9, lt=4e9), BeforeValidator(str)]
-
-
-def _finite(values: tuple[float, ...]) -> tuple[float, ...]:
-    if not all(map(math.isfinite, values)):
-        raise ValueError("all must be finite")
-    return values
 
 
 class EgomotionSettings(Settings):
@@ -55,7 +48,7 @@ class EgomotionSettings(Settings):
     quaternion: QuaternionOrder | None = option(None, "The order, where a table's header does not give it.")
     angles: AngleUnit | None = option(None, "The unit of a table's roll, pitch and yaw.")
     time_unit: TimeUnit | None = option(None, "Of a table's times. [default: s, or by a Unix time's size]")
-    mount: Annotated[tuple[float, ...], numbers(6), AfterValidator(_finite)] | None = option(
+    mount: Annotated[tuple[FiniteFloat, ...], numbers(6)] | None = option(
         None, "The camera on the logged body: metres forward, right and down, then degrees.", "F,R,D,ROLL,PITCH,YAW"
     )
     image_topic: str | None = option(None, "Of a bag that has several.")

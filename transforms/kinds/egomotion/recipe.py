@@ -20,12 +20,15 @@ from shardwright.formats.video.timeline import Timeline
 from shardwright.schemas import Schema
 from shardwright.schemas.kinds.egomotion import FRAMES, ORIENTATIONS, POSITIONS, egomotion_schema
 from shardwright.transforms.inputs.gathering import Gathering, Group
-from shardwright.transforms.kinds.egomotion.layouts import RecordingSpec, read_recording
+from shardwright.transforms.kinds.egomotion.layouts import COMMA2K19, RecordingSpec, read_recording
 from shardwright.transforms.kinds.egomotion.options import EgomotionSettings
 from shardwright.transforms.recipe import Recipe, Record, Source, Tally
 
 _STEPS = len(FRAMES) - 1  # From a window's first frame to its last.
 _WINDOWS_PER_SPAN = 4  # At least, end to end, since the frames at a seam are decoded twice.
+
+_COMMA_SIZE = Size(1164, 874)
+_WITHOUT_SKY_AND_BONNET = Margins(top=219, bottom=218)
 
 _VEHICLE_SPEED = 1.5  # Metres a second. Hand-held cameras and indoor drones are slower, and go any way.
 _VEHICLE_STRAIGHTNESS = 0.95
@@ -77,14 +80,11 @@ class WindowSpan:
         return targets
 
 
-@dataclass(frozen=True, kw_only=True)
-class _UsualFraming(Framing):
-    """Crops and stretches pictures of the `usual` size as a layout's users do. Any other size gets the default."""
-
-    usual: Size
+class _Comma2k19Framing(Framing):
+    """Crops and stretches comma2k19's pictures as its users do. Any other size gets the default."""
 
     def place(self, picture: Size, pixel_aspect: Fraction = Fraction(1)) -> Placement:
-        framing = Framing(self.size, self.fit, self.margins) if picture == self.usual else Framing(self.size, "crop")
+        framing = Framing(self.size, self.fit, self.margins) if picture == _COMMA_SIZE else Framing(self.size, "crop")
         return framing.place(picture, pixel_aspect)
 
 
@@ -113,7 +113,7 @@ class EgomotionRecipe(Recipe[RecordingSpec, WindowSpan]):
 
     def divide(self, source: Source[RecordingSpec]) -> Sequence[WindowSpan]:
         recording = read_recording(source.spec)
-        with recording.frames.open(self._framing(recording)) as reel:
+        with recording.frames.open(self._framing(source.spec)) as reel:
             span_frames = reel.span_frames(self.settings.size, self._span_s)
             if span_frames is None or not (timeline := reel.timeline()).stamped:
                 return ()
@@ -127,13 +127,13 @@ class EgomotionRecipe(Recipe[RecordingSpec, WindowSpan]):
             return
         recording = read_recording(source.spec)
         plan = partial(self._plan, source.spec, recording)
-        with recording.frames.open(self._framing(recording)) as reel:
+        with recording.frames.open(self._framing(source.spec)) as reel:
             yield from self._windows(source.name, reel, plan(_first_timeline(recording, reel)), replan=plan)
 
-    def _framing(self, recording: Recording) -> Framing:
-        settings, crop = self.settings, recording.usual_crop
-        if crop and settings.crop is None:
-            return _UsualFraming(settings.size, settings.fit or "stretch", crop.margins, usual=crop.picture)
+    def _framing(self, found: RecordingSpec) -> Framing:
+        settings = self.settings
+        if found.layout == COMMA2K19 and settings.crop is None:
+            return _Comma2k19Framing(settings.size, settings.fit or "stretch", _WITHOUT_SKY_AND_BONNET)
         return Framing(settings.size, settings.fit or "crop", Margins(*settings.crop or ()))
 
     def _plan(self, found: RecordingSpec, recording: Recording, timeline: Timeline) -> WindowSpan:
@@ -152,7 +152,7 @@ class EgomotionRecipe(Recipe[RecordingSpec, WindowSpan]):
         if not len(starts):
             raise BadInput("no_windows", _why_none(posed, recording.trajectory))
         tallies = tuple(_tallies(recording, posed, left_out=len(every) - len(starts)))
-        framing, intrinsics = self._framing(recording), recording.intrinsics
+        framing, intrinsics = self._framing(found), recording.intrinsics
         return WindowSpan(recording.frames, framing, timeline, posed.poses, starts, settings.step, intrinsics, tallies)
 
     def _windows(

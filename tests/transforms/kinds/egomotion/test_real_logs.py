@@ -11,6 +11,7 @@ from shardwright.formats.poses.conventions import Conventions
 from shardwright.formats.poses.layouts import read_table
 from shardwright.formats.poses.trajectory import pair_by_time
 from shardwright.transforms.kinds.egomotion.discovery import find_recordings
+from shardwright.transforms.kinds.egomotion.layouts import TUM
 from shardwright.transforms.kinds.egomotion.options import EgomotionSettings
 from shardwright.transforms.kinds.egomotion.recipe import EgomotionRecipe, relative_motion
 from shardwright.transforms.recipe import Record
@@ -76,9 +77,9 @@ def test_speed_and_forward_motion_agree_with_the_wheels(drive, segment):
 
 def paired(path):
     """With frames at 30 a second."""
-    log, axes = read_table(str(path), Conventions())
+    log = read_table(str(path), Conventions())
     frames_ns = np.arange(log.stamps_ns[0] + 1_000_000, log.stamps_ns[-1], 33_333_333)
-    return pair_by_time(frames_ns, log.in_frd(axes), 0, None)
+    return pair_by_time(frames_ns, log.in_frd(TUM.axes), 0, None)
 
 
 @pytest.mark.parametrize("name", ["freiburg1_xyz-groundtruth.txt", "fr2_desk_groundtruth.txt"])
