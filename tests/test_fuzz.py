@@ -35,7 +35,6 @@ from shardwright.transforms.kinds.egomotion.options import EgomotionSettings
 from shardwright.transforms.kinds.egomotion.recipe import EgomotionRecipe
 from shardwright.transforms.kinds.magnification.discovery import find_samples
 from shardwright.transforms.kinds.magnification.options import FrameSettings
-from shardwright.transforms.kinds.magnification.recipe import PackingRecipe
 from shardwright.transforms.kinds.scenes.discovery import read_own_boxes
 from shardwright.transforms.recipe import Record
 from tests.support.fuzzing import fuzz
@@ -223,8 +222,7 @@ def test_factor_lists(tmp_path):
         write_frames(tmp_path / name, 2, size=(4, 4))
 
     def read(_):
-        shape, found = find_samples(str(tmp_path), lambda _: False, settings := FrameSettings(size=Size(4, 4)))
-        recipe = PackingRecipe(settings, shape)
+        recipe, found = find_samples(str(tmp_path), lambda _: False, FrameSettings(size=Size(4, 4)))
         assert len([recipe.schema.encode(next(recipe.records(each, None)).values) for each in found.sources]) == 2
 
     fuzz(through(tmp_path / "train_mf.txt", read), [b"1.5\n20\n", b"factor\n# by hand\n1,5\n3\n"], DataError, 100)

@@ -29,12 +29,11 @@ class MagnificationOptions(BuildOptions, SynthesisSettings, FrameSettings):
 
 def _prepare(search: Search, options: MagnificationOptions) -> Prepared:
     from shardwright.transforms.kinds.magnification.discovery import draw_samples, find_samples
-    from shardwright.transforms.kinds.magnification.recipe import PackingRecipe, SynthesisRecipe
+    from shardwright.transforms.kinds.magnification.recipe import SynthesisRecipe
 
     frames, settings = options.only(FrameSettings), options.only(SynthesisSettings)
     if not options.synthesize:
-        shape, prepared = find_samples(search.root, search.skip, frames)
-        return PackingRecipe(frames, shape), prepared
+        return find_samples(search.root, search.skip, frames)
     samples = draw_samples(search.root, options.objects, search.skip, options.synthesize, settings, options)
     return SynthesisRecipe(frames, settings), samples
 

@@ -12,7 +12,6 @@ from shardwright.transforms.kinds.clips.options import ClipSettings
 from shardwright.transforms.kinds.clips.recipe import ClipRecipe
 from shardwright.transforms.kinds.magnification.discovery import find_samples
 from shardwright.transforms.kinds.magnification.options import FrameSettings
-from shardwright.transforms.kinds.magnification.recipe import PackingRecipe
 from shardwright.transforms.kinds.scenes.discovery import draw_scenes, find_scenes
 from shardwright.transforms.kinds.scenes.options import SceneSettings
 from shardwright.transforms.kinds.scenes.recipe import SceneRecipe
@@ -120,10 +119,10 @@ def test_scenes_of_meshes(tmp_path):
 
 @pytest.mark.parametrize("meta", [False, True])
 def test_prepared_magnification(tmp_path, meta):
-    shape, found = find_samples(str(samples.prepare(tmp_path, meta=meta)), keep_all, FrameSettings())
+    recipe, found = find_samples(str(samples.prepare(tmp_path, meta=meta)), keep_all, FrameSettings())
     assert len(found.sources) == 3
     for source in found.sources:
-        assert_stamps_name_what_is_read(PackingRecipe(FrameSettings(), shape), source, tmp_path)
+        assert_stamps_name_what_is_read(recipe, source, tmp_path)
 
 
 def test_synthetic_magnification_names_what_it_drew_and_sees_a_changed_photo(tmp_path):

@@ -20,7 +20,7 @@ from shardwright.transforms.inputs.pools import Pools, divide_pool
 from shardwright.transforms.inputs.selection import natural_order
 from shardwright.transforms.inputs.splits import draw_split
 from shardwright.transforms.kinds.magnification.options import FrameSettings, SynthesisSettings
-from shardwright.transforms.kinds.magnification.recipe import Picture, Prepared, SampleShape, Synthetic
+from shardwright.transforms.kinds.magnification.recipe import PackingRecipe, Picture, Prepared, Synthetic
 from shardwright.transforms.options import WriteOptions
 from shardwright.transforms.recipe import Inventory, Reject, Source
 
@@ -45,7 +45,7 @@ _WITHOUT_ALPHA = (".jpg", ".jpeg")
 
 def find_samples(
     root: str, skip: Callable[[str], bool], settings: FrameSettings
-) -> tuple[SampleShape, Inventory[Prepared]]:
+) -> tuple[PackingRecipe, Inventory[Prepared]]:
     """INPUT may hold several sets of samples. If one has frameC, all must."""
     sets = _sample_sets(folders_in(root, skip))
     has_frame_c = settings.frame_c and any("frameC" in parts for parts in sets.values())
@@ -53,7 +53,7 @@ def find_samples(
     found = [each for parent, parts in sets.items() for each in _pair_files(root, parent, parts, frames)]
     sources = [each for each in found if isinstance(each, Source)]
     rejects = [each for each in found if isinstance(each, Reject)]
-    return SampleShape(frames, settings.size or _usual_size(sources)), Inventory(sources, _SOUGHT, rejects)
+    return PackingRecipe(settings, frames, settings.size or _usual_size(sources)), Inventory(sources, _SOUGHT, rejects)
 
 
 def draw_samples(
@@ -180,7 +180,7 @@ def _list_images(root: str, skip: Callable[[str], bool]) -> list[Source[Picture]
 
 def _find_objects(root: str, images: Iterable[Source[Picture]], photos: Pools[Picture], seed: int) -> Pools[Picture]:
     """Finds the objects for each split. One that is cut from a photo of the same name shares that photo's split."""
-    objects = _with_masks({image.name: image.spec for image in sorted(images, key=natural_order)})
+    objects = _with_masks({image.name: image.spec.path for image in sorted(images, key=natural_order)})
     usable = {name: each for name, each in objects.items() if each.mask or not name.lower().endswith(_WITHOUT_ALPHA)}
     if not usable:
         raise UsageError(f"--objects {root} holds no image with an alpha channel, or with a mask beside it.")
@@ -200,20 +200,15 @@ def _find_objects(root: str, images: Iterable[Source[Picture]], photos: Pools[Pi
     return Pools(by_split, photos.shares, notices)
 
 
-def _with_masks(images: Mapping[str, Picture]) -> dict[str, Picture]:
+def _with_masks(images: Mapping[str, str]) -> dict[str, Picture]:
     """The images that are no masks, each with its best mask. A PNG beside a JPEG of the same stem is its mask."""
     jpeg_stems = {posixpath.splitext(name)[0] for name in images if name.lower().endswith(_WITHOUT_ALPHA)}
     ranks = {name: rank for name in images if (rank := _mask_rank(name)) is not None}
     ranks |= {name: 0 for name in images if name.lower().endswith(".png") and name[:-4] in jpeg_stems}
-    masks: dict[str, Picture] = {}
+    masks: dict[str, str] = {}
     for name in sorted(ranks, key=lambda name: (ranks[name], name)):
         masks.setdefault(_pairing_key(name), images[name])
-
-    def with_mask(name: str) -> Picture:
-        image, mask = images[name], masks.get(_pairing_key(name))
-        return Picture(image.path, mask.path) if mask else image
-
-    return {name: with_mask(name) for name in images if name not in ranks}
+    return {name: Picture(path, masks.get(_pairing_key(name))) for name, path in images.items() if name not in ranks}
 
 
 def _mask_rank(name: str) -> int | None:

@@ -1,23 +1,18 @@
 """The options of a magnification build."""
 
-from typing import Annotated, Any, Literal, TypeVar, get_args
+from typing import Annotated, Literal, get_args
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from shardwright.transforms.options import Settings, SizeOption, numbers, option
 
 Group = Literal["ordinary", "blurred", "background", "still", "objects"]
-_Number = TypeVar("_Number", int, float)
 
 
-def _rising(ends: tuple[_Number, ...]) -> tuple[_Number, ...]:
+def _rising(ends: tuple[float, float]) -> tuple[float, float]:
     if ends[0] > ends[1]:
         raise ValueError("give the lower end first")
     return ends
-
-
-def _drawn(default: tuple[float, float], description: str) -> Any:
-    return option(default, description, "MIN,MAX")
 
 
 _Count = Annotated[int, Field(ge=0, le=1000)]
@@ -49,13 +44,13 @@ class SynthesisSettings(Settings):
     """Each range is drawn from uniformly."""
 
     groups: _Groups = option(get_args(Group), "The kinds of sample, in equal shares.", "NAME,...", min_length=1)
-    factor: _Amounts = _drawn((1, 100), "The amplification factor.")
-    motion: _Amounts = _drawn((0, 10), "How far a layer moves, in pixels.")
+    factor: _Amounts = option((1, 100), "The amplification factor.", "MIN,MAX")
+    motion: _Amounts = option((0, 10), "How far a layer moves, in pixels.", "MIN,MAX")
     max_amplified: float = option(30, "How far it moves at most once amplified.", gt=0, le=1000)
     colour_change: float = option(15, "The largest change of a layer's channel.", ge=0, le=255)
-    object_count: _Counts = _drawn((7, 15), "Objects in a sample.")
-    object_scale: _Scales = _drawn((0.5, 2), "What an object is scaled by.")
+    object_count: _Counts = option((7, 15), "Objects in a sample.", "MIN,MAX")
+    object_scale: _Scales = option((0.5, 2), "What an object is scaled by.", "MIN,MAX")
     object_side: int = option(96, "An object's longest side before that, at most.", ge=4, le=2048)
-    blur: _Amounts = _drawn((1, 4), "The Gaussian's sigma for a blurred background, in pixels.")
+    blur: _Amounts = option((1, 4), "The Gaussian's sigma for a blurred background, in pixels.", "MIN,MAX")
     photo_side: int = option(640, "A photo whose shorter side is longer is shrunk to this first.", ge=16)
     dither: float = option(1, "The width of the noise added before rounding, in levels.", ge=0, le=255)

@@ -26,19 +26,11 @@ _LARGEST_FLOAT32 = 3e38
 
 
 @dataclass(frozen=True, slots=True)
-class SampleShape:
-    """What all the prepared samples of a build share: their frames' names and stored size."""
-
-    frames: tuple[str, ...]
-    size: Size
-
-
-@dataclass(frozen=True, slots=True)
 class Prepared:
     """A sample whose frames are files already.
 
     Attributes:
-        frames: Their paths, in the order of `SampleShape.frames`.
+        frames: Their paths, in the order of `PackingRecipe.frames`.
         factor: Its line of the factor list, where it has no `meta` file.
     """
 
@@ -76,38 +68,56 @@ class Synthetic:
     objects: Drawn[Picture] | None
 
 
+@dataclass(frozen=True)
 class PackingRecipe(Recipe[Prepared, None]):
-    """Makes one record of each prepared sample, under the sample's name."""
+    """Makes one record of each prepared sample, under the sample's name. All share their `frames` and stored `size`."""
+
+    settings: FrameSettings
+    frames: tuple[str, ...]
+    size: Size
 
     kind = "magnification"
-    version = 2
     libraries = ("av", "numpy", "opencv-python-headless", "pillow")
     preloads = ("shardwright.formats.images.files", "av")
 
-    def __init__(self, settings: FrameSettings, shape: SampleShape) -> None:
-        self.settings = settings
-        self._shape = shape
-
     @property
     def schema(self) -> Schema:
-        width, height = self._shape.size
-        return magnification_schema(height, width, self.settings.channels, frame_c="frameC" in self._shape.frames)
+        width, height = self.size
+        return magnification_schema(height, width, self.settings.channels, frame_c="frameC" in self.frames)
 
     @property
     def options(self) -> Mapping[str, Any]:
-        return {"size": str(self._shape.size), "grey": self.settings.grey, "resized": self.settings.size is not None}
+        return {"size": str(self.size), "grey": self.settings.grey, "resized": self.settings.size is not None}
 
     def records(self, source: Source[Prepared], span: None) -> Iterator[Record]:
         factor = _factor_of(source.spec)
-        frames = _read_frames(source.spec, self._shape, self.settings)
+        frames = self._read_frames(source.spec)
         yield Record(source.name, {**frames, FACTOR: factor, "filename": source.name})
+
+    def _read_frames(self, sample: Prepared) -> dict[str, NDArray[np.uint8]]:
+        """With `--size`, samples may differ in size from each other, but the frames of one still may not."""
+        from shardwright.formats.images.files import stored_rgb, to_grey
+
+        expected, whose = (None, "frameA is") if self.settings.size else (self.size, "the other samples are")
+        frames = {}
+        for frame, path in zip(self.frames, sample.frames, strict=True):
+            try:
+                pixels = stored_rgb(path)
+            except BadInput as error:  # The cause is kept, since it tells the writer whether to try the file again.
+                raise BadInput(error.reason, f"{frame}/{error.detail}") from error.__context__
+            size = size_of(pixels)
+            expected = expected or size
+            if size != expected:
+                raise BadInput("wrong_size", f"{frame}/{name_of(path)} is {size}, and {whose} {expected}. See --size.")
+            pixels = resize(pixels, self.size)
+            frames[frame] = to_grey(pixels) if self.settings.grey else pixels
+        return frames
 
 
 class SynthesisRecipe(Recipe[Synthetic, None]):
     """Makes one record of each drawn sample, under the sample's name."""
 
     kind = "magnification"
-    version = 2
     libraries = ("av", "numpy", "opencv-python-headless", "pillow")
     preloads = ("shardwright.transforms.kinds.magnification.synthesis",)
 
@@ -131,26 +141,6 @@ class SynthesisRecipe(Recipe[Synthetic, None]):
         stamps = cast(Mapping[str, str], source.stamp)
         values = yield from Synthesiser(self._size, self._frames, self.settings, stamps).values(source.spec)
         yield Record(source.name, {**values, "filename": source.name})
-
-
-def _read_frames(sample: Prepared, shape: SampleShape, settings: FrameSettings) -> dict[str, NDArray[np.uint8]]:
-    """With `--size`, samples may differ in size from each other, but the frames of one still may not."""
-    from shardwright.formats.images.files import stored_rgb, to_grey
-
-    expected, whose = (None, "frameA is") if settings.size else (shape.size, "the other samples are")
-    frames = {}
-    for frame, path in zip(shape.frames, sample.frames, strict=True):
-        try:
-            pixels = stored_rgb(path)
-        except BadInput as error:  # The cause is kept, since it tells the writer whether to try the file again.
-            raise BadInput(error.reason, f"{frame}/{error.detail}") from error.__context__
-        size = size_of(pixels)
-        expected = expected or size
-        if size != expected:
-            raise BadInput("wrong_size", f"{frame}/{name_of(path)} is {size}, and {whose} {expected}. See --size.")
-        pixels = resize(pixels, shape.size)
-        frames[frame] = to_grey(pixels) if settings.grey else pixels
-    return frames
 
 
 def _factor_of(sample: Prepared) -> float:

@@ -25,7 +25,6 @@ class SceneRecipe(Recipe[SceneSpec, None]):
     """Makes one record of each source, under the source's name."""
 
     kind = "scenes"
-    version = 2
     libraries = ("av", "embreex", "numpy", "opencv-python-headless", "pillow", "scipy", "trimesh")
     preloads = ("shardwright.transforms.kinds.scenes.from_prepared", "av")
 

@@ -7,7 +7,7 @@ from shardwright.formats.errors import BadInput
 from shardwright.pipelines.jobs.magnification import MagnificationOptions
 from shardwright.transforms.kinds.magnification.discovery import draw_samples, find_samples
 from shardwright.transforms.kinds.magnification.options import FrameSettings, SynthesisSettings
-from shardwright.transforms.kinds.magnification.recipe import PackingRecipe, SynthesisRecipe
+from shardwright.transforms.kinds.magnification.recipe import SynthesisRecipe
 from shardwright.transforms.recipe import Record, Reject
 
 FRAMES = ("frameA", "frameB", "frameC", "amplified")
@@ -39,9 +39,7 @@ def run(recipe, found):
 
 
 def pack(root, **options):
-    settings = FrameSettings(**options)
-    shape, found = find_samples(str(root), lambda _: False, settings)
-    return run(PackingRecipe(settings, shape), found)
+    return run(*find_samples(str(root), lambda _: False, FrameSettings(**options)))
 
 
 def plan(root, count, **given):
