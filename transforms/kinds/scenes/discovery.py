@@ -9,13 +9,13 @@ from typing import Any
 from shardwright.formats import storage
 from shardwright.formats.errors import BadInput, UsageError, needs_extra
 from shardwright.formats.geometry.mesh_files import MESH_EXTENSIONS, companions
-from shardwright.formats.geometry.rgbd import RgbdLayout, layout_of
+from shardwright.formats.geometry.rgbd import layout_of
 from shardwright.formats.inputs import input_text, name_of
 from shardwright.formats.names import as_text
 from shardwright.formats.poses.layouts import image_places
 from shardwright.formats.tables import Row, Table, parse_table, read_table
 from shardwright.transforms.inputs.drawn import random_for
-from shardwright.transforms.inputs.listing import Stamps, Tree, find_files, folder_stamps, list_input, split_of
+from shardwright.transforms.inputs.listing import Stamps, Tree, find_files, list_input, split_of
 from shardwright.transforms.inputs.matching import list_first_few
 from shardwright.transforms.inputs.pools import divide_pool
 from shardwright.transforms.kinds.scenes import spec
@@ -82,24 +82,35 @@ class _MeshStamps:
 def find_scenes(
     root: str, skip: Callable[[str], bool], boxes: str | None = None, pose_log: str | None = None
 ) -> Inventory[SceneSpec]:
-    """Lists the prepared scenes, scene files and RGB-D folders under `root`. The last two options are for RGB-D."""
-    top, listed = list_input(root, skip)
-    folders, stamps = list(listed), _MeshStamps()
-    rgbd = _find_rgbd(top, folders, boxes, pose_log)
-    rgbd_paths = {source.spec.path for source in rgbd.sources}
-    found: list[Source[Any] | Reject] = [*rgbd.sources, *rgbd.rejects]
-    for folder in folders:
-        path = storage.join(top, folder.name)
-        if path in rgbd_paths:  # Its JSON files are no scene files.
-            continue
-        if spec.is_prepared(file.name for file in folder.files):
-            name, stamp = as_text(folder.name or posixpath.basename(top)), folder_stamps(top, folder)
+    """Lists the prepared scenes, scene files and RGB-D folders under `root`.
+
+    The last two options are for RGB-D. A scene's rows in `boxes` replace the table in its own folder.
+    """
+    tree, stamps = Tree(*list_input(root, skip)), _MeshStamps()
+    names = {folder: as_text(folder or posixpath.basename(tree.top)) for folder in sorted(tree.files)}
+    layouts = {folder: layout_of(tree.files[folder], tree.subfolders[folder]) for folder in names}
+    if (twin := posixpath.basename(tree.top)) in names and (layouts[twin] or spec.is_prepared(tree.files[twin])):
+        names[""] = "."  # A scene inside INPUT has INPUT's name, and keys must differ.
+    rgbd_names = [name for folder, name in names.items() if layouts[folder]]
+    listed, notices = _listed_boxes(boxes, rgbd_names) if boxes else ({}, [])
+    found: list[Source[Any] | Reject] = []
+    for folder, name in names.items():
+        path, files = storage.join(tree.top, folder), tree.files[folder]
+        if layout := layouts[folder]:
+            try:
+                rgbd = RgbdFolder(path, layout, listed.get(name) or read_own_boxes(_own_table(path, files)), pose_log)
+                found.append(Source(name, rgbd, _rgbd_stamps(tree, folder, rgbd), _RGBD_COST_S, split=split_of(name)))
+                continue  # Its JSON files are no scene files.
+            except BadInput as error:
+                found.append(Reject(name, error.reason, error.detail))
+        if spec.is_prepared(files):
+            stamp = tree.stamps("", [folder])
             found.append(Source(name, PreparedFolder(path), stamp, _PREPARED_COST_S, split=split_of(name)))
         else:
-            found += _scene_files(top, folder, stamps)
+            found += _scene_files(tree, folder, stamps)
     sources = [each for each in found if isinstance(each, Source)]
     rejects = [each for each in found if isinstance(each, Reject)]
-    return Inventory(sources, _SOUGHT, rejects, notices=[*rgbd.notices, *stamps.notices])
+    return Inventory(sources, _SOUGHT, rejects, notices=[*notices, *stamps.notices])
 
 
 def draw_scenes(
@@ -118,57 +129,30 @@ def draw_scenes(
     return Inventory(sources, "", notices=[*pools.notices, *stamps.notices], settled=True)
 
 
-def _scene_files(top: str, folder: storage.Folder, stamps: _MeshStamps) -> Iterator[Source[Arrangement] | Reject]:
-    for file in folder.files:
-        if not file.name.lower().endswith(_SCENE_FILE_ENDS):
+def _scene_files(tree: Tree, folder: str, stamps: _MeshStamps) -> Iterator[Source[Arrangement] | Reject]:
+    for file in tree.files[folder]:
+        if not file.lower().endswith(_SCENE_FILE_ENDS):
             continue
-        name = as_text(posixpath.join(folder.name, file.name))
+        name = as_text(posixpath.join(folder, file))
         try:
-            if arrangement := spec.read_scene_file(storage.join(top, folder.name, file.name)):
+            if arrangement := spec.read_scene_file(storage.join(tree.top, folder, file)):
                 stamp = stamps.of(placed.mesh for placed in arrangement.objects)
                 yield Source(name, arrangement, stamp, _RENDERED_COST_S, split=split_of(name))
         except BadInput as error:
             yield Reject(name, error.reason, error.detail)
 
 
-def _find_rgbd(
-    top: str, folders: Sequence[storage.Folder], box_table: str | None, pose_log: str | None
-) -> Inventory[RgbdFolder]:
-    """A scene's rows in `box_table` replace the table in its own folder."""
-    tree = Tree(top, folders)
-    scenes = {
-        as_text(folder or posixpath.basename(top)): (folder, layout)
-        for folder in sorted(tree.files)
-        if (layout := layout_of(tree.files[folder], tree.subfolders[folder]))
-    }
-    listed, notices = _listed_boxes(box_table, list(scenes)) if box_table else ({}, [])
-    sources, rejects = [], []
-    for name, (folder, layout) in scenes.items():
-        path = storage.join(top, folder)
-        try:
-            own_table = next((file for file in tree.files[folder] if file.lower() == _OWN_BOXES), "")
-            if name not in listed and not own_table:
-                raise BadInput("no_objects", f"It has no {_OWN_BOXES}, and no row of a --boxes table names it.")
-            boxes = listed.get(name) or read_own_boxes(storage.join(path, own_table))
-            rgbd = RgbdFolder(path, layout, boxes, pose_log)
-            stamps = _rgbd_stamps(tree, folder, layout, pose_log)
-            sources.append(Source(name, rgbd, stamps, _RGBD_COST_S, split=split_of(name)))
-        except BadInput as error:
-            rejects.append(Reject(name, error.reason, error.detail))
-    return Inventory(sources, "", rejects, notices=notices)
-
-
-def _rgbd_stamps(tree: Tree, folder: str, layout: RgbdLayout, pose_log: str | None) -> Stamps:
+def _rgbd_stamps(tree: Tree, folder: str, rgbd: RgbdFolder) -> Stamps:
     """Stamps what `read_capture` opens, and the images. The boxes are in the spec."""
     files = sorted(tree.files[folder])
     colours = "color" if "color" in tree.subfolders[folder] else "image"
-    match layout:
+    match rgbd.layout:
         case "tum":
             lists = ["rgb.txt", "depth.txt"]
-            images = [place for name in lists for place in image_places(storage.join(tree.top, folder, name), "s")]
+            images = [place for name in lists for place in image_places(storage.join(rgbd.path, name), "s")]
             names = ["groundtruth.txt", *lists, *images]
         case "redwood":
-            logs = [pose_log] if pose_log else [name for name in files if name.lower().endswith(".log")]
+            logs = [rgbd.pose_log] if rgbd.pose_log else [name for name in files if name.lower().endswith(".log")]
             cameras = [name for name in files if name.lower().endswith(".json")]
             names = [colours, "depth", *logs, *cameras]
         case "scannet":
@@ -214,6 +198,13 @@ def _read_boxes_by_scene(path: str) -> dict[str, tuple[Box, ...]]:
             raise table.error(row, "the scene is empty. Name it in every row.")
         scenes[scene].append(box)
     return {scene: tuple(boxes) for scene, boxes in scenes.items()}
+
+
+def _own_table(folder: str, files: Iterable[str]) -> str:
+    for name in files:
+        if name.lower() == _OWN_BOXES:
+            return storage.join(folder, name)
+    raise BadInput("no_objects", f"It has no {_OWN_BOXES}, and no row of a --boxes table names it.")
 
 
 def read_own_boxes(path: str) -> tuple[Box, ...]:

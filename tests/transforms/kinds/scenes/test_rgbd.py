@@ -215,3 +215,9 @@ def test_redwood_depths_land_on_occupied_cells(tmp_path, samples, log, eye):
     np.testing.assert_allclose(record["world_from_camera"][0, :3, 3], eye, atol=1e-5)
     np.testing.assert_allclose(record["intrinsics"][0], [[105, 0, 63.5], [0, 140, 63.5], [0, 0, 1]])
     assert share_near_occupied(record) == 1
+
+
+def test_a_scene_inside_another_of_the_same_name_is_kept_apart(tmp_path):
+    outer, inner = write(tmp_path / "room", "scannet"), write(tmp_path / "room" / "room", "redwood")
+    found = find_scenes(str(outer), lambda path: False)
+    assert {source.name: source.spec.path for source in found.sources} == {".": str(outer), "room": str(inner)}
