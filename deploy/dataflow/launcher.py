@@ -10,6 +10,10 @@ import shlex
 import sys
 from collections.abc import Sequence
 
+import apache_beam as beam
+from apache_beam.options.pipeline_options import GoogleCloudOptions, PipelineOptions
+
+from shardwright.formats import storage
 from shardwright.pipelines.cli import main
 
 
@@ -28,5 +32,21 @@ def build_command(arguments: Sequence[str]) -> list[str]:
     return ["build", *own, "--", *beam_args, *image]
 
 
+def launch(arguments: Sequence[str]) -> None:
+    """Plans the build. The service fails a launch that leaves no job, so one with nothing to do leaves an empty one."""
+    command = build_command(arguments)
+    try:
+        main(command)
+    except SystemExit as ended:
+        if ended.code:
+            raise
+    options = PipelineOptions([argument for argument in command[command.index("--") :] if argument != "--"])
+    location = options.view_as(GoogleCloudOptions).template_location
+    if location and storage.stat(location) is None:
+        pipeline = beam.Pipeline("DataflowRunner", options)
+        _ = pipeline | "NothingToBuild" >> beam.Create([None])
+        pipeline.run()
+
+
 if __name__ == "__main__":
-    main(build_command(sys.argv[1:]))
+    launch(sys.argv[1:])
