@@ -16,7 +16,7 @@ from airflow.sdk.exceptions import AirflowFailException, AirflowSkipException
 _SHARDWRIGHT = ("-m", "shardwright.pipelines")
 _READINESS = str(Path(__file__).with_name("readiness.py"))
 _PLACE = "^(/|gs://|s3://)"
-_WORDS = {"type": "array", "items": {"type": "string"}}
+_WORDS = {"type": ["null", "array"], "items": {"type": "string"}}  # Airflow's form sends an empty field as null.
 _WRONG_USAGE = 2
 
 
@@ -72,8 +72,8 @@ class Build(_Step):
             raise AirflowSkipException(f"{root}/{date} is ready, and readers may be using it.")
         summary = self.ask(
             *(*_SHARDWRIGHT, "build", params["kind"], params["input"], f"{root}/{date}", "--json"),
-            *(f"--cache={root}/cache", f"--runner={params['runner']}", *params["options"]),
-            *("--", *params["beam_options"]),
+            *(f"--cache={root}/cache", f"--runner={params['runner']}", *(params["options"] or ())),
+            *("--", *(params["beam_options"] or ())),
         )
         if summary["state"] == "published":
             return summary

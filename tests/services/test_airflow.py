@@ -92,7 +92,7 @@ def airflow(empty_database, tmp_path):
 
 
 def test_days_share_a_cache_and_a_ready_one_is_left_alone(airflow):
-    assert airflow.run("2026-01-01") == DONE
+    assert airflow.run("2026-01-01", options=None, beam_options=None) == DONE  # As the form sends empty fields.
     write_video(airflow.videos / "walk" / "added.mp4", 64)
     assert {state for state, _ in airflow.run("2026-01-01").values()} == {"skipped"}
     assert airflow.run("2026-01-02", runner="dask", options=["--workers", "1"]) == DONE
