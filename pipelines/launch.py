@@ -133,6 +133,8 @@ def _execute(runner: Runner, plan: Plan, on_progress: _OnProgress) -> Summary:
         run.folder.note_started(started)
         execution = runner.start(plan)
         running = plan.forecast.updated(state="running", job=execution.job, progress=0.0)
+        if execution.page:
+            running = running.updated(notices=(*running.notices, f"The job's page is {execution.page}"))
         if execution.job:
             run.folder.note_started(started.model_copy(update={"forecast": running, "detached": runner.detaches}))
         if runner.detaches:

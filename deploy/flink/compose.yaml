@@ -20,7 +20,6 @@ x-flink: &flink
   environment:
     FLINK_PROPERTIES: |
       jobmanager.rpc.address: jobmanager
-      parallelism.default: 4
       restart-strategy.type: fixed-delay
       restart-strategy.fixed-delay.attempts: 3
       taskmanager.numberOfTaskSlots: 2

@@ -29,9 +29,11 @@ class Execution(ABC):
 
     Attributes:
         job: What the engine calls it.
+        page: The address of the engine's own page about it.
     """
 
     job: str | None = None
+    page: str | None = None
 
     @abstractmethod
     def wait(self, seconds: float) -> bool:
@@ -52,7 +54,7 @@ class Runner(ExitStack, ABC):
     def __init__(self, options: BuildOptions, beam_args: Sequence[str]) -> None:
         super().__init__()
         self.options = options
-        self.beam_args = list(beam_args)
+        self.beam_args = [argument for argument in beam_args if argument != "--"]  # Beam would drop all after it.
         self.detaches = options.detach
         self.rehearses = False
 

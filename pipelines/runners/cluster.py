@@ -1,7 +1,6 @@
 """What the runners share whose workers are other processes: Beam's options, a wheel, and following a job."""
 
 import contextlib
-import io
 import logging
 import sys
 import tempfile
@@ -20,6 +19,7 @@ from wheel.wheelfile import WheelFile
 from shardwright.formats.errors import ShardwrightError, UsageError
 from shardwright.pipelines.options import BuildOptions
 from shardwright.pipelines.runners import Execution, Runner, RunnerError
+from shardwright.pipelines.runners.beam_options import BeamArguments
 from shardwright.transforms.engine.graph import Workers, add_build
 from shardwright.transforms.engine.plan import Plan
 from shardwright.transforms.engine.state import Run
@@ -27,11 +27,6 @@ from shardwright.transforms.engine.versions import WORKER_FOLDERS, source_files
 
 _USUAL_CORES = 64
 _MESSAGE_CHARACTERS = 1500
-# A running job server cannot be asked for its version.
-_USUAL_CAUSE = (
-    f"Any job server must be of Beam {beam.__version__}, and workers must run that and Python "
-    f"{sys.version_info.major}.{sys.version_info.minor}. Add --verbose to see Beam's log."
-)
 _WORKER_EXTRAS = ("", "aws", "gcp", "meshes", "ros")
 _LEFT_TO_BEAM = ("apache-beam", "protobuf")  # A worker's harness has loaded them, in the versions that it needs.
 
@@ -40,17 +35,19 @@ class ClusterRunner(Runner):
     def __init__(self, options: BuildOptions, beam_args: Sequence[str]) -> None:
         super().__init__(options, beam_args)
         self.title = options.runner.capitalize()
+        self.arguments = BeamArguments(self.beam_args, options)
         self.beam_options = PipelineOptions(self.beam_args)
-        complaint = io.StringIO()
-        try:
-            with contextlib.redirect_stderr(complaint):
-                self.given: dict[str, Any] = self.beam_options.get_all_options()
-        except SystemExit:
-            raise UsageError(f"Beam's options: {complaint.getvalue().rpartition('error: ')[2].strip()}") from None
+        self.given: dict[str, Any] = self.beam_options.get_all_options()
 
     @property
     def cores(self) -> int:
         return self.options.workers or _USUAL_CORES
+
+    @property
+    def advice(self) -> str:
+        """What to look at after a failure that no worker explained."""
+        python = f"{sys.version_info.major}.{sys.version_info.minor}"
+        return f"Workers must run Beam {beam.__version__} and Python {python}. Add --verbose to see Beam's log."
 
     def job_name(self, plan: Plan) -> str:
         return f"shardwright-{plan.manifest.kind}-{plan.run.id[:8]}"
@@ -68,7 +65,10 @@ class ClusterRunner(Runner):
         # The launcher's `__main__` is a command line, which workers have no use for.
         self.beam_options.view_as(SetupOptions).save_main_session = False
         with self.refusals():
-            pipeline = beam.Pipeline(engine, self.beam_options)
+            try:
+                pipeline = beam.Pipeline(engine, self.beam_options)
+            except ValueError as error:  # Beam validates its options here.
+                raise UsageError(f"Beam's options: {error}") from error
             add_build(pipeline, plan, Workers(roots=roots))
             return pipeline.run()
 
@@ -81,17 +81,17 @@ class ClusterRunner(Runner):
             raise
         except Exception as error:
             logging.getLogger(__name__).debug("The job was not submitted", exc_info=True)
-            raise RunnerError(f"{self.title} did not take the job: {_brief(error)}\n{_USUAL_CAUSE}") from error
+            raise RunnerError(f"{self.title} did not take the job: {brief(error)}\n{self.advice}") from error
 
 
 class Submitted(Execution):
     """Asks for a job's state now and then. Beam's own stream of states ends after `--job_server_timeout`."""
 
-    def __init__(self, run: Run, result: Any, job: str, title: str, ask_every_s: float) -> None:
+    def __init__(self, runner: ClusterRunner, run: Run, result: Any, job: str, ask_every_s: float) -> None:
         self.job = job
         self._run = run
         self._result = result
-        self._title = title
+        self._runner = runner
         self._ask_every_s = ask_every_s
         self._asked_at = 0.0
 
@@ -106,36 +106,46 @@ class Submitted(Execution):
             if self._run.is_over():
                 return True
             if self._run.folder.is_silent():
-                raise self._failure(f"it cannot be reached ({_brief(error)})") from error
+                raise self._failure(f"it cannot be reached ({brief(error)})") from error
             return False
         if not PipelineState.is_terminal(state):
             return False
-        try:
-            self._result.wait_until_finish()  # It also ends what Beam started for the job.
-        except Exception as error:
-            if not self._run.is_over():
-                raise self._failure(error) from error
+        cause = self._conclude(state)
         if not self._run.is_over():
-            raise self._failure(f"its state is {state}")
+            raise self._failure(cause or f"its state is {state}")
         return True
 
     def _state(self) -> str:
         return str(self._result.state)
+
+    def _conclude(self, state: str) -> str | None:
+        """Ends what Beam started for a job that is over, and returns the engine's account of a failure."""
+        try:
+            self._result.wait_until_finish()
+        except Exception as error:
+            logging.getLogger(__name__).debug("The job ended in the state %s", state, exc_info=True)
+            return brief(error)
+        return None
 
     def stop(self) -> None:
         # Where the engine cannot be told, its workers stop once they see that the run has ended.
         with contextlib.suppress(Exception):
             self._result.cancel()
 
-    def _failure(self, cause: object) -> RunnerError:
-        """A worker's own words, where it left any, say more than the engine's stack trace."""
-        said = self._run.folder.read_worker_error(self._run.id) or f"{_brief(cause)}\n{_USUAL_CAUSE}"
-        return RunnerError(
-            f"The {self._title} job failed: {said}\nFinished work is kept: run the same command to continue."
-        )
+    def _failure(self, cause: str) -> RunnerError:
+        """A worker's own words come first. The engine's follow, since a retry may have got past the worker's error."""
+        title = self._runner.title
+        if said := self._run.folder.read_worker_error(self._run.id):
+            lines = [f"The {title} job failed: {said}", f"{title} reports: {cause}"]
+        else:
+            lines = [f"The {title} job failed: {cause}", self._runner.advice]
+        if self.page:
+            lines.append(f"Its logs are at {self.page}")
+        return RunnerError("\n".join([*lines, "Finished work is kept: run the same command to continue."]))
 
 
-def _brief(error: object) -> str:
+def brief(error: object) -> str:
+    """Returns an engine's message without the middle of a long stack trace."""
     text = str(error).strip() or type(error).__name__
     half = _MESSAGE_CHARACTERS // 2
     return text if len(text) <= _MESSAGE_CHARACTERS else f"{text[:half]}\n[...]\n{text[-half:]}"

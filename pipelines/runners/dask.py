@@ -35,6 +35,7 @@ class DaskRunner(ClusterRunner):
         self._client: Any = None
 
     def check(self, places: Mapping[str, str]) -> None:
+        self.arguments.refuse_unknown()
         if not self._scheduler:
             if self.detaches:
                 raise UsageError("--detach needs a cluster that outlives this command: -- --dask_client_address URL")
@@ -74,7 +75,7 @@ class DaskRunner(ClusterRunner):
         self.callback(result.client.close)
         if self.detaches:
             distributed.fire_and_forget(result.futures)
-        return _Computing(plan.run, result, str(result.futures[0].key), self.title, ask_every_s=0)
+        return _Computing(self, plan.run, result, str(result.futures[0].key), ask_every_s=0)
 
     def _local_cluster(self) -> Any:
         quiet = logging.NOTSET if logging.getLogger("shardwright").isEnabledFor(logging.DEBUG) else logging.CRITICAL

@@ -1,16 +1,20 @@
 """Google Cloud Dataflow."""
 
 import re
+import time
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 from apache_beam.options.pipeline_options import GoogleCloudOptions
+from apache_beam.runners.runner import PipelineState
 
 from shardwright.formats import storage
 from shardwright.formats.errors import UsageError, needs_extra
 from shardwright.pipelines.options import BuildOptions
 from shardwright.pipelines.runners import Execution
-from shardwright.pipelines.runners.cluster import ClusterRunner, Submitted
+from shardwright.pipelines.runners.cluster import ClusterRunner, Submitted, brief
 from shardwright.transforms.engine.plan import Plan
+from shardwright.transforms.engine.state import Run
 
 # Without the last, Beam would create a bucket.
 _REQUIRED = {"project": "my-project", "region": "us-central1", "temp_location": "gs://my-bucket/tmp"}
@@ -18,6 +22,8 @@ _REQUIRED = {"project": "my-project", "region": "us-central1", "temp_location": 
 _GCS_FOLDER = re.compile(r"gs://[a-z0-9][-_a-z0-9.]+[a-z0-9]/[^\r\n]*")
 _USUAL_CORES_PER_WORKER = 4
 _ASK_EVERY_S = 10
+_MESSAGES_DELAY_S = 50  # A failed job's reason may arrive this long after its state, which Beam also allows for.
+_MOST_MESSAGES = 5
 
 
 class DataflowRunner(ClusterRunner):
@@ -28,6 +34,9 @@ class DataflowRunner(ClusterRunner):
         self.detaches |= bool(self.given["template_location"])
 
     def check(self, places: Mapping[str, str]) -> None:
+        # Google's launcher chooses a template's options, and may add one that only the service knows.
+        if not self.given["template_location"]:
+            self.arguments.refuse_unknown()
         if missing := [f"--{name} {example}" for name, example in _REQUIRED.items() if not self.given[name]]:
             raise UsageError(f"Dataflow needs more options. Add them after a bare --, as in: -- {' '.join(missing)}")
         for name in ("temp_location", "staging_location"):
@@ -51,6 +60,41 @@ class DataflowRunner(ClusterRunner):
         cloud.job_name = self.given["job_name"] or self.job_name(plan).replace("_", "-")
         if not (self.given["sdk_container_image"] or self.given["worker_harness_container_image"]):
             self.stage_code()
-        result = self.submit(dataflow_runner.DataflowRunner(), plan)
-        job = result.job_id() if getattr(result, "has_job", False) else cloud.job_name
-        return Submitted(plan.run, result, job, self.title, _ASK_EVERY_S)
+        engine = dataflow_runner.DataflowRunner()
+        result = self.submit(engine, plan)
+        if not getattr(result, "has_job", False):  # A template's or a dry run's job has no id.
+            return Submitted(self, plan.run, result, cloud.job_name, _ASK_EVERY_S)
+        return _Job(self, plan.run, result, engine.dataflow_client)
+
+
+class _Job(Submitted):
+    """A job on the service. Beam collects its messages only while it does the waiting itself, so this fetches them."""
+
+    def __init__(self, runner: DataflowRunner, run: Run, result: Any, client: Any) -> None:
+        super().__init__(runner, run, result, result.job_id(), _ASK_EVERY_S)
+        self._client = client
+        region, project = runner.given["region"], runner.given["project"]
+        self.page = f"https://console.cloud.google.com/dataflow/jobs/{region}/{self.job}?project={project}"
+
+    def _conclude(self, state: str) -> str | None:
+        if self._run.is_over():
+            return None
+        deadline = time.monotonic() + (_MESSAGES_DELAY_S if state == PipelineState.FAILED else 0)
+        try:
+            while not (errors := self._errors()) and time.monotonic() < deadline:
+                time.sleep(1)
+        except Exception as error:  # Google's clients have no common base for theirs.
+            return f"its state is {state}, and its messages cannot be read ({brief(error)})"
+        if len(errors) > _MOST_MESSAGES:  # The first ones hold the cause, and the last one the service's verdict.
+            errors[_MOST_MESSAGES - 1 : -1] = [f"[{len(errors) - _MOST_MESSAGES} more]"]
+        return "\n".join([f"its state is {state}", *map(brief, errors)])
+
+    def _errors(self) -> list[str]:
+        """Returns the job's error messages, oldest first and each once, though every worker may have sent it."""
+        texts: list[str] = []
+        token = None
+        while True:
+            page, token = self._client.list_messages(self.job, page_token=token, minimum_importance="JOB_MESSAGE_ERROR")
+            texts += [message.message_text for message in page]
+            if not token:
+                return list(dict.fromkeys(texts))

@@ -21,6 +21,10 @@ class LocalRunner(Runner):
     def check(self, places: Mapping[str, str]) -> None:
         if self.detaches:
             raise UsageError("--detach needs a cluster, since the local runner ends with this command. Add --runner.")
+        if self.beam_args:  # Beam is otherwise imported only once there is work, and while the decoders start.
+            from shardwright.pipelines.runners.beam_options import BeamArguments
+
+            BeamArguments(self.beam_args, self.options).refuse_unknown()
 
     @property
     def cores(self) -> int:

@@ -9,6 +9,8 @@ import subprocess
 import sys
 import sysconfig
 import urllib.request
+import zipfile
+from importlib import metadata
 
 import pytest
 
@@ -125,9 +127,10 @@ def spark(servers):
     (home / "RELEASE").touch()
     java = ["java", *_JVM, "-cp", f"{home}/jars/*"]
     env = _environment() | {"SPARK_HOME": str(home), "SPARK_SCALA_VERSION": "2.12", "SPARK_LOCAL_IP": "127.0.0.1"}
-    port, web = free_port(), free_port()
-    master = [*java, "org.apache.spark.deploy.master.Master", "-h", "127.0.0.1", "-p", port, "--webui-port", web]
-    servers.start("master", master, port=web, env=env)
+    port, web, rest = free_port(), free_port(), free_port()
+    master = [*java, "-Dspark.master.rest.enabled=true", f"-Dspark.master.rest.port={rest}"]
+    master += ["org.apache.spark.deploy.master.Master", "-h", "127.0.0.1", "-p", port, "--webui-port", web]
+    servers.start("master", master, port=rest, env=env)
     url = f"spark://127.0.0.1:{port}"
     for number in (1, 2):
         own = ["-h", "127.0.0.1", "-c", 1, "-m", "2g", "--webui-port", free_port(), "-d", servers.folder / f"{number}"]
@@ -139,3 +142,19 @@ def spark(servers):
     )
     wait_for(lambda: _count_at(f"http://127.0.0.1:{web}/json/", "aliveworkers") == 2, "two Spark workers")
     return [*endpoint, *_beam_workers(servers.folder, "spark")]
+
+
+def by_master(servers, name):
+    """Beam's options to start its own job server for a running Flink or Spark, from a cache that has only that one."""
+    if name == "flink":
+        release, options = "1.20", [f"--flink_master=127.0.0.1:{servers.ports['jobmanager']}"]
+    else:
+        url, rest = servers.started["worker1"].cmdline()[-1], f"http://127.0.0.1:{servers.ports['master']}"
+        release, options = "3", [f"--spark_master_url={url}", f"--spark_rest_url={rest}"]
+    libraries = "".join(f"  {jar.as_uri()}\n" for jar in sorted((TOOLS / name / "jars").glob("*.jar")))
+    main = f"org.apache.beam.runners.{name}.{name.capitalize()}JobServerDriver"
+    cached = servers.folder / f"beam-runners-{name}-{release}-job-server-{metadata.version('apache-beam')}.jar"
+    with zipfile.ZipFile(cached, "w") as jar:
+        jar.writestr("META-INF/MANIFEST.MF", f"Manifest-Version: 1.0\nMain-Class: {main}\nClass-Path: \n{libraries}")
+    java = [*_JVM, "-Dspark.driver.host=127.0.0.1", "-Dspark.ui.enabled=false"]
+    return [*options, f"--jar_cache_dir={servers.folder}", *(f"--job_server_jvm_property={each}" for each in java)]

@@ -39,6 +39,7 @@ class Servers:
     def __init__(self, folder):
         self.folder = folder
         self.started = {}
+        self.ports = {}
 
     def __enter__(self):
         return self
@@ -56,7 +57,7 @@ class Servers:
         with log.open("ab") as file:
             arguments = list(map(str, command))
             process = psutil.Popen(arguments, stdout=file, stderr=subprocess.STDOUT, cwd=self.folder, env=env)
-        self.started[name] = process
+        self.started[name], self.ports[name] = process, port
 
         def listens():
             assert process.poll() is None, log.read_text()[-3000:]

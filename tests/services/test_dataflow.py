@@ -140,6 +140,11 @@ def test_a_missing_or_wrong_option_is_named(s3, changes, message):
         build("clips", f"{s3}/in", f"{s3}/out", runner="dataflow", beam_args=beam_args(**changes))
 
 
+def test_a_value_that_beam_finds_invalid_is_wrong_usage(s3, videos):
+    with pytest.raises(UsageError, match="Invalid job_name"):
+        build("clips", videos, f"{s3}/out", runner="dataflow", beam_args=beam_args(job_name="My Job"))
+
+
 @pytest.mark.parametrize(("place", "name"), [("input", "INPUT"), ("output", "OUTPUT"), ("cache", "--cache")])
 def test_a_local_path_is_refused(s3, tmp_path, place, name):
     places = {"input": f"{s3}/in", "output": f"{s3}/out", place: str(tmp_path)}

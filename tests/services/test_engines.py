@@ -20,12 +20,20 @@ from shardwright.pipelines import build, build_status
 from shardwright.pipelines.runners.cluster import build_wheel
 from shardwright.transforms import MakeClips, WriteDataset
 from tests.services import engines
-from tests.services.processes import Servers, wait_for
+from tests.services.processes import Servers, free_port, wait_for
 from tests.support.demos import MAKERS
 from tests.support.lines import files_of
 from tests.support.media import write_video
 
 OPTIONS = ["--shards", "3", "--splits", "train=0.7,val=0.3", "--compression", "gzip"]
+FAILING_WORKER = """
+import sys, time
+from apache_beam.portability.api.beam_fn_api_pb2 import StartWorkerResponse
+from apache_beam.runners.worker.worker_pool_main import BeamFnExternalWorkerPoolServicer as Pool
+
+Pool.StartWorker = lambda *_: time.sleep(4) or StartWorkerResponse(error="no room for a worker")
+Pool.start(port=int(sys.argv[1]))[1].wait_for_termination()
+"""
 
 
 @dataclass
@@ -129,6 +137,46 @@ def test_sigterm_ends_the_job_and_the_same_command_continues(engine, videos, tmp
     assert not (tmp_path / "manifest.json").exists()
     summary_of(command)
     assert files_of(tmp_path) == expected
+
+
+@pytest.fixture
+def rows(tmp_path):
+    (tmp_path / "rows.csv").write_text("a,b\n1,x\n2,y\n")
+    return tmp_path / "rows.csv"
+
+
+def test_a_master_gets_the_job_server_of_its_version(engine, rows, tmp_path):
+    if engine.name not in ("flink", "spark"):
+        pytest.skip("it has no master")
+    workers = [argument for argument in engine.beam_args if not argument.startswith("--job_endpoint")]
+    own = Engine(engine.name, engine.servers, [*workers, *engines.by_master(engine.servers, engine.name)])
+    summary_of(own.command("table", rows, tmp_path / "out"))
+    build("table", rows, tmp_path / "local")
+    assert files_of(tmp_path / "out") == files_of(tmp_path / "local")
+
+
+def test_an_option_that_only_the_job_server_knows_passes_and_its_misspelling_does_not(engine, rows, tmp_path):
+    name = {"flink": "--execution_mode_for_batch", "spark": "--storage_level"}.get(engine.name)
+    if not name:
+        pytest.skip("it has no options of its own")
+    given = {"runner": engine.name, "shared_disk": True, "dry_run": True}
+    assert build("table", rows, tmp_path / "out", **given, beam_args=[*engine.beam_args, name, "A"]).state == "planned"
+    with pytest.raises(UsageError, match=f"Did you mean {name}"):
+        build("table", rows, tmp_path / "out", **given, beam_args=[*engine.beam_args, name[:-1], "A"])
+
+
+def test_a_failure_after_beams_streams_timed_out_gives_the_engines_reason(engine, rows, tmp_path):
+    if engine.name != "prism":
+        pytest.skip("only its streams have a time limit")
+    (tmp_path / "pool.py").write_text(FAILING_WORKER)
+    pool = free_port()
+    engine.servers.start("failing pool", [sys.executable, tmp_path / "pool.py", pool], port=pool)
+    command = engine.command("table", rows, tmp_path / "out")
+    done = subprocess.run(
+        [*command, f"--environment_config=127.0.0.1:{pool}", "--job_server_timeout=2"], capture_output=True, check=False
+    )
+    assert "no room for a worker" in json.loads(done.stdout)["error"]
+    assert b"Traceback" not in done.stderr
 
 
 def make_and_write_clips(engine, input, folder):
