@@ -29,7 +29,8 @@ from shardwright.formats.geometry.meshes import read_mesh
 from shardwright.formats.images import codecs as image_codecs
 from shardwright.formats.images.files import read_depth, stored_rgb
 from shardwright.formats.images.framing import Framing, Size
-from shardwright.formats.poses import bags, layouts
+from shardwright.formats.poses import layouts
+from shardwright.formats.poses.bags.images import image_of
 from shardwright.formats.video.reader import Video
 from shardwright.pipelines.options import read_job_file
 from shardwright.schemas import Bytes, Float, Png, Schema
@@ -134,7 +135,7 @@ REFUSALS = {
     "decode_png": (lambda: image_codecs.decode_png(HUGE), PIXELS),
     "decode_jpeg": (lambda: image_codecs.decode_jpeg(HUGE_JPEG), PIXELS),
     "depth": (lambda: read_depth(put("a.png", HUGE)), PIXELS),
-    "bag image": (lambda: bags.still_of(SimpleNamespace(width=10_000, height=9_000), 0), PIXELS),
+    "bag image": (lambda: image_of(SimpleNamespace(width=10_000, height=9_000), 0), PIXELS),
     "video": (lambda: play(put("a.y4m", "YUV4MPEG2 W10000 H9000 F25:1 C420jpeg\nFRAME\n")), PIXELS),
     "growing video": (lambda: play(growing_video()), PIXELS),
     "texture": (lambda: read_mesh(textured(HUGE)), PIXELS),

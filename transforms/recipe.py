@@ -115,6 +115,7 @@ class Inventory(Generic[Spec]):
         classes: Class names with their ids, where there are labels.
         notices: Sentences for the summary about what the user might not expect.
         settled: Whether the sources are chosen and have their final splits, so that those options do not apply.
+        disk_bytes: The size of each temporary copy that a worker will make of a source, so that a runner can make room.
     """
 
     sources: Iterable[Source[Spec]]
@@ -123,6 +124,7 @@ class Inventory(Generic[Spec]):
     classes: Mapping[str, int] = field(default_factory=dict)
     notices: Sequence[str] = ()
     settled: bool = False
+    disk_bytes: Sequence[int] = ()
 
 
 class Indivisible(Exception):

@@ -1,11 +1,12 @@
 """Google Cloud Dataflow."""
 
+import math
 import re
 import time
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from apache_beam.options.pipeline_options import GoogleCloudOptions
+from apache_beam.options.pipeline_options import GoogleCloudOptions, WorkerOptions
 from apache_beam.runners.runner import PipelineState
 
 from shardwright.formats import storage
@@ -21,6 +22,7 @@ _REQUIRED = {"project": "my-project", "region": "us-central1", "temp_location": 
 # Beam replaces a location of any other form, even a bare gs://bucket, and may create a bucket to do so.
 _GCS_FOLDER = re.compile(r"gs://[a-z0-9][-_a-z0-9.]+[a-z0-9]/[^\r\n]*")
 _USUAL_CORES_PER_WORKER = 4
+_DEFAULT_DISK_GB = 25
 _ASK_EVERY_S = 10
 _MESSAGES_DELAY_S = 50  # A failed job's reason may arrive this long after its state, which Beam also allows for.
 _MOST_MESSAGES = 5
@@ -53,11 +55,19 @@ class DataflowRunner(ClusterRunner):
         machines = self.given["max_num_workers"] or self.given["num_workers"]
         return machines * _USUAL_CORES_PER_WORKER if machines and not self.options.workers else super().cores
 
+    def _disk_gb(self, plan: Plan) -> int:
+        """Adds room for the largest copies of sources that one machine's cores could hold at once."""
+        named = re.search(r"-(\d+)(-|$)", self.given["machine_type"] or "")  # as in n2-standard-8 or custom-8-32768
+        cores = int(named[1]) if named else _USUAL_CORES_PER_WORKER
+        return _DEFAULT_DISK_GB + math.ceil(sum(plan.disk_bytes[:cores]) / 1e9)
+
     def start(self, plan: Plan) -> Execution:
         from apache_beam.runners.dataflow import dataflow_runner
 
         cloud = self.beam_options.view_as(GoogleCloudOptions)
         cloud.job_name = self.given["job_name"] or self.job_name(plan).replace("_", "-")
+        if plan.disk_bytes and not self.given["disk_size_gb"]:
+            self.beam_options.view_as(WorkerOptions).disk_size_gb = self._disk_gb(plan)
         if not (self.given["sdk_container_image"] or self.given["worker_harness_container_image"]):
             self.stage_code()
         engine = dataflow_runner.DataflowRunner()

@@ -22,6 +22,7 @@ from shardwright.pipelines import Job, build
 from shardwright.pipelines.cli import cli
 from shardwright.pipelines.runners.dataflow import DataflowRunner
 from shardwright.transforms import Inventory, Source
+from shardwright.transforms.kinds.egomotion import discovery
 from tests.support.demos import MAKERS
 from tests.support.lines import LineOptions, LineRecipe, TextFile, files_of
 from tests.support.media import write_video
@@ -89,6 +90,25 @@ def test_the_job_has_the_options_and_the_wheel_and_nothing_is_written(jobs, s3, 
     assert job.options["temp_location"].startswith("gs://my-bucket/tmp/shardwright-clips-")
     assert job.image.endswith(f"_sdk:{metadata.version('apache-beam')}")
     assert [wheel.name for wheel in job.wheels] == [f"shardwright-{metadata.version('shardwright')}-py3-none-any.whl"]
+
+
+@pytest.mark.parametrize(
+    ("name", "given", "disk_gb"),
+    [
+        ("mcap", {}, None),
+        ("db3", {}, 25 + 60 + 50 + 40 + 30),
+        ("db3", {"machine_type": "n2-standard-2"}, 25 + 60 + 50),
+        ("db3", {"disk_size_gb": 70}, 70),
+    ],
+)
+def test_the_disk_holds_the_bags_that_a_machine_copies_at_once(jobs, s3, monkeypatch, name, given, disk_gb):
+    for tens in range(1, 7):
+        storage.write(f"{s3}/in/{tens}.{name}", bytes(tens))
+    copy_bytes = discovery.copy_bytes
+    monkeypatch.setattr(discovery, "copy_bytes", lambda *bag: copy_bytes(*bag) * 10**10)  # A byte stands for 10 GB.
+    arguments = beam_args(sdk_container_image=IMAGE, **given)
+    build("egomotion", f"{s3}/in", f"{s3}/out", runner="dataflow", beam_args=arguments)
+    assert jobs[0].options["disk_size_gb"] == disk_gb
 
 
 def test_a_given_image_gets_no_wheel(jobs, s3, videos):

@@ -38,6 +38,8 @@ _MOVED = """
     GROUP BY id HAVING max(was) AND NOT min(was) ORDER BY 1 LIMIT 1
 """
 
+_MOST_CORES_PER_MACHINE = 512
+
 
 @dataclass(frozen=True)
 class Work:
@@ -75,6 +77,7 @@ class Plan:
         split_file: The digest of `--split-file`.
         has_checked_splits: Whether its sources were compared with the published splits when it was planned.
         work: None where the records come from a PCollection.
+        disk_bytes: The sizes of the largest temporary copies that workers will make of sources, in falling order.
     """
 
     run: Run
@@ -84,6 +87,7 @@ class Plan:
     split_file: str
     has_checked_splits: bool = False
     work: Work | None = None
+    disk_bytes: tuple[int, ...] = ()
 
 
 class Planner:
@@ -138,7 +142,9 @@ class Planner:
         )
         manifest = describe_dataset(recipe.kind, recipe.schema, recipe.options, self._found.classes, options)
         forecast = self._forecast(runner, int(earlier.is_done.sum()))
-        return Plan(run, manifest, forecast, self._required, self._splitter.file_digest, not self._has_rows, work)
+        disk_bytes = tuple(sorted(self._found.disk_bytes, reverse=True)[:_MOST_CORES_PER_MACHINE])
+        split_file = self._splitter.file_digest
+        return Plan(run, manifest, forecast, self._required, split_file, not self._has_rows, work, disk_bytes)
 
     @property
     def _required(self) -> frozenset[str]:

@@ -10,6 +10,7 @@ from shardwright.formats import storage
 from shardwright.formats.errors import BadInput, needs_extra
 from shardwright.formats.inputs import input_text, name_of
 from shardwright.formats.names import as_text, is_video
+from shardwright.formats.poses.bags.copies import copy_bytes
 from shardwright.formats.poses.conventions import Conventions, spell_axes
 from shardwright.formats.poses.layouts import COMMA2K19_FILES, KITTI_CALIBRATION_FILES, image_places, kitti_shared_poses
 from shardwright.formats.poses.logs import LEAST_WIDTH, Columns, OpenConvention, find_columns, parse_log
@@ -68,7 +69,8 @@ def find_recordings(
         else:
             sources.append(_source(top, each, stamps))
     sources, notices = _apply_conventions(sources, given, top, only_describe=only_describe)
-    return Inventory(sources, _SOUGHT, rejects, notices=notices)
+    disk_bytes = [size for each in seen if (size := _disk_bytes(top, each))]
+    return Inventory(sources, _SOUGHT, rejects, notices=notices, disk_bytes=disk_bytes)
 
 
 def _recognise(tree: Tree) -> Iterator[_Seen]:
@@ -185,15 +187,19 @@ def _route(path: str) -> str | None:
     return route.replace("|", "_") if "|" in route or name_of(path).isdecimal() else None
 
 
+def _disk_bytes(top: str, seen: _Seen) -> int:
+    return copy_bytes(top, seen.files.values()) if seen.layout == layouts.BAG else 0
+
+
 def _source(top: str, seen: _Seen, stamps: Stamps) -> Source[RecordingSpec]:
     path, name, layout = storage.join(top, seen.name), _name(top, seen), seen.layout
     bytes_per_s = _VIDEO_BYTES_PER_S if layout in (layouts.VIDEO, layouts.COMMA2K19) else _IMAGE_BYTES_PER_S
     cost_s = _LEAST_S + sum(file.size for file in seen.files.values()) / bytes_per_s
-    # A bare stream cannot seek, and a remote bag is downloaded whole.
-    can_seek = layout != layouts.COMMA2K19 and not (layout == layouts.BAG and storage.is_remote(top))
+    needs_copy = _disk_bytes(top, seen) > 0
+    can_seek = layout != layouts.COMMA2K19 and not needs_copy  # comma2k19's video is a bare stream.
     return Source(
         name,
-        RecordingSpec(layout, path, Conventions(), seen.table and storage.join(top, seen.table)),
+        RecordingSpec(layout, path, Conventions(), seen.table and storage.join(top, seen.table), needs_copy),
         stamps,
         cost_s,
         divisible=can_seek and cost_s > _DIVISIBLE_S,

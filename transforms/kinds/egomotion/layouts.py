@@ -45,12 +45,18 @@ VIDEO = RecordingLayout("video with a pose table", "rdf", "quaternions x y z w")
 
 @dataclass(frozen=True, slots=True)
 class RecordingSpec:
-    """A recording at an absolute path, with the options that apply to it. `table` is a video's."""
+    """A recording at an absolute path, with the options that apply to it.
+
+    Attributes:
+        table: A video's pose table.
+        needs_copy: Whether it is a bag that is fetched or unpacked to be read, which one worker then does once.
+    """
 
     layout: RecordingLayout
     path: str
     given: Conventions
     table: str = ""
+    needs_copy: bool = False
 
 
 def read_recording(found: RecordingSpec) -> Recording:
@@ -71,9 +77,9 @@ def _read(found: RecordingSpec) -> Recording:
     if found.layout == TUM:
         return layouts.read_tum(found.path, found.given)
     if found.layout == BAG:
-        from shardwright.formats.poses import bags
+        from shardwright.formats.poses.bags.reader import read_bag
 
-        return bags.read(found.path, found.given)
+        return read_bag(found.path, found.given)
     readers = {
         COMMA2K19: layouts.read_comma2k19,
         KITTI_ODOMETRY: layouts.read_kitti_odometry,

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from shardwright.formats.errors import BadInput
 from shardwright.formats.images.framing import Framing, Intrinsics, Margins, Placement, Size
+from shardwright.formats.poses.bags.copies import seekable
 from shardwright.formats.poses.recording import Clock, Frames, Recording
 from shardwright.formats.poses.trajectory import Floats, Posed, Trajectory, pair_by_index, pair_by_time
 from shardwright.formats.video.reel import SPAN_S, Reel
@@ -112,6 +113,8 @@ class EgomotionRecipe(Recipe[RecordingSpec, WindowSpan]):
         return self.settings.model_dump(mode="json", exclude_none=True)
 
     def divide(self, source: Source[RecordingSpec]) -> Sequence[WindowSpan]:
+        if source.spec.needs_copy:
+            return ()
         recording = read_recording(source.spec)
         with recording.frames.open(self._framing(source.spec)) as reel:
             span_frames = reel.span_frames(self.settings.size, self._span_s)
@@ -124,11 +127,17 @@ class EgomotionRecipe(Recipe[RecordingSpec, WindowSpan]):
         if span is not None:
             with span.frames.open(span.framing) as reel:
                 yield from self._windows(source.name, reel, span)
-            return
-        recording = read_recording(source.spec)
-        plan = partial(self._plan, source.spec, recording)
-        with recording.frames.open(self._framing(source.spec)) as reel:
-            yield from self._windows(source.name, reel, plan(_first_timeline(recording, reel)), replan=plan)
+        elif source.spec.needs_copy:
+            with seekable(source.spec.path) as copy:
+                yield from self._whole(source.name, replace(source.spec, path=copy))
+        else:
+            yield from self._whole(source.name, source.spec)
+
+    def _whole(self, name: str, found: RecordingSpec) -> Iterator[Record | Tally]:
+        recording = read_recording(found)
+        plan = partial(self._plan, found, recording)
+        with recording.frames.open(self._framing(found)) as reel:
+            yield from self._windows(name, reel, plan(_first_timeline(recording, reel)), replan=plan)
 
     def _framing(self, found: RecordingSpec) -> Framing:
         settings = self.settings

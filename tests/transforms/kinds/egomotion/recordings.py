@@ -5,7 +5,7 @@ import io
 import numpy as np
 from PIL import Image
 from rosbags import rosbag1, rosbag2
-from rosbags.typesys import Stores, get_typestore
+from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 
 from tests.support.media import numbered_frame, write_frames, write_video
 from tests.transforms.kinds.egomotion.known_path import (
@@ -153,9 +153,26 @@ def video_with_columns(folder, frames=FRAMES):
     return write_video(folder / "drive.mp4", frames, fps=10)
 
 
-def bag(path, frames=FRAMES, kind="ros1", images="bgr8", pose="Odometry", times_ns=None, cameras=("/cam",)):
-    """Poses arrive at once, and images late and three at a time."""
+def bag(
+    path,
+    frames=FRAMES,
+    kind="ros1",
+    images="bgr8",
+    pose="Odometry",
+    times_ns=None,
+    cameras=("/cam",),
+    *,
+    compression=None,
+    edit=None,
+    chunk_bytes=None,
+):
+    """Poses arrive at once, and images late and three at a time.
+
+    `edit(messages, new, header)` returns other (arrival, topic, message) to write, in the order to write them in.
+    """
     store = get_typestore(Stores.ROS1_NOETIC if kind == "ros1" else Stores.ROS2_HUMBLE)
+    if kind == "ros1":
+        store.register(get_types_from_msg("geometry_msgs/TransformStamped[] transforms", "tf2_msgs/msg/TFMessage"))
     types = {name.rpartition("/")[2]: made for name, made in store.types.items() if name != "std_msgs/msg/Time"}
 
     def new(name, *values):
@@ -194,9 +211,17 @@ def bag(path, frames=FRAMES, kind="ros1", images="bgr8", pose="Odometry", times_
     path.parent.mkdir(parents=True, exist_ok=True)
     plugin = rosbag2.StoragePlugin.MCAP if kind == "mcap" else rosbag2.StoragePlugin.SQLITE3
     serialize = store.serialize_ros1 if kind == "ros1" else store.serialize_cdr
-    with rosbag1.Writer(path) if kind == "ros1" else rosbag2.Writer(path, version=9, storage_plugin=plugin) as writer:
+    writer = rosbag1.Writer(path) if kind == "ros1" else rosbag2.Writer(path, version=9, storage_plugin=plugin)
+    if compression and kind == "ros1":
+        writer.set_compression(writer.CompressionFormat[compression.upper()])
+    elif compression:
+        writer.set_compression(rosbag2.CompressionMode[compression.upper()], rosbag2.CompressionFormat.ZSTD)
+    if chunk_bytes:
+        writer.chunk_threshold = chunk_bytes
+    messages.sort(key=lambda each: each[0])
+    with writer:
         connections = {}
-        for ns, topic, message in sorted(messages, key=lambda each: each[0]):
+        for ns, topic, message in edit(messages, new, header) if edit else messages:
             if topic not in connections:
                 connections[topic] = writer.add_connection(topic, message.__msgtype__, typestore=store)
             writer.write(connections[topic], EPOCH_NS + 10**12 + ns, serialize(message, message.__msgtype__))

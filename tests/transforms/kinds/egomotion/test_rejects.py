@@ -141,8 +141,8 @@ def test_a_bag_with_two_cameras_needs_a_choice(tmp_path):
     assert not records[0]["intrinsics"]
 
 
-def test_a_bag_of_depth_images(tmp_path):
-    assert_rejected(write.bag(tmp_path / "a.bag", 4, images="32FC1"), "undecodable", "32FC1")
+def test_a_bag_of_optical_flow(tmp_path):
+    assert_rejected(write.bag(tmp_path / "a.bag", 4, images="32FC2"), "undecodable", "32FC2")
 
 
 @pytest.mark.parametrize("topic", ["/cam/camera_info", "/cam/image_raw", "/pose"])

@@ -16,6 +16,9 @@ WRITERS = {
     "video": lambda at: write.video_with_rows(at, FRAMES, GAPPED_NS),
     "images": lambda at: write.tum(at, FRAMES, GAPPED_NS),
     "ros1": lambda at: write.bag(at / "a.bag", FRAMES, times_ns=GAPPED_NS),
+    "ros1 in chunks": lambda at: write.bag(
+        at / "a.bag", FRAMES, times_ns=GAPPED_NS, compression="lz4", chunk_bytes=20_000
+    ),
     "sqlite": lambda at: write.bag(at / "a", FRAMES, "sqlite", times_ns=GAPPED_NS),
     "mcap": lambda at: write.bag(at / "a", FRAMES, "mcap", times_ns=GAPPED_NS),
 }
