@@ -50,10 +50,15 @@ class Stored:
 
 @dataclass(frozen=True, slots=True)
 class Streamed:
-    """A long stretch of a record, which is made a chunk at a time as it is written."""
+    """A long stretch of a record, which is made a chunk at a time as it is written.
+
+    Attributes:
+        made_from: Far fewer bytes from which it follows, and by which it is compared with others.
+    """
 
     size: int
     chunks: Callable[[], Iterator[Chunk]]
+    made_from: tuple[Chunk, ...]
 
     def __len__(self) -> int:
         return self.size

@@ -37,7 +37,9 @@ class Coded:
             raise Mismatch(f"unsigned codes below {len(table)}", f"{codes.dtype} up to {codes.max(initial=0)}")
         if len(codes) <= _SLICE:
             return byte_view(table.take(codes))
-        return Streamed(len(codes) * table.itemsize, lambda: _expand(codes, table))
+        return Streamed(
+            len(codes) * table.itemsize, lambda: _expand(codes, table), (byte_view(codes), byte_view(table))
+        )
 
     def _codes_are_below(self, limit: int) -> bool:
         """Their type mostly settles it, which saves a pass over them."""

@@ -8,7 +8,7 @@ from typing import Any
 
 from shardwright.formats.deflate import Chunk
 from shardwright.formats.errors import UsageError
-from shardwright.formats.tfrecord import Part, expand
+from shardwright.formats.tfrecord import expand
 from shardwright.schemas.encoding.wire import Features, parse, serialize
 from shardwright.schemas.errors import Mismatch, SchemaError, describe
 from shardwright.schemas.fields import Bytes, Field, Sequence, Text
@@ -60,10 +60,10 @@ class Schema:
 
         Large arrays are not copied, so they must not change until the chunks are written.
         """
-        return list(expand(self.encode_lazily(values)))
+        return list(expand(serialize(self.features(values))))
 
-    def encode_lazily(self, values: Mapping[str, Any]) -> list[Part]:
-        """As `encode`, for `tfrecord.Framed`, which expands a `Coded` value a little at a time."""
+    def features(self, values: Mapping[str, Any]) -> Features:
+        """As `encode`, but stops before serializing. A `Coded` value is not expanded."""
         if not isinstance(values, Mapping):
             raise SchemaError(None, "a mapping of names to values", describe(values))
         features = Features({}, {})
@@ -80,7 +80,7 @@ class Schema:
         if len(values) > len(self._fields):
             extra = next(name for name in values if name not in self._fields)
             raise SchemaError(extra, f"only the schema's fields {_listed(self._fields)}", describe(values[extra]))
-        return serialize(features)
+        return features
 
     def decode(self, data: bytes | memoryview) -> dict[str, Any]:
         """Validates a serialized record in full, and gives its values. Features beyond the schema are left out."""

@@ -9,7 +9,8 @@ import xxhash
 
 from shardwright.schemas import Schema, Sequence
 from shardwright.schemas.fields import Field, per_step
-from shardwright.transforms.inputs.splits import TRAIN, Member
+from shardwright.transforms.engine.tasks import SourceTable
+from shardwright.transforms.inputs.splits import TRAIN
 from shardwright.transforms.recipe import Reject, Source
 
 
@@ -73,7 +74,7 @@ class Origin:
     splits: frozenset[str] = frozenset({TRAIN})
     has_split_folders: bool = True
     rejects: Callable[[], Any] | None = None
-    members: Iterable[Member] = ()
+    members: SourceTable | None = None
     found: Iterable[Source[Any]] = ()
     is_synthetic: bool = False
 

@@ -17,6 +17,9 @@ Spec = TypeVar("Spec")
 Span = TypeVar("Span")
 Options = TypeVar("Options", bound=WriteOptions)
 
+DUPLICATE = "duplicate"
+"""The reason of a reject that is sound, but would put test data in train. It never counts towards the limit."""
+
 
 @dataclass(frozen=True, slots=True)
 class TableRow:
@@ -49,6 +52,9 @@ class Source(Generic[Spec]):
         group: Keeps sources together where `--group-by` is not given.
         has_rows: Whether it is a file that gives `Rows`, each of which is split and counted as a source of its own.
         row: Its place, if it is itself a row.
+        media: The paths in `stamp` that hold its pictures or sound, the main one first. Sources share a split if they
+            name the same, or if their main ones are equal. Without it, all files of `stamp` are compared as one.
+        labels: The ids of its classes. A class that is left without a record stops the build.
     """
 
     name: str
@@ -60,6 +66,15 @@ class Source(Generic[Spec]):
     group: str | None = None
     has_rows: bool = False
     row: TableRow | None = None
+    media: tuple[str, ...] = ()
+    labels: tuple[int, ...] = ()
+
+    @property
+    def main_media(self) -> Mapping[str, str]:
+        """The part of `stamp` by whose contents it is compared with other sources."""
+        if isinstance(self.stamp, str) or self.has_rows:
+            return {}
+        return {self.media[0]: self.stamp[self.media[0]]} if self.media and self.media[0] in self.stamp else self.stamp
 
 
 @dataclass(frozen=True, slots=True)
@@ -79,21 +94,24 @@ class Rows:
         payloads: Of Arrow's large binary type. The others are text.
         sources: The name of each, which its split follows from.
         contents: What the split follows from instead, for rows whose names are only their places in the file.
+        anonymous: What the rows are compared by, where `payloads` hold a `filename`, which is to be left out of that.
     """
 
     keys: "pa.Array"
     payloads: "pa.Array"
     sources: "pa.Array"
     contents: "pa.Array | None" = None
+    anonymous: "pa.Array | None" = None
 
 
 @dataclass(frozen=True, slots=True, order=True)
 class Reject:
-    """A line of `rejects.jsonl`."""
+    """A line of `rejects.jsonl`. `labels` are those that the source would have had, as in `Source`."""
 
     source: str
     reason: str
     detail: str
+    labels: tuple[int, ...] = field(default=(), compare=False, repr=False)
 
 
 @dataclass(frozen=True, slots=True)

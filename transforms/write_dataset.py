@@ -5,6 +5,7 @@ import os
 import tempfile
 import uuid
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import apache_beam as beam
@@ -21,6 +22,7 @@ from shardwright.schemas import Schema, SchemaError
 from shardwright.transforms.elements import PLAIN, Origin, PublishedReject, SourceName, Values, digest_pixels
 from shardwright.transforms.engine.commit import SPOOLED, commit_part, notes_table
 from shardwright.transforms.engine.graph import PlanShards, Publish, Workers, WriteShards, refuse_dask
+from shardwright.transforms.engine.grouping import group_sources
 from shardwright.transforms.engine.identity import versions_of
 from shardwright.transforms.engine.parts import Part
 from shardwright.transforms.engine.plan import Plan, describe_dataset
@@ -105,14 +107,26 @@ class WriteDataset(beam.PTransform):  # type: ignore[misc]  # Beam has no types.
         if any(each.is_synthetic for each in above) and self._options.keys() & {"splits", "split_file", "group_by"}:
             raise UsageError("Give splits to the step that synthesises, or a photo or mesh would serve several.")
         options = _with_defaults(self._options, origin.defaults)
-        splitter, schema = Splitter(options, origin.members, origin.found), self._schema or origin.schema
+        splitter, schema = Splitter(options, origin.members or (), origin.found), self._schema or origin.schema
         run = Run(self._output, options, versions_of(None, options))
         manifest = describe_dataset(origin.kind, schema, origin.shaping, self._classes or origin.classes, options)
         classes = len(manifest.classes)
         forecast = Summary(state="running", kind=origin.kind, output=run.output, runner="beam", classes=classes)
-        plan = Plan(run, manifest, forecast, frozenset(splitter.required), splitter.file_digest, origin.is_synthetic)
+        required, has_files = frozenset(splitter.required), origin.members is not None
+        plan = Plan(run, manifest, forecast, required, splitter.file_digest, origin.is_synthetic, None, has_files)
         is_derived = origin is PLAIN and not any(each.members for each in above)
-        return plan, _CommitParts(run, schema, splitter, above, bool(options.splits) or is_derived)
+        ties = _settle_ties(origin, splitter, options)
+        return plan, _CommitParts(run, schema, splitter, ties, above, bool(options.splits) or is_derived)
+
+
+def _settle_ties(origin: Origin, splitter: Splitter, options: WriteOptions) -> dict[str, str | Reject]:
+    """Returns, by name, the split of each source that follows another, or the reject of one that is left out."""
+    if origin.members is None or origin.is_synthetic:
+        return {}
+    sources = replace(origin.members)
+    sources.assign_splits(splitter, options)
+    grouping, names = group_sources(sources, splitter), sources.rows["name"]
+    return {names[number].as_py(): fate for number, fate in {**grouping.moved, **grouping.left_out}.items()}
 
 
 def _origins_above(collection: Any, *, through_side_inputs: bool = False) -> Iterator[Origin]:
@@ -165,16 +179,24 @@ class _CommitParts(beam.DoFn):  # type: ignore[misc]
     """Validates elements and commits them. Beam passes on only the parts of bundles that succeed, so none counts twice.
 
     Args:
+        ties: As `_settle_ties` gives them.
         above: The transforms that its records may come from.
         starts_anew: Whether records that all come from one split count as `train`, rather than stay in it.
     """
 
     def __init__(
-        self, run: Run, schema: Schema | None, splitter: Splitter, above: Sequence[Origin], starts_anew: bool
+        self,
+        run: Run,
+        schema: Schema | None,
+        splitter: Splitter,
+        ties: Mapping[str, str | Reject],
+        above: Sequence[Origin],
+        starts_anew: bool,
     ) -> None:
         self._run = run
         self._encoder = Encoder(schema, run.options.compression, run.options.compression_level)
         self._splitter = splitter
+        self._ties = ties
         self._starts_anew = starts_anew
         self._splits_above = in_usual_order({split for origin in above for split in origin.splits})
         self._has_split_folders = all(origin.has_split_folders for origin in above)
@@ -203,8 +225,11 @@ class _CommitParts(beam.DoFn):  # type: ignore[misc]
     def _add(self, name: object, values: Any) -> None:
         """Spools a record. `name` is that of its source, if it has one."""
         source = None if name is None else as_text(str(name))
+        if isinstance(tie := self._ties.get(source or ""), Reject):
+            self._notes.append(Note(source, tie.reason, tie.detail, 0))
+            return
         try:
-            payload = self._encoder.encode(self._as_stored(values) if isinstance(values, Values) else values)
+            encoded = self._encoder.encode(self._as_stored(values) if isinstance(values, Values) else values)
         except SchemaError as error:
             self._notes.append(Note(source or f"{hash64(ascii(values)):016x}", "invalid", str(error)))
             return
@@ -212,15 +237,15 @@ class _CommitParts(beam.DoFn):  # type: ignore[misc]
             name, key, row_hash, place = values.source, values.key, values.row_hash, values.place
             order = None if values.is_row else 0
         else:  # A key made of the record's bytes is the same however the runner bundles the records.
-            mark = _hash_contents(payload)
+            mark = _hash_contents(encoded.payload)
             key, source = f"{source}#{mark}" if source else mark, source or mark
             row_hash, order, place = None, 0, None
         split = self._own_split(source, name, values)
         if self._starts_anew and list(self._splits_above) == [split]:
             split = TRAIN
         if order is not None:  # Rows get their splits together, when they are committed.
-            split = self._splitter.of_source(Member(source, split, getattr(name, "group", None)))
-        self._records.append((*self._encoder.write(self._scratch, key, payload), source, row_hash, order, split, place))
+            split = tie or self._splitter.of_source(Member(source, split, getattr(name, "group", None)))
+        self._records.append((*self._encoder.write(self._scratch, key, encoded), source, row_hash, order, split, place))
 
     def _own_split(self, source: str, name: object, values: Any) -> str:
         """Returns the split that a record came with. Its name or its values say, unless a step has replaced both."""

@@ -6,17 +6,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import xxhash
-
 from shardwright.dataset.check.report import LISTED_PER_FILE, Fault, Report
 from shardwright.formats.scratch import scratch_database
-from shardwright.schemas.encoding.wire import Feature, Features
-
-DISTINCTIVE_BYTES = 256
-"""Two records with this much content are not equal by chance."""
+from shardwright.schemas.encoding.content import ORIGIN, Content
+from shardwright.schemas.encoding.wire import Features
 
 _PACKED = struct.Struct("<16sqq?")
-_BYTES_OF_A_NUMBER = {"float": 4, "int64": 1}  # Most integers are small.
 _ROWS_AT_ONCE = 4096
 
 # Files are numbered in the order of their splits, so the least `place` of a hash is its original.
@@ -50,34 +45,11 @@ class Spill:
 
 def fingerprint(features: Features, record: int, offset: int, is_built_in: bool) -> bytes:
     """A row of a spill. `filename` says where a record came from, so it is left out if the rest tells records apart."""
-    digest = xxhash.xxh3_128()
-    size = 0
-    for name in sorted(features.context):
-        if name != "filename":
-            size += _hash_list(digest, name, features.context[name])
-    for name in sorted(features.sequences):
-        digest.update(f"{len(name)}:{name} has {len(features.sequences[name])} steps".encode())
-        for feature in features.sequences[name]:
-            size += _hash_list(digest, name, feature)
-    distinctive = is_built_in or size >= DISTINCTIVE_BYTES
-    if not distinctive and "filename" in features.context:
-        _hash_list(digest, "filename", features.context["filename"])
-    return _PACKED.pack(digest.digest(), record, offset, distinctive)
-
-
-def _hash_list(digest: xxhash.xxh3_128, name: str, feature: Feature) -> int:
-    """Adds a list to the digest, and returns the size of its content."""
-    if not (count := len(feature.values)):
-        digest.update(f"{len(name)}:{name} is empty".encode())
-        return 0
-    digest.update(f"{len(name)}:{name} holds {count} {feature.type}".encode())
-    if feature.type != "bytes":
-        digest.update(feature.values.tobytes())
-        return count * _BYTES_OF_A_NUMBER[str(feature.type)]
-    for value in feature.values:
-        digest.update(b"%d:" % len(value))
-        digest.update(value)
-    return sum(map(len, feature.values))
+    content = Content(features)
+    distinctive = is_built_in or content.is_distinctive
+    if not distinctive and ORIGIN in features.context:
+        content.add(ORIGIN, features.context[ORIGIN])
+    return _PACKED.pack(content.digest(), record, offset, distinctive)
 
 
 def check_twins(spills: Sequence[Spill], report: Report) -> None:

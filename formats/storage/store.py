@@ -39,4 +39,11 @@ class Folder:
     def stamp(self) -> str:
         """A value that changes when one of the files does, or when one comes or goes. Stray files do not count."""
         listing = sorted((file.name, file.stamp) for file in self.files if not is_stray(file.name))
-        return FOLDER_STAMP + hashlib.blake2b(ascii(listing).encode(), digest_size=12).hexdigest()
+        size = sum(size_in(stamp) for _, stamp in listing)
+        return f"{FOLDER_STAMP}{size}:{hashlib.blake2b(ascii(listing).encode(), digest_size=12).hexdigest()}"
+
+
+def size_in(stamp: str) -> int:
+    """Returns the bytes that the stamp of a file or a folder gives, and 0 for any other text."""
+    size = stamp.removeprefix(FOLDER_STAMP).partition(":")[0]
+    return int(size) if size.isdecimal() else 0

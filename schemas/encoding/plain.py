@@ -29,6 +29,11 @@ def encode_plain(values: Mapping[str, Any]) -> list[Chunk]:
     >>> decode_plain(b"".join(encode_plain({"label": 3, "tags": ["a", "b"]})))
     {'label': array([3]), 'tags': [b'a', b'b']}
     """
+    return list(expand(serialize(plain_features(values))))
+
+
+def plain_features(values: Mapping[str, Any]) -> Features:
+    """As `encode_plain`, but stops before serializing."""
     if not isinstance(values, Mapping):
         raise SchemaError(None, "a mapping of names to values", describe(values))
     context = {}
@@ -39,7 +44,7 @@ def encode_plain(values: Mapping[str, Any]) -> list[Chunk]:
             context[name] = _feature(value)
         except Mismatch as mismatch:
             raise mismatch.in_field(name) from None
-    return list(expand(serialize(Features(context, {}))))
+    return Features(context, {})
 
 
 def _feature(value: Any) -> Feature:

@@ -9,6 +9,7 @@ from shardwright.formats.deflate import deflate
 from shardwright.formats.tfrecord import Framed
 from shardwright.schemas import Raw, Schema, SchemaError, Sequence
 from shardwright.schemas.coded import Coded
+from shardwright.schemas.encoding.wire import serialize
 
 RUNS = st.lists(st.tuples(st.integers(0, 2), st.sampled_from([1, 7, 4095, 4096, 4097, 32768, 140_000])), max_size=6)
 
@@ -22,7 +23,7 @@ def test_the_bytes_are_those_of_the_plain_array(table, runs):
     schema, table = Schema(x=Raw("float64", (None,))), np.array(table)
     plain, coded = schema.encode({"x": table[codes]}), {"x": Coded(codes, table)}
     assert b"".join(schema.encode(coded)) == b"".join(plain)
-    assert b"".join(Framed(schema.encode_lazily(coded))) == b"".join(Framed(plain))
+    assert b"".join(Framed(serialize(schema.features(coded)))) == b"".join(Framed(plain))
 
 
 def test_booleans_in_any_order_of_axes_and_in_sequences():
@@ -44,14 +45,14 @@ def test_booleans_in_any_order_of_axes_and_in_sequences():
 )
 def test_it_is_validated_before_anything_is_written(codes, table, said):
     with pytest.raises(SchemaError, match=said):
-        Schema(x=Raw("int64", (2,), max=1)).encode_lazily({"x": Coded(codes, np.array(table))})
+        Schema(x=Raw("int64", (2,), max=1)).features({"x": Coded(codes, np.array(table))})
 
 
 def test_the_array_is_never_whole_in_memory():
     codes = np.arange(4_000_000) % 1000 == 0  # 32 MB once expanded
     tracemalloc.start()
     segment = deflate(
-        Framed(Schema(x=Raw("int64", (None,))).encode_lazily({"x": Coded(codes, np.arange(2))})), "gzip", 1
+        Framed(serialize(Schema(x=Raw("int64", (None,))).features({"x": Coded(codes, np.arange(2))}))), "gzip", 1
     )
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()

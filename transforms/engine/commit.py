@@ -72,7 +72,7 @@ def commit_part(
     rejects = 0
     with create_part(path) as part:
         if records:
-            _add_records(part, records, scratch)
+            add_blocks(part, _in_blocks(records, scratch))
         for block in in_batches(notes, _NOTES_PER_BLOCK):
             part.add("notes", block)
             rejects += len(block) - block["reason"].null_count
@@ -80,20 +80,34 @@ def commit_part(
     return Part(path, len(records or ()), rejects, pc.sum(records["length"]).as_py() if records else 0)
 
 
-def _add_records(part: PartWriter, records: pa.Table, scratch: int) -> None:
+def add_blocks(part: PartWriter, blocks: Iterable[tuple[str, pa.Table]]) -> None:
+    """Writes all of a part's records, and then the lists that let `PlanShards` do without reading them.
+
+    Each block is given with its split, and is sorted by place.
+    """
+    places, lengths, contents = [], [], []
+    for number, (split, rows) in enumerate(blocks):
+        places.append(own := rows["place"].to_numpy().copy())  # A copy lets go of the block that holds the data.
+        lengths.append(sizes := pc.binary_length(rows["data"]).to_numpy())
+        part.add("records", rows, split, *map(int, (own[0], own[-1], sizes.sum(), sizes.max())))
+        if len(distinctive := np.flatnonzero(rows["content"].to_numpy())):
+            listed = rows.select(["content", "source"]).take(distinctive)
+            contents.append(with_columns(listed, block=np.full(len(listed), number, np.int32)))
+    if any(len(own) > 1 for own in places):  # The footer has all there is to know of a block with one record.
+        part.add("places", pa.table({"place": np.hstack(places), "length": np.hstack(lengths).astype(np.uint32)}))
+    if contents:
+        part.add("contents", pa.concat_tables(contents).combine_chunks())
+
+
+def _in_blocks(records: pa.Table, scratch: int) -> Iterator[tuple[str, pa.Table]]:
     splits = records["split"].combine_chunks().dictionary_encode()
-    split_numbers, spooled_lengths = splits.indices.to_numpy(), records["length"].to_numpy()
+    split_numbers, lengths = splits.indices.to_numpy(), records["length"].to_numpy()
     order = np.argsort(records["place"].to_numpy())
     order = order[np.argsort(split_numbers[order].astype(np.int16), kind="stable")]
-    split_numbers, lengths, places = split_numbers[order], spooled_lengths[order], records["place"].to_numpy()[order]
     rows = records.select(RECORDS.names[:-1]).take(order).cast(RECORDS.remove(len(RECORDS) - 1))
-    blocks = list(pairwise(_block_edges(lengths, split_numbers)))
-    for (start, stop), data in zip(blocks, _read_spooled(scratch, spooled_lengths, order, blocks), strict=True):
-        extent = places[start], places[stop - 1], lengths[start:stop].sum(), lengths[start:stop].max()
-        split = splits.dictionary[split_numbers[start]].as_py()
-        part.add("records", rows[start:stop].append_column("data", [data]), split, *map(int, extent))
-    if len(blocks) < len(rows):  # The footer has all there is to know of a block with one record.
-        part.add("places", pa.table({"place": places, "length": lengths.astype(np.uint32)}))
+    blocks = list(pairwise(_block_edges(lengths[order], split_numbers[order])))
+    for (start, stop), data in zip(blocks, _read_spooled(scratch, lengths, order, blocks), strict=True):
+        yield splits[order[start]].as_py(), rows[start:stop].append_column("data", [data])
 
 
 def _block_edges(lengths: Integers, split_numbers: Integers) -> list[int]:

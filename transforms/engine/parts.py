@@ -39,6 +39,7 @@ RECORDS = pa.schema(
         "size": pa.int64(),  # of the framed record
         "crc": pa.uint32(),  # of the serialized record
         "checksum": pa.uint32(),  # what a record that is deflated already adds to a stream
+        "content": pa.uint64(),  # is the same for identical records, and 0 for those too small to be told apart
         "data": pa.large_binary(),  # the framed record, deflated if it is large
     }
 )
@@ -66,7 +67,7 @@ ENTRIES = pa.schema(
 )
 """What became of each source in a part. A part holds either whole sources or one span."""
 
-BlockKind = Literal["records", "places", "notes", "index", "owners"]
+BlockKind = Literal["records", "places", "contents", "notes", "index", "owners"]
 
 
 class Block(NamedTuple):

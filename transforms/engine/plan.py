@@ -2,12 +2,13 @@
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import repeat
 from typing import Any, BinaryIO
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import xxhash
 
 from shardwright.dataset.index_rows import read_rows
@@ -17,13 +18,14 @@ from shardwright.formats.columns import as_list, with_columns
 from shardwright.formats.processes.pool import Pool
 from shardwright.formats.scratch import scratch_database
 from shardwright.schemas import Schema
+from shardwright.transforms.engine.grouping import group_sources
 from shardwright.transforms.engine.identity import recipe_id
 from shardwright.transforms.engine.results import list_rejects
 from shardwright.transforms.engine.reuse import EarlierWork
 from shardwright.transforms.engine.spool import Encoder, Maker
 from shardwright.transforms.engine.state import WORK_FOLDER, Run, SplitSummary, Summary, published
 from shardwright.transforms.engine.state.stored import Stored, ValueFile
-from shardwright.transforms.engine.tasks import SourceTable, Task
+from shardwright.transforms.engine.tasks import FOR_GROUPING, SourceTable, Task
 from shardwright.transforms.hashing import digest, hash_column
 from shardwright.transforms.inputs.selection import select
 from shardwright.transforms.inputs.splits import TRAIN, Splitter, identities_in, in_usual_order, require_filled
@@ -76,6 +78,7 @@ class Plan:
         forecast: The summary as far as it is known before any record is counted.
         split_file: The digest of `--split-file`.
         has_checked_splits: Whether its sources were compared with the published splits when it was planned.
+        drops_duplicates: Whether a record is left out if a later split has one that is identical.
         work: None where the records come from a PCollection.
         disk_bytes: The sizes of the largest temporary copies that workers will make of sources, in falling order.
     """
@@ -88,6 +91,7 @@ class Plan:
     has_checked_splits: bool = False
     work: Work | None = None
     disk_bytes: tuple[int, ...] = ()
+    drops_duplicates: bool = True
 
 
 class Planner:
@@ -102,10 +106,11 @@ class Planner:
         self._splitter = Splitter(choices, self._sources, found.sources)
         self._sources.assign_splits(self._splitter, run.options)
         self._has_rows = bool(self._sources.rows["has_rows"].to_numpy().any())
-        self._counts = self._sources.count_by_split()
-        self._check_splits()
         self._recipe_id = recipe_id(recipe, run.options)
         self._fingerprint = self._find_fingerprint()
+        self._counts: dict[str, int] = {}
+        if published.read_ledger(run.folder).fingerprint != self._fingerprint:  # An unchanged input is not read.
+            self._settle_splits()
 
     def find_unchanged(self) -> Summary | None:
         """Returns the summary of the published dataset, if it is the very one that this build would make."""
@@ -118,6 +123,8 @@ class Planner:
 
     def plan(self, runner: str, workers: int, file: BinaryIO) -> Plan:
         """Looks for earlier work, and stores what workers need in `file`, which they will find at `path`."""
+        if not self._counts:
+            self._settle_splits()
         run, values = self._run, ValueFile(self.path, file)
         recipe, options, rows = self._recipe, run.options, self._sources.rows
         cache_dir = storage.join(run.cache, WORK_FOLDER, self._recipe_id)
@@ -126,7 +133,8 @@ class Planner:
         decodes = list(self._sources.tasks(left, workers, values.add, earlier.finished_spans))
         tasks = [*decodes, *earlier.tasks(values)]
         maker = Maker(recipe, Encoder(recipe.schema, options.compression, options.compression_level))
-        kept = rows.drop_columns(["group", "description", "cost_s", "divisible", "pickle_offset", "pickle_length"])
+        for_tasks = "group", "description", "cost_s", "divisible", "pickle_offset", "pickle_length"
+        kept = rows.drop_columns([*FOR_GROUPING, *for_tasks])
         work = Work(
             input=self._root,
             recipe_id=self._recipe_id,
@@ -150,6 +158,16 @@ class Planner:
     def _required(self) -> frozenset[str]:
         """The splits that must get records. The rows of a file may all be drawn out of train."""
         return frozenset(self._splitter.required | (self._counts.keys() - ({TRAIN} if self._has_rows else set())))
+
+    def _settle_splits(self) -> None:
+        """Brings sources that belong together into one split. Synthetic samples have theirs from their pools."""
+        if not (found := self._found).settled:
+            grouping = group_sources(self._sources, self._splitter)
+            self._sources.regroup(grouping.moved, grouping.left_out, self._splitter, self._run.options)
+            rejects, notices = [*found.rejects, *grouping.left_out.values()], [*found.notices, *grouping.notices]
+            self._found = replace(found, rejects=rejects, notices=notices)
+        self._counts = self._sources.count_by_split()
+        self._check_splits()
 
     def _check_splits(self) -> None:
         """Raises the faults that show before any decoding. The splits of a file's rows are known only after it."""
@@ -184,6 +202,8 @@ class Planner:
         rows, found = self._sources.rows, self._found
         sources = [xxhash.xxh3_128_hexdigest(rows[column].to_numpy()) for column in ("source_id", "label")]
         options = self._run.options.model_dump(exclude={"cache", "stall_timeout"})
+        groups = hash_column(pc.binary_join_element_wise(rows["own_split"], rows["group"], "", null_handling="replace"))
+        sources.append(xxhash.xxh3_128_hexdigest(groups))
         return digest(self._run.output, self._recipe_id, options, sources, found.rejects, found.classes, found.notices)
 
 

@@ -6,7 +6,7 @@ import tempfile
 import uuid
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import count, pairwise
+from itertools import chain, count, pairwise
 from typing import IO, NamedTuple
 
 import numpy as np
@@ -19,6 +19,7 @@ from shardwright.formats import DataError, UsageError, storage
 from shardwright.formats.columns import Integers, starts_of, with_columns
 from shardwright.formats.threads import map_requests
 from shardwright.transforms.engine.commit import commit_part
+from shardwright.transforms.engine.duplicates import Duplicates
 from shardwright.transforms.engine.identity import input_changed
 from shardwright.transforms.engine.parts import Footer, Part, require_footer
 from shardwright.transforms.engine.plan import Plan
@@ -158,11 +159,13 @@ class Draft:
     Attributes:
         rejects: The path of the new `rejects.jsonl`.
         results: The path of a part with the entries and notes of all sources.
+        left_out: The parts with records that are duplicates.
     """
 
     summary: Summary
     rejects: str
     results: str
+    left_out: Sequence[Footer]
 
 
 @dataclass(frozen=True)
@@ -197,20 +200,27 @@ def plan_shards(plan: Plan, parts: Iterable[Part]) -> list[ShardPlan]:
     blocks = record_blocks(results.footers)
 
     attempt = run.scratch(uuid.uuid4().hex)  # An engine may run this stage twice at once.
+    duplicates = Duplicates(results.footers, blocks if plan.drops_duplicates else blocks[:0], attempt)
+    footers = [*results.footers, *duplicates.remainders]
+    if duplicates.replaced:
+        blocks = record_blocks(footers)
+        blocks = blocks.take(np.delete(np.arange(len(blocks)), duplicates.replaced))
+    unread = work.rejects.load() if work else ()
     with storage.create(f"{attempt}.rejects") as file:
-        counts = list_rejects(run, plan.manifest.kind, work.rejects.load() if work else (), results.rejects(), file)
+        counts = list_rejects(run, plan.manifest.kind, unread, chain(results.rejects(), duplicates.rejects()), file)
     summary = _summarise(plan, results, counts, pc.sum(blocks["rows"]).as_py() or 0)
     try:
         if not blocks:
             raise _no_records(counts)
         results.require_few_rejects(counts, summary.sources, run.options)
+        results.require_every_class(plan.manifest.classes, unread)
         filled = pc.unique(blocks["split"]).to_pylist()
         require_filled(plan.required_splits, filled, "nothing falls into it, or all that does was rejected")
         commit_part(f"{attempt}.results", None, -1, results.notes() if work else (), results.entries)
         with storage.create(f"{attempt}.plans") as file:
             values = ValueFile(f"{attempt}.plans", file)
-            draft = values.add(Draft(summary, f"{attempt}.rejects", f"{attempt}.results"))
-            return list(_cut(plan, results.footers, blocks, values, draft))
+            draft = values.add(Draft(summary, f"{attempt}.rejects", f"{attempt}.results", duplicates.left_out))
+            return list(_cut(plan, footers, blocks, values, draft))
     except (DataError, UsageError) as error:
         raise failure(plan, summary, f"{attempt}.rejects", error) from None
 

@@ -103,6 +103,8 @@ def _stage(plan: Plan, draft: Draft, results: Footer, shards: Sequence[Shard], f
         footer.entries, footer.about["recipe"] = results.entries, plan.work.recipe_id if plan.work else ""
         for notes in results.read("notes"):
             footer.add("notes", notes)
+        for records in (rows for part in draft.left_out if plan.work for rows in part.read("records")):
+            footer.add("records", records.drop_columns("detail"))
         for name in in_usual_order({shard.plan.split for shard in shards}):
             splits[name] = _stage_split(plan.run, [shard for shard in shards if shard.plan.split == name], footer)
     return plan.manifest.model_copy(update={"splits": splits, "rejects": draft.summary.rejects_by_reason})
@@ -120,7 +122,7 @@ def _stage_split(run: Run, shards: Sequence[Shard], footer: PartWriter) -> Split
         nonlocal named_records
         for rows in in_batches(_rows_of(shards), ROW_GROUP):
             entries = entry_of.of(rows["source_id"].to_numpy()).astype(np.int32)
-            footer.add("owners", with_columns(rows.select(["order", "checksum"]), entry=entries), split)
+            footer.add("owners", with_columns(rows.select(["order", "checksum", "content"]), entry=entries), split)
             named = rows["source"].filter(rows["order"].is_valid())
             named_records += len(named)
             sources.executemany("INSERT INTO sources VALUES (?)", zip(pc.unique(named).to_pylist()))

@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import chain, compress
@@ -24,10 +24,10 @@ from shardwright.transforms.engine.spool import Note
 from shardwright.transforms.engine.state import WORK_FOLDER, Damaged, Run, Summary
 from shardwright.transforms.inputs.matching import list_first_few
 from shardwright.transforms.options import WriteOptions
-from shardwright.transforms.recipe import Reject
+from shardwright.transforms.recipe import DUPLICATE, Reject
 
 # Public datasets always have some of these, so they count only when they are most of the sources.
-_USUAL_REASONS = frozenset({"too_short", "missing"})
+_USUAL_REASONS = frozenset({"too_short"})
 _SHOWN = 3
 _TALLIED_NAMES = 4  # One more than a notice shows.
 _NO_RECORDS = Note(None, "no_records", "it was read without a fault, and gave no record")
@@ -84,7 +84,10 @@ def list_rejects(
     """
     with scratch_database() as database:
         database.execute("CREATE TABLE rejects (source_order, detail_order, source, reason, detail, is_row, counts)")
-        listed = (Rejected(as_unicode(each.source), each.reason, as_unicode(each.detail)) for each in unread)
+        listed = (
+            Rejected(as_unicode(each.source), each.reason, as_unicode(each.detail), counts=each.reason != DUPLICATE)
+            for each in unread
+        )
         for rejects in (listed, others):
             rows = ((natural_key(reject.source), natural_key(reject.detail), *reject) for reject in rejects)
             database.executemany("INSERT INTO rejects VALUES (?, ?, ?, ?, ?, ?, ?)", rows)
@@ -190,7 +193,7 @@ class Results:
         has_rows = self.sources["has_rows"].to_numpy()
         counted = counts.rejected if counts.usual > total / 2 else counts.unusual
         if counted > options.allowed_rejects(total):
-            spared = " (too_short and missing do not)" if counted < counts.rejected else ""
+            spared = " (too_short does not)" if counted < counts.rejected else ""
             noun = "rows" if counts.first[0].is_row else "sources"
             raise DataError(
                 f"Too many rejects: {counted:,} of {total:,} {noun} count against --max-rejects {options.max_rejects}"
@@ -202,6 +205,19 @@ class Results:
             name = self.sources["name"][lost[0]].as_py()
             detail = next(reject.detail for reject in self.rejects() if reject.source == name)
             raise DataError(f"{name} could not be read, so all its rows would be lost: {detail}")
+
+    def require_every_class(self, classes: Mapping[str, int], unread: Iterable[Reject]) -> None:
+        """A class may have no source, but a model would never learn of one whose sources were all rejected."""
+        labels = self.sources["labels"]
+        wanted = {*pc.unique(pc.list_flatten(labels)).to_pylist(), *(id for each in unread for id in each.labels)}
+        filled = pc.unique(pc.list_flatten(labels.filter(pc.greater(self.entries["records"], 0)))).to_pylist()
+        lost = wanted.difference(filled)
+        if names := [name for name, id in classes.items() if id in lost]:
+            subject = f"class {names[0]}" if len(names) == 1 else f"{len(names):,} classes {list_first_few(names)}"
+            raise DataError(
+                f"Every source of the {subject} was rejected. Mend one, or leave them out with --exclude, "
+                "which reuses the finished work."
+            )
 
     def _add_up(self, entries: pa.Table) -> pa.Table:
         numbers, count = self._positions.of(entries["source_id"].to_numpy()), len(self.sources)

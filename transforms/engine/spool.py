@@ -10,10 +10,14 @@ from dataclasses import dataclass, field
 from typing import IO, TYPE_CHECKING, Any, NamedTuple
 
 import cloudpickle
+import numpy as np
 
 from shardwright.formats import BadInput, heartbeat, tfrecord
 from shardwright.formats.deflate import Chunk, Compression, deflate
-from shardwright.schemas import Schema, SchemaError, encode_plain
+from shardwright.schemas import Schema, SchemaError
+from shardwright.schemas.encoding.content import DISTINCTIVE_BYTES, Content
+from shardwright.schemas.encoding.plain import plain_features
+from shardwright.schemas.encoding.wire import serialize
 from shardwright.transforms.engine.identity import contents_id, require_unchanged
 from shardwright.transforms.hashing import hash_column
 from shardwright.transforms.recipe import Indivisible, Recipe, Record, Reject, Rows, Source
@@ -33,6 +37,14 @@ class Written(NamedTuple):
     size: int
     crc: int
     checksum: int
+    content: int
+
+
+class Encoded(NamedTuple):
+    """A serialized record, and the hash of its content. That is 0 where the record is too small to be distinctive."""
+
+    payload: Sequence[tfrecord.Part]
+    content: int = 0
 
 
 class Note(NamedTuple):
@@ -81,19 +93,23 @@ class Encoder:
     compression: Compression = "none"
     level: int = 1
 
-    def encode(self, values: Mapping[str, Any]) -> Sequence[tfrecord.Part]:
+    def encode(self, values: Mapping[str, Any]) -> Encoded:
         """Validates a record's values and serializes them. Raises `SchemaError`."""
-        return self.schema.encode_lazily(values) if self.schema else encode_plain(values)
+        features = self.schema.features(values) if self.schema else plain_features(values)
+        payload = serialize(features)
+        if sum(map(len, payload)) >= DISTINCTIVE_BYTES and (content := Content(features)).is_distinctive:
+            return Encoded(payload, int.from_bytes(content.digest()[:8]))
+        return Encoded(payload)
 
-    def write(self, file: IO[bytes], key: str, payload: Sequence[tfrecord.Part]) -> Written:
-        framed = tfrecord.Framed(payload)
+    def write(self, file: IO[bytes], key: str, record: Encoded) -> Written:
+        framed = tfrecord.Framed(record.payload)
         chunks: Iterable[Chunk] = framed
         checksum = 0
         if self.compression != "none" and framed.size >= SEGMENT_BYTES:
             segment = deflate(framed, self.compression, self.level)
             chunks, checksum = [segment.data], segment.checksum
         length = sum(map(file.write, chunks))
-        return Written(key, length, framed.size, framed.crc, checksum)
+        return Written(key, length, framed.size, framed.crc, checksum, record.content)
 
     def write_rows(self, file: IO[bytes], rows: Rows) -> "pa.Table":
         """Does the same for a column of records, without a Python step for each where they are small."""
@@ -104,13 +120,16 @@ class Encoder:
 
         sizes = pc.binary_length(rows.payloads).to_numpy() + tfrecord.FRAMING_BYTES
         if sizes.max() >= SEGMENT_BYTES:
-            written = [self.write(file, "", [payload]) for payload in as_list(rows.payloads)]
-            _, lengths, _, crcs, checksums = zip(*written, strict=True)
+            written = [self.write(file, "", Encoded([payload])) for payload in as_list(rows.payloads)]
+            _, lengths, _, crcs, checksums, _ = zip(*written, strict=True)
         else:
             framed, crcs = tfrecord.frame_column(rows.payloads)
             file.write(join_bytes(framed))
             lengths, checksums = sizes, 0 * sizes
-        columns = dict(zip(Written._fields, [rows.keys, lengths, sizes, crcs, checksums], strict=True))
+        # Whether a row of this size is distinctive is settled later, and only if another has the same hash.
+        is_large, contents = sizes >= DISTINCTIVE_BYTES + tfrecord.FRAMING_BYTES, np.zeros(len(sizes), np.uint64)
+        contents[is_large] = hash_column((rows.anonymous or rows.payloads).filter(is_large))
+        columns = dict(zip(Written._fields, [rows.keys, lengths, sizes, crcs, checksums, contents], strict=True))
         columns["source"] = pa.concat_arrays([rows.sources])  # A slice would be pickled with all that it was cut from.
         columns["row_hash"] = pa.nulls(len(sizes), pa.uint64()) if rows.contents is None else hash_column(rows.contents)
         return pa.table(columns)
@@ -119,10 +138,10 @@ class Encoder:
 class PicklingEncoder(Encoder):
     """Keeps the values as they are, for records that go on as the elements of a pipeline."""
 
-    def encode(self, values: Mapping[str, Any]) -> Sequence[tfrecord.Part]:
+    def encode(self, values: Mapping[str, Any]) -> Encoded:
         if self.schema:
-            self.schema.encode_lazily(values)  # A source is rejected for an invalid record, as in a build.
-        return [cloudpickle.dumps(dict(values))]
+            super().encode(values)  # A source is rejected for an invalid record, as in a build.
+        return Encoded([cloudpickle.dumps(dict(values))])
 
 
 @dataclass(frozen=True)
@@ -187,10 +206,10 @@ def _spool(maker: Maker, source: Source[Any], span: object, file: IO[bytes]) -> 
             raise TypeError("a recipe yields Rows for a source that has_rows, and Records for any other")
         if isinstance(made, Record):
             try:
-                payload = maker.encoder.encode(made.values)
+                encoded = maker.encoder.encode(made.values)
             except SchemaError as error:
                 raise BadInput("invalid", f"{error}." if source.row else f"record {made.key}: {error}") from error
-            outcome.records.append(maker.encoder.write(file, made.key, payload))
+            outcome.records.append(maker.encoder.write(file, made.key, encoded))
         elif isinstance(made, Rows):
             outcome.rows.append(maker.encoder.write_rows(file, made))
         elif isinstance(made, Reject):

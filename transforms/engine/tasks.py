@@ -17,12 +17,15 @@ import pyarrow.compute as pc
 from shardwright.dataset.index import ROW_GROUP
 from shardwright.dataset.manifest import ShardInfo
 from shardwright.formats.columns import Integers, tables_of, with_columns
+from shardwright.formats.names import as_text
 from shardwright.formats.processes.pool import Died, Pool
+from shardwright.formats.storage.store import size_in
 from shardwright.transforms.engine.identity import DESCRIPTION_BITS, describe_source
 from shardwright.transforms.engine.parts import Block, Part, read_blocks
 from shardwright.transforms.engine.spool import find_spans
 from shardwright.transforms.engine.state.stored import Held, Stored
-from shardwright.transforms.hashing import digest, hash_column
+from shardwright.transforms.hashing import digest, hash_column, record_hash
+from shardwright.transforms.inputs.families import family_of
 from shardwright.transforms.inputs.selection import natural_order
 from shardwright.transforms.inputs.splits import TRAIN, Member, Splitter
 from shardwright.transforms.options import WriteOptions
@@ -162,11 +165,17 @@ _LISTED = pa.schema(
         "natural_order": pa.large_binary(),
         "name": pa.string(),
         "split": pa.string(),  # the input's own at first, and the final one once it is assigned
+        "own_split": pa.string(),
         "group": pa.string(),
         "has_rows": pa.bool_(),
         "key": pa.string(),  # this and the next two are null unless it is a `TableRow`
         "where": pa.string(),
         "row_hash": pa.uint64(),
+        "rule": pa.string(),  # this and the next are its `Family`, if it has one
+        "family": pa.string(),
+        "media": pa.list_(pa.uint64()),  # the hashes of their paths, with the main one first
+        "media_bytes": pa.int64(),  # of the main one
+        "labels": pa.list_(pa.int64()),
         "description": pa.uint64(),
         "source_id": pa.uint64(),
         "cost_s": pa.float32(),
@@ -176,6 +185,9 @@ _LISTED = pa.schema(
     }
 )
 NO_SOURCES = _LISTED.empty_table()
+
+FOR_GROUPING = ("own_split", "rule", "family", "media", "media_bytes")
+"""The columns that no worker needs."""
 
 FinishedSpans = Mapping[int, Collection[tuple[int, int]]]
 """Gives, by a source's number, the index and count of each of its spans that is done."""
@@ -226,6 +238,21 @@ class SourceTable:
             splits = pc.if_else(pc.and_not(is_row, rows["has_rows"].combine_chunks()), drawn, splits)
         is_named = pc.invert(pc.or_(is_row, rows["has_rows"].combine_chunks()))
         splits = pc.replace_with_mask(splits, is_named, pa.array(map(splitter.of_source, self), pa.string()))
+        self._set_splits(rows, splits, splitter, options)
+
+    def regroup(
+        self, moved: Mapping[int, str], left_out: Collection[int], splitter: Splitter, options: WriteOptions
+    ) -> None:
+        """Gives some sources other splits, and removes others. Both are given by their numbers, which then change."""
+        if moved or left_out:
+            numbers = np.arange(len(self.rows), dtype=np.int32)
+            new = pa.array([moved[number] for number in sorted(moved)], pa.string())
+            splits = pc.replace_with_mask(self.rows["split"].combine_chunks(), np.isin(numbers, list(moved)), new)
+            stays = ~np.isin(numbers, list(left_out))
+            rows = with_columns(self.rows.filter(stays), number=numbers[: stays.sum()])
+            self._set_splits(rows, splits.filter(stays), splitter, options)
+
+    def _set_splits(self, rows: pa.Table, splits: pa.Array, splitter: Splitter, options: WriteOptions) -> None:
         layout = digest(options.seed, options.shuffle, options.splits, options.group_by, splitter.file_digest)
         texts = [rows["name"], rows["key"], rows["row_hash"], splits, None if options.shuffle else rows["number"]]
         texts = [text.cast(pa.string()) for text in texts if text is not None]
@@ -243,7 +270,7 @@ class SourceTable:
     def tasks(self, numbers: Integers, workers: int, keep: _Keep, finished: FinishedSpans) -> Iterator[Decode]:
         """Yields the tasks that decode some sources. `keep` stores the rows of each task for it."""
         for batch in _batch_sources(self.rows, numbers, workers):
-            rows, first = self.rows.take(batch), int(batch[0])
+            rows, first = self.rows.drop_columns(FOR_GROUPING).take(batch), int(batch[0])
             rows = with_columns(rows, pickle=pa.array(self.pickles_of(rows), pa.large_binary()))
             cost_s, is_divisible = pc.sum(rows["cost_s"]).as_py(), rows["divisible"][0].as_py()
             yield Decode(f"decode{first}", cost_s, keep(rows), is_divisible, frozenset(finished.get(first, ())))
@@ -252,8 +279,18 @@ class SourceTable:
 def _as_row(source: Source[Any], root: str, pickles: IO[bytes]) -> tuple[Any, ...]:
     offset, length = pickles.tell(), pickles.write(cloudpickle.dumps(source))
     row = (source.row.key, source.row.where, source.row.row_hash) if source.row else (None, None, None)
-    named = natural_order(source), source.name, source.split, source.group, source.has_rows
-    return *named, *row, *describe_source(source, root), source.cost_s, source.divisible, offset, length
+    named = natural_order(source), source.name, source.split, source.split, source.group, source.has_rows
+    costs = source.cost_s, source.divisible
+    return *named, *row, *_ties(source, root), source.labels, *describe_source(source, root), *costs, offset, length
+
+
+def _ties(source: Source[Any], root: str) -> tuple[str | None, str | None, list[int], int]:
+    """Returns the columns from `rule` to `media_bytes`. A row's family is that of the file that it names."""
+    main = source.main_media
+    family = family_of(as_text(source.media[0]).removeprefix(root) if source.row and source.media else source.name)
+    paths = ["\0".join(main), *source.media[1:]] if main else []
+    rule, name = family if family and not source.has_rows else (None, None)
+    return rule, name, [record_hash(as_text(path)) for path in paths], sum(map(size_in, main.values()))
 
 
 def _count_earlier_repeats(values: Integers) -> Integers:

@@ -10,7 +10,7 @@ import numpy as np
 from shardwright.transforms.inputs.drawn import Drawn
 from shardwright.transforms.inputs.selection import natural_order, select
 from shardwright.transforms.options import WriteOptions
-from shardwright.transforms.recipe import Inventory, Source
+from shardwright.transforms.recipe import Inventory, Reject, Source
 
 Spec = TypeVar("Spec")
 
@@ -19,11 +19,15 @@ _SPARES = 3
 
 @dataclass(frozen=True)
 class Pools(Generic[Spec]):
-    """The files of each split in natural order, and each split's share of the samples."""
+    """The files of each split in natural order, and each split's share of the samples.
+
+    `rejects` lists the files that are left out because a later split has an equal one.
+    """
 
     by_split: Mapping[str, Sequence[Source[Spec]]]
     shares: Mapping[str, float]
     notices: Sequence[str]
+    rejects: Sequence[Reject] = ()
 
     def samples(self, count: int) -> Iterator[tuple[int, str]]:
         """Each sample's number and split. The shares hold at every count, so a higher one moves no sample."""
@@ -44,15 +48,20 @@ class Pools(Generic[Spec]):
 def divide_pool(found: Inventory[Spec], options: WriteOptions) -> Pools[Spec]:
     """Applies the options that choose sources and their splits to the files, since samples have no names to match."""
     # This loads Arrow, which the child processes that make the samples do not need.
-    from shardwright.transforms.inputs.splits import Member, Splitter, in_usual_order, require_filled
+    from shardwright.transforms.engine.grouping import group_sources
+    from shardwright.transforms.engine.tasks import SourceTable
+    from shardwright.transforms.inputs.splits import Splitter, in_usual_order, require_filled
 
     taken = select(found, options)
     files = sorted(taken.sources, key=natural_order)
-    members = [Member(file.name, file.split, file.group) for file in files]
-    splitter = Splitter(options, members, found.sources)
+    table = SourceTable.of(files, root="")
+    splitter = Splitter(options, table, found.sources)
+    table.assign_splits(splitter, options)
+    grouping = group_sources(table, splitter)
     by_split = defaultdict(list)
-    for file, member in zip(files, members, strict=True):
-        by_split[splitter.of_source(member)].append(file)
+    for number, (file, split) in enumerate(zip(files, table.rows["split"].to_pylist(), strict=True)):
+        if number not in grouping.left_out:
+            by_split[grouping.moved.get(number, split)].append(file)
     require_filled(splitter.required, by_split, f"none of the {len(files):,} files falls into it")
     names = in_usual_order(by_split)
     if options.splits and options.splits.keys() == by_split.keys():
@@ -60,5 +69,5 @@ def divide_pool(found: Inventory[Spec], options: WriteOptions) -> Pools[Spec]:
     else:  # The input has splits of its own, which --splits does not cover.
         shares = {name: len(by_split[name]) for name in names}
     sizes = ", ".join(f"{name}: {len(by_split[name]):,}" for name in names)
-    summary = f"The samples are made from {len(files):,} file(s) ({sizes})."
-    return Pools(by_split, shares, [*taken.notices, *splitter.notices, summary])
+    notices = [*taken.notices, *splitter.notices, *grouping.notices, f"The samples are made from these files: {sizes}."]
+    return Pools(by_split, shares, notices, list(grouping.left_out.values()))

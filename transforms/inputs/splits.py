@@ -15,6 +15,7 @@ from shardwright.formats import storage
 from shardwright.formats.columns import Integers, Positions, as_list
 from shardwright.formats.errors import DataError, UsageError
 from shardwright.transforms.hashing import digest, hash64, hash_column, record_hash, shuffled
+from shardwright.transforms.inputs.families import family_of
 from shardwright.transforms.inputs.matching import list_first_few
 from shardwright.transforms.inputs.split_file import read_split_file
 from shardwright.transforms.options import WriteOptions
@@ -33,6 +34,13 @@ class Member(NamedTuple):
     group: str | None = None
 
 
+class GivenSplit(NamedTuple):
+    """The split that a source has before any is drawn. Unless it is final, `--splits` or a tie may yet change it."""
+
+    split: str | None
+    is_final: bool
+
+
 class Splitter:
     """Gives the split of any source or row.
 
@@ -47,6 +55,7 @@ class Splitter:
     Attributes:
         required: The splits that the options ask for, none of which may stay empty.
         file_digest: Changes when the contents of `--split-file` do.
+        uses_families: Whether names that show a `Family` keep sources together, as they do without `--group-by`.
     """
 
     def __init__(
@@ -55,6 +64,7 @@ class Splitter:
         self._shares, self._seed, self._pattern = options.splits or {}, options.seed, options.group_by
         self.notices: list[str] = []
         self.file_digest = ""
+        self.uses_families = not options.group_by
         self._kept: _PublishedSplits | None = None
         self._kept_groups: dict[str, str] = {}
         self._given: dict[str, str] = {}
@@ -72,11 +82,28 @@ class Splitter:
         self.required = {*self._shares, *self._given.values()} - ({TRAIN} - self._shares.keys())
 
     def of_source(self, source: Member) -> str:
+        split, is_final = self.given(source)
+        if split and is_final:
+            return split
+        family = family_of(source.name) if self._shares and self.uses_families and not source.group else None
+        return self.draw(family.name if family else self._group(source))
+
+    def given(self, source: Member, row_hash: int | None = None) -> GivenSplit:
         group = self._group(source)
-        if self._kept and (kept := self._kept.of_name(source.name) or self._kept_groups.get(group)):
-            return kept
-        split = self._given.get(group) or source.split or TRAIN
-        return draw_split(group, self._shares, self._seed) if self._shares and split == TRAIN else split
+        if self._kept and (kept := self._kept.of_name(source.name, row_hash) or self._kept_groups.get(group)):
+            return GivenSplit(kept, is_final=True)
+        split = self._given.get(group) or source.split
+        return GivenSplit(split, is_final=split is not None and not (self._shares and split == TRAIN))
+
+    def draw(self, group: str) -> str:
+        return draw_split(group, self._shares, self._seed) if self._shares else TRAIN
+
+    def divides_into(self, split: str) -> bool:
+        return split in self._shares
+
+    def group_of(self, source: Member) -> str | None:
+        """Returns the group that `--group-by` or the input puts a source in, if either does."""
+        return self._group(source) if self._pattern or source.group else None
 
     def of_rows(self, names: pa.Array, row_hashes: pa.Array, own_splits: pa.Array) -> pa.Array:
         """Does the same for a column of rows at once. They are drawn by a quicker hash than other sources are."""
@@ -171,9 +198,9 @@ class _PublishedSplits:
         numbers = self._split_numbers[self._positions.of(hashes)]
         return pa.array(list(self._indexes)).take(pa.array(numbers, mask=numbers < 0))
 
-    def of_name(self, name: str) -> str | None:
-        (number,) = self._split_numbers[self._positions.of(np.array([record_hash(name)], np.uint64))]
-        return list(self._indexes)[number] if number >= 0 else None
+    def of_name(self, name: str, row_hash: int | None = None) -> str | None:
+        numbers = self._split_numbers[self._positions.of(np.array([row_hash or 0, record_hash(name)], np.uint64))]
+        return next((list(self._indexes)[number] for number in numbers if number >= 0), None)
 
     def members(self) -> Iterator[Member]:
         for split, index in self._indexes.items():

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from shardwright.formats import UsageError, storage
 from shardwright.formats.names import VIDEO_EXTENSIONS, as_text, is_image, is_video
-from shardwright.transforms.inputs.labels import Entry, FolderLabels, from_folders, settle_classes
+from shardwright.transforms.inputs.labels import Entry, FolderLabels, Labelling, from_folders, settle_classes
 from shardwright.transforms.inputs.listing import Stamps, file_stamps, folder_stamps, folders_in
 from shardwright.transforms.inputs.matching import AmbiguousName, Matcher, list_first_few, without_extension
 from shardwright.transforms.inputs.split_file import USUAL_SPLITS
@@ -108,8 +108,11 @@ def find_footage(
         mask_path = mask.path if mask else None
         footage = Footage(files.path, files.frames > 0, segments[name], mask_path, boxes.get(name, ()))
         stamps = files.stamps | mask.stamps if mask else files.stamps
-        sources.append(Source(name, footage, stamps, files.cost_s, files.is_divisible(total_bytes), split))
-    return Inventory(sources, sought, _missing(entries), labelling.ids, notices)
+        is_divisible, labels = files.is_divisible(total_bytes), tuple(each.label for each in segments[name])
+        sources.append(
+            Source(name, footage, stamps, files.cost_s, is_divisible, split, media=(files.path,), labels=labels)
+        )
+    return Inventory(sources, sought, _missing(entries, labelling), labelling.ids, notices)
 
 
 def _split(rows: Sequence[_Labelled]) -> str | None:
@@ -141,10 +144,14 @@ def _segments(rows: Sequence[_Labelled], ids: Mapping[str, int]) -> _Segments:
     return tuple(sorted(segments, key=lambda segment: (segment.start_s or 0, segment.end_s or float("inf"))))
 
 
-def _missing(entries: Iterable[Entry]) -> list[Reject]:
+def _missing(entries: Iterable[Entry], labelling: Labelling) -> list[Reject]:
     # The detail is published, so it names neither the list's path nor a line that an edit would move.
-    names = {entry.name for entry in entries if entry.source is None}
-    return [Reject(name, "missing", "named by --labels, but not found in the input") for name in sorted(names)]
+    detail = "named by --labels, but not found in the input"
+    labels: defaultdict[str, tuple[int, ...]] = defaultdict(tuple)
+    for entry, class_name in zip(entries, labelling.names, strict=True):
+        if entry.source is None:
+            labels[entry.name] += (labelling.ids[class_name],) if class_name else ()
+    return [Reject(name, "missing", detail, labels[name]) for name in sorted(labels)]
 
 
 def _surprises(

@@ -86,7 +86,8 @@ def draw_samples(
         drawn = own_photos.files + (own_objects.files if own_objects else ())
         stamps = {path: listed[path] for _, picture in drawn for path in picture.paths if path in listed}
         sources.append(Source(f"sample-{number:06}", sample, stamps, _SYNTHESIS_COST_S, split=split))
-    return Inventory(sources, "", notices=[*photos.notices, *(objects.notices if objects else ())], settled=True)
+    notices = [*photos.notices, *(objects.notices if objects else ())]
+    return Inventory(sources, "", photos.rejects, notices=notices, settled=True)
 
 
 def _usual_size(sources: Sequence[Source[Prepared]]) -> Size:

@@ -126,7 +126,7 @@ def draw_scenes(
         drawn = pools.draw(split, objects, random)
         sample, stamp = Synthetic(options.seed, number, drawn), stamps.of(path for _, path in drawn.files)
         sources.append(Source(f"scene-{number:06}", sample, stamp, _RENDERED_COST_S, split=split))
-    return Inventory(sources, "", notices=[*pools.notices, *stamps.notices], settled=True)
+    return Inventory(sources, "", pools.rejects, notices=[*pools.notices, *stamps.notices], settled=True)
 
 
 def _scene_files(tree: Tree, folder: str, stamps: _MeshStamps) -> Iterator[Source[Arrangement] | Reject]:

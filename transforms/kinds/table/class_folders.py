@@ -40,7 +40,7 @@ class _Sources:
             name = self.class_by_folder[posixpath.dirname(file.name)]
             image = LabelledImage(file.path, self.ids[name] if name else 0, name or "")
             cost_s, split = _IMAGE_COST_S + file.size * _BYTE_COST_S, self.layout.place(file.name).split
-            yield Source(file.name, image, {file.path: file.stamp}, cost_s, split=split)
+            yield Source(file.name, image, {file.path: file.stamp}, cost_s, split=split, labels=(image.label,))
 
 
 def label_images(files: "Listing", settings: ImageSettings, published: Mapping[str, int]) -> Inventory[LabelledImage]:

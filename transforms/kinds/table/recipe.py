@@ -14,6 +14,7 @@ from shardwright.formats.inputs import rejecting_unavailable
 from shardwright.formats.tables.rows import Batch, RowFile, Span
 from shardwright.schemas import Jpeg, Png, Schema, SchemaError, fields
 from shardwright.schemas.encoding.columns import BINARY, entries_of, entry_of, records_of
+from shardwright.schemas.encoding.content import ORIGIN
 from shardwright.schemas.errors import Mismatch
 from shardwright.transforms.kinds.table.cells import typed_column, value_of
 from shardwright.transforms.kinds.table.table import Binding, MediaRow, Table
@@ -89,12 +90,14 @@ class TableRecipe(Recipe[Table | MediaRow, Sequence[Span]]):
             empty = np.flatnonzero(pc.binary_length(names).to_numpy() == 0).tolist()
             faults = dict.fromkeys(empty, ("invalid", f"the key {self._key!r} is empty."))
         entries = {each.name: _entries(table, each, batch, faults) for each in table.bindings}
-        columns = [keys, records_of(self._schema, entries), names, *([] if self._key else [batch.contents()])]
+        others = {name: field for name, field in self._schema.fields.items() if name != ORIGIN}
+        anonymous = records_of(Schema(others), entries) if others and ORIGIN in entries else None
+        columns = [keys, records_of(self._schema, entries), names, None if self._key else batch.contents(), anonymous]
         for row, fault in sorted(faults.items()):
             yield _reject(file, table, batch.numbers[row], names[row].as_py(), *fault)
         if faults:
             sound = np.delete(np.arange(len(batch)), list(faults))
-            columns = [column.take(sound) for column in columns]
+            columns = [column and column.take(sound) for column in columns]
         if len(faults) < len(batch):
             yield Rows(*columns)
 

@@ -15,7 +15,7 @@ from shardwright.formats.inputs import name_of
 from shardwright.formats.names import as_text
 from shardwright.formats.storage import File
 from shardwright.formats.tables.rows import Batch, RowFile, Span, cells_of, find_column
-from shardwright.schemas import Jpeg, Png, Schema, Sequence
+from shardwright.schemas import Bytes, Jpeg, Png, Schema, Sequence
 from shardwright.schemas.fields import Field, per_step
 from shardwright.transforms.hashing import digest, hash_column
 from shardwright.transforms.kinds.table.cells import cell_text, json_list
@@ -195,7 +195,7 @@ def row_sources(
         row = TableRow(f"{file}:{number}", f"{file}, {table.rows.unit} {number}", row_hash)
         stamps = {path: each.stamp for path, each in files.items()}
         cost_s = 0 if spec.fault else _ROW_COST_S + sum(each.size for each in files.values()) * _BYTE_COST_S
-        return Source(name or row.key, spec, stamps, cost_s, split=split, row=row)
+        return Source(name or row.key, spec, stamps, cost_s, split=split, row=row, media=_media(table, spec))
 
     for batch in table.batches():
         for number, fault in batch.faults:
@@ -208,6 +208,16 @@ def row_sources(
                 yield source(number, name, row_hash, MediaRow(fault=("invalid", f"the key {key!r} is empty.")), {})
             else:
                 yield source(number, name, row_hash, *_with_files(table, cells, listed))
+
+
+def _media(table: Table, row: MediaRow) -> tuple[str, ...]:
+    """Returns the pictures, videos and other whole files that a row names. Text and arrays may be shared by all."""
+    named = [
+        paths
+        for binding, paths in zip(table.bindings, row.paths, strict=False)
+        if paths and isinstance(per_step(binding.field), Jpeg | Png | Bytes)
+    ]
+    return tuple(path for paths in named for path in ([paths] if isinstance(paths, str) else paths))
 
 
 def _with_files(
