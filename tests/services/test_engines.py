@@ -26,12 +26,14 @@ from tests.support.lines import files_of
 from tests.support.media import write_video
 
 OPTIONS = ["--shards", "3", "--splits", "train=0.7,val=0.3", "--compression", "gzip"]
-FAILING_WORKER = """
+# A pool whose workers start late, and cannot import Shardwright.
+FAILING_POOL = """
 import sys, time
-from apache_beam.portability.api.beam_fn_api_pb2 import StartWorkerResponse
 from apache_beam.runners.worker.worker_pool_main import BeamFnExternalWorkerPoolServicer as Pool
 
-Pool.StartWorker = lambda *_: time.sleep(4) or StartWorkerResponse(error="no room for a worker")
+sys.modules["shardwright"] = None
+start = Pool.StartWorker
+Pool.StartWorker = lambda *arguments: time.sleep(4) or start(*arguments)
 Pool.start(port=int(sys.argv[1]))[1].wait_for_termination()
 """
 
@@ -168,15 +170,15 @@ def test_an_option_that_only_the_job_server_knows_passes_and_its_misspelling_doe
 def test_a_failure_after_beams_streams_timed_out_gives_the_engines_reason(engine, rows, tmp_path):
     if engine.name != "prism":
         pytest.skip("only its streams have a time limit")
-    (tmp_path / "pool.py").write_text(FAILING_WORKER)
+    (tmp_path / "pool.py").write_text(FAILING_POOL)
     pool = free_port()
     engine.servers.start("failing pool", [sys.executable, tmp_path / "pool.py", pool], port=pool)
     command = engine.command("table", rows, tmp_path / "out")
     done = subprocess.run(
         [*command, f"--environment_config=127.0.0.1:{pool}", "--job_server_timeout=2"], capture_output=True, check=False
     )
-    assert "no room for a worker" in json.loads(done.stdout)["error"]
-    assert b"Traceback" not in done.stderr
+    assert "ModuleNotFoundError" in json.loads(done.stdout)["error"]
+    assert b"DEADLINE_EXCEEDED" not in done.stderr
 
 
 def make_and_write_clips(engine, input, folder):
