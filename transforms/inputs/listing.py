@@ -4,14 +4,16 @@ import os
 import posixpath
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 
 from shardwright.dataset.index import INDEX_FOLDER
 from shardwright.dataset.manifest import BUILD_FOLDER, MANIFEST, REJECTS, NewerFormat, read_manifest
 from shardwright.formats import DataError, UsageError, storage
 from shardwright.formats.names import as_text, is_image, is_stray, is_video
 from shardwright.formats.storage.store import BROKEN_LINK
-from shardwright.transforms.inputs.split_file import USUAL_SPLITS
-from shardwright.transforms.recipe import Inventory, Source
+from shardwright.transforms.inputs.split_names import split_folders
+from shardwright.transforms.inputs.split_names import split_of as split_of
+from shardwright.transforms.recipe import Inventory, Source, Spec
 
 Stamps = dict[str, str]
 """A `Source.stamp`, or a part of one."""
@@ -126,10 +128,10 @@ class Tree:
         return stamps
 
 
-def split_of(name: str) -> str | None:
-    """The split of a source in a top folder such as `train/`."""
-    top, inside, _ = name.partition("/")
-    return USUAL_SPLITS.get(top.lower()) if inside else None
+def with_folder_splits(sources: Sequence[Source[Spec]]) -> list[Source[Spec]]:
+    """Puts each source that has no split yet in that of its folders, such as `val/` or `drives/city_test/`."""
+    splits = split_folders({posixpath.dirname(source.name) for source in sources})
+    return [replace(source, split=source.split or split_of(source.name, splits)) for source in sources]
 
 
 def find_files(
@@ -143,8 +145,8 @@ def find_files(
             if file.name.lower().endswith(tuple(extensions)):
                 name = posixpath.join(folder.name, file.name)
                 path = storage.join(top, name)
-                sources.append(Source(as_text(name), path, file_stamps(path, file), cost_s, split=split_of(name)))
-    return Inventory(sources, f"files that end in {' '.join(sorted(extensions))}")
+                sources.append(Source(as_text(name), path, file_stamps(path, file), cost_s))
+    return Inventory(with_folder_splits(sources), f"files that end in {' '.join(sorted(extensions))}")
 
 
 def list_input(root: str, skip: Callable[[str], bool]) -> tuple[str, Iterable[storage.Folder]]:

@@ -7,15 +7,11 @@ from dataclasses import dataclass
 from shardwright.formats.errors import UsageError
 from shardwright.formats.tables import Row, Table, read_table
 from shardwright.transforms.inputs.matching import NAME_HEADINGS, Matcher, divide_lines, trimmed_suffix
+from shardwright.transforms.inputs.split_names import USUAL_SPLITS as USUAL_SPLITS
 
 SPLIT_HEADINGS = ("split", "subset", "set", "partition")
 START_HEADINGS = ("start", "time_start", "start_time", "start_s", "start_sec", "start_seconds", "begin")
 END_HEADINGS = ("end", "time_end", "end_time", "end_s", "end_sec", "end_seconds", "stop", "stop_time")
-USUAL_SPLITS = {
-    **dict.fromkeys(("train", "training"), "train"),
-    **dict.fromkeys(("val", "valid", "validate", "validation"), "val"),
-    **dict.fromkeys(("test", "testing"), "test"),
-}
 _SPLIT_NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_-]*")
 
 

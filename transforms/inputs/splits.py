@@ -18,10 +18,10 @@ from shardwright.transforms.hashing import digest, hash64, hash_column, record_h
 from shardwright.transforms.inputs.families import family_of
 from shardwright.transforms.inputs.matching import list_first_few
 from shardwright.transforms.inputs.split_file import read_split_file
+from shardwright.transforms.inputs.split_names import TRAIN as TRAIN
+from shardwright.transforms.inputs.split_names import split_named as split_named
 from shardwright.transforms.options import WriteOptions
 from shardwright.transforms.recipe import Source
-
-TRAIN = "train"
 
 _USUAL_ORDER = {"train": 0, "val": 1, "valid": 1, "validation": 1, "test": 2}
 
