@@ -163,7 +163,7 @@ def listed_file(path: str, listed: FileInfo) -> storage.File:
     """Describes a file of a dataset, or raises `DataError` if it is missing or has another size."""
     if (file := storage.stat(path)) is None:
         raise DataError(f"{path} is missing. {OPEN_AGAIN}")
-    if file.size != listed.bytes:
+    if file.size != listed.bytes and storage.size(path) != listed.bytes:
         raise not_as_listed(path)
     return file
 

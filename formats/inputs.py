@@ -14,8 +14,6 @@ from contextlib import contextmanager
 from shardwright.formats import BadInput, storage
 from shardwright.formats.names import as_text, is_stray, natural_key
 
-MOST_FILE_BYTES = 2**31 - 1
-
 _PACKED_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"\x1f\x8b")
 
 
@@ -39,15 +37,10 @@ def name_of(path: str) -> str:
     return as_text(posixpath.basename(path))
 
 
-def check_local(path: str, *, whole: bool = True) -> None:
-    """Refuses what cannot be read into memory. A store is not asked, as that would double the requests."""
-    if storage.is_remote(path):
-        return
-    file = storage.stat(path)
-    if file is None and os.path.exists(path) and not storage.is_folder(path):
+def refuse_special(path: str) -> None:
+    """Refuses a device, a pipe or a socket, of which reading may never end."""
+    if not storage.is_remote(path) and not storage.stat(path) and os.path.exists(path) and not storage.is_folder(path):
         raise BadInput("invalid", f"{name_of(path)} is a device, a pipe or a socket, and no file.")
-    if file and whole and file.size > MOST_FILE_BYTES:
-        raise BadInput("too_large", f"{name_of(path)} has {file.size:,} bytes, and must be under 2 GiB.")
 
 
 def input_names(folder: str, what: str = "The folder") -> list[str]:
@@ -60,8 +53,8 @@ def input_bytes(path: str, length: int | None = None) -> bytes:
     if "\0" in path:  # A list can spell this, and no disk can.
         raise BadInput("missing", f"{name_of(path)!r} names no file: its path has a null character.")
     with rejecting_unavailable(name_of(path)):
-        check_local(path, whole=length is None)
-        data = storage.read(path, 0, length)
+        refuse_special(path)
+        data = storage.read_whole(path) if length is None else storage.read(path, 0, length)
     if not data:
         raise BadInput("empty", f"{name_of(path)} has 0 bytes.")
     return data

@@ -145,6 +145,8 @@ def _execute(runner: Runner, plan: Plan, on_progress: _OnProgress) -> Summary:
             execution.stop()
         with suppress(OSError, StorageError):  # The store may be what failed.
             run.stop(error)
+            if not isinstance(error, Exception):
+                state.attach_summary(error, run.folder.summarise_stop(run.folder.read_started() or started, error))
         raise
     summary = run.folder.read_ended(run.id)
     if summary is None:
@@ -196,7 +198,7 @@ def _look(folder: BuildFolder, on_progress: _OnProgress) -> Summary:
     if error := folder.read_worker_error(started.run_id):
         notices.append(f"A worker failed, and its engine may try again: {error}")
     if not held and started.forecast.runner == "direct":
-        return state.stopped_by(KeyboardInterrupt(), folder.output).updated(progress=progress.share)
+        return folder.summarise_stop(started, KeyboardInterrupt())
     summary = started.forecast.updated(progress=progress.share, records=progress.records, notices=tuple(notices))
     if not held and progress.silent_s > state.SILENCE_S:
         error = (
@@ -220,7 +222,7 @@ def _taken_over(folder: BuildFolder, *, by_force: bool = False) -> Iterator[None
                     "Follow it with `shardwright status`, or build with --take-over if it has died."
                 )
             # Its workers may have outlived their launcher.
-            folder.note_ended(started.run_id, state.stopped_by(KeyboardInterrupt(), folder.output))
+            folder.note_ended(started.run_id, folder.summarise_stop(started, KeyboardInterrupt()))
         finish_publishing(folder)
         yield
 

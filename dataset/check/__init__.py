@@ -51,7 +51,7 @@ def check_paths(
     given, report = foreign.listed(paths), Report()
     tasks = _plan_tasks(given, rules, report)
 
-    total = sum(task.size for task in tasks)
+    done, total = 0, sum(task.size for task in tasks)
     progress(0, total)
     outcomes: list[Outcome] = []
     loose: list[tuple[Task, list[Outcome]]] = []
@@ -61,7 +61,8 @@ def check_paths(
             outcomes += lanes
             if not task.listing:
                 loose.append((task, lanes))
-            progress(report.bytes, total)
+            done += task.size
+            progress(done, total)
         check_twins([outcome.spill for outcome in outcomes if outcome.spill], report)
 
     if report.ok and not report.records:
@@ -78,7 +79,7 @@ def check_paths(
 
 def _add_file(report: Report, task: Task, lanes: Sequence[Outcome]) -> None:
     report.files += 1
-    report.bytes += task.size
+    report.bytes += lanes[0].size
     report.records += lanes[0].records
     misfits = sorted((fault for lane in lanes for fault in lane.misfits), key=lambda fault: fault.record or 0)
     report.add(misfits, LISTED_PER_FILE)

@@ -43,7 +43,7 @@ def check_listing(path: str, rules: Rules, report: Report) -> list[Task]:
     has_other_splits = sum(bool(split.shards) for split in manifest.splits.values()) > 1
     for name, split in manifest.splits.items():
         index = storage.join(path, split.index.path)
-        if fault := _index_fault(index, sizes[split.index.path], split) if split.index.path in sizes else _MISSING:
+        if fault := _index_fault(index, split) if split.index.path in sizes else _MISSING:
             report.add([Fault(index, fault)])
         else:
             indexes[name] = index
@@ -81,8 +81,8 @@ def _unlisted_faults(path: str, manifest: Manifest, present: Collection[str]) ->
         yield Fault(rejects, fault)
 
 
-def _index_fault(path: str, size: int, split: SplitInfo) -> str | None:
-    if difference := differs(size, sha256_of(path), split.index):
+def _index_fault(path: str, split: SplitInfo) -> str | None:
+    if difference := differs(storage.size(path), sha256_of(path), split.index):
         return difference
     try:
         rows = sum(map(len, read_rows(path, ["key", "source"])))

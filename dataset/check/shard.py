@@ -2,6 +2,7 @@
 
 import hashlib
 import math
+import os
 import tempfile
 from collections import Counter
 from collections.abc import Generator, Iterator, Sequence
@@ -65,6 +66,7 @@ class Outcome:
     """`misfits` are the first few of the `misfit_count` records whose values are wrong; `faults` are the file's."""
 
     compression: Compression
+    size: int
     records: int = 0
     misfit_count: int = 0
     misfits: list[Fault] = field(default_factory=list)
@@ -79,7 +81,9 @@ def _check_shard(scratch: str, task: Task) -> Outcome:
     listing = task.listing if task.lane == 0 else None
     with ExitStack() as stack:
         file = stack.enter_context(storage.open(task.path))
-        outcome = Outcome(task.listing.compression if task.listing else compression_of(file))
+        size = file.seek(0, os.SEEK_END)  # The listed size of an object with a Content-Encoding is smaller.
+        file.seek(0)
+        outcome = Outcome(task.listing.compression if task.listing else compression_of(file), size)
         hashing = _Hashing(file)
         index = _IndexRows(task.path, listing, stack) if listing and listing.index else None
         spill = None
@@ -104,7 +108,7 @@ def _check_shard(scratch: str, task: Task) -> Outcome:
             if was_read_whole and outcome.records != listing.info.records:
                 counts = f"it has {outcome.records:,} records, and the manifest says {listing.info.records:,}"
                 outcome.faults.append(Fault(task.path, counts))
-            if difference := differs(task.size, hashing.finish(), listing.info):
+            if difference := differs(size, hashing.finish(), listing.info):
                 outcome.faults.append(Fault(task.path, difference))
     return outcome
 

@@ -20,7 +20,7 @@ from shardwright.formats.images.codecs import limit_pixels
 from shardwright.formats.images.files import FORMATS
 from shardwright.formats.images.framing import MOST_PIXELS, Size
 from shardwright.formats.images.resize import resize
-from shardwright.formats.inputs import check_local, input_bytes, name_of
+from shardwright.formats.inputs import input_bytes, name_of, refuse_special
 from shardwright.formats.names import is_image
 
 _TEXTURE_SIDE = 256  # A ray takes one texel, so a finer texture would only alias.
@@ -100,8 +100,8 @@ class _Assets:
 
     def get(self, name: str) -> bytes:
         try:
-            check_local(path := beside(self._mesh, name.strip()))
-            data = storage.read(path)
+            refuse_special(path := beside(self._mesh, name.strip()))
+            data = storage.read_whole(path)
             check_texture(name_of(self._mesh), data, must_be_image=is_image(path))
         except (FileNotFoundError, NotADirectoryError, IsADirectoryError):
             raise

@@ -201,8 +201,9 @@ def read_matrix_camera(path: str) -> Intrinsics | None:
 
 def read_open3d_camera(path: str) -> tuple[Intrinsics, Size] | None:
     """None for a file about something else."""
-    file = storage.stat(path)
-    if not (file and file.size) or '"intrinsic_matrix"' not in (text := input_text(path, _LARGEST_CAMERA_FILE)):
+    if not (storage.stat(path) and storage.size(path)):
+        return None
+    if '"intrinsic_matrix"' not in (text := input_text(path, _LARGEST_CAMERA_FILE)):
         return None
     try:
         stated = parse_json(text)

@@ -1,7 +1,8 @@
 """All of Shardwright's reading and writing, by path or URL.
 
 A path is never a pattern, and nothing is compressed because of its name. Reading a file that is not there raises
-`FileNotFoundError`, and reading one that is forbidden raises `PermissionError`.
+`FileNotFoundError`, and reading one that is forbidden raises `PermissionError`. An object with
+`Content-Encoding: gzip` is read as the file that was compressed, and raises `BadInput` where that cannot be done.
 
 >>> write("notes/today.txt", b"any bytes")
 >>> read("notes/today.txt", offset=4)
@@ -63,6 +64,12 @@ def stat(path: str) -> File | None:
     return _store(path).stat(path)
 
 
+def size(path: str) -> int:
+    """Gives the number of bytes that reading a file gives, which `stat` does not know of a compressed object."""
+    with open(path) as file:
+        return file.seek(0, os.SEEK_END)
+
+
 def is_folder(path: str) -> bool:
     return _store(path).is_folder(path)
 
@@ -88,6 +95,11 @@ def open(path: str) -> BinaryIO:
 def read(path: str, offset: int = 0, length: int | None = None) -> bytes:
     """Reads up to `length` bytes in one request. A negative offset counts from the end."""
     return _store(path).read(path, offset, length)
+
+
+def read_whole(path: str) -> bytes:
+    """Reads a file of any origin into memory. One of 2 GiB or more raises `BadInput`, by its size."""
+    return _store(path).read_whole(path)
 
 
 def create(path: str, *, durable: bool = False) -> AbstractContextManager[BinaryIO]:

@@ -2,6 +2,7 @@
 
 import base64
 import http.client
+import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
@@ -13,7 +14,7 @@ import google_crc32c
 
 from shardwright.formats.errors import StorageError, UsageError, needs_extra
 from shardwright.formats.storage import objects
-from shardwright.formats.storage.objects import Address, ObjectStore, PastTheEnd, Result, Transient
+from shardwright.formats.storage.objects import Address, ObjectStore, PastTheEnd, Piece, Result, Transient
 from shardwright.formats.storage.store import File
 from shardwright.formats.storage.streams import SendPart
 
@@ -36,11 +37,14 @@ _NETWORK_ERRORS = (
 )
 _SIGN_IN = "Run `gcloud auth application-default login`, or set GOOGLE_APPLICATION_CREDENTIALS."
 _RESUME = 308
+_SESSION_GONE = (404, 410)
 _CONNECTIONS = 10  # as many as the library keeps open
 
 
 class Store(ObjectStore):
     def connect(self) -> Any:
+        # Otherwise the library asks about the bucket after each "not found", only to label its traces.
+        os.environ.setdefault("DISABLE_GCS_PYTHON_CLIENT_OTEL_BUCKET_METADATA", "true")
         try:
             return Client(project=None)
         except GoogleAuthError as error:
@@ -89,23 +93,25 @@ class Store(ObjectStore):
 
         return self._send_to_bucket(prefix, request)
 
-    def get(self, at: Address, offset: int, length: int | None, version: str | None = None) -> bytes:
-        def request() -> bytes:
+    def get(self, at: Address, offset: int, length: int | None, version: str | None = None) -> Piece:
+        def request() -> Piece:
             blob = self._blob(at)
             span = {"start": offset, "end": offset + length - 1 if length else None} if offset or length else {}
             pin = {"if_generation_match": int(version)} if version else {}
-            checksum = None if span else "crc32c"  # It covers the whole object.
-            data: bytes = blob.download_as_bytes(raw_download=True, checksum=checksum, **span, **pin, **_ONCE)
+            # The library accepts gzip, so the store neither unpacks the object nor ignores the range.
+            data: bytes = blob.download_as_bytes(raw_download=True, checksum=None, **span, **pin, **_ONCE)
             if version and blob.generation not in (None, int(version)):
                 raise at.changed()
-            return data
+            is_whole = not offset and len(data) != length
+            if is_whole and blob.crc32c and base64.b64decode(blob.crc32c) != google_crc32c.Checksum(data).digest():
+                raise Transient("the bytes that arrived do not have the object's checksum")
+            return Piece(data, str(blob.generation), blob.content_encoding or "", len(data) if is_whole else None)
 
         return self.send(at, request)
 
-    def get_head(self, at: Address, length: int) -> tuple[File, bytes]:
+    def inspect(self, at: Address) -> Piece:
         blob = self._blob_with_metadata(at)
-        file = File(at.key, blob.size or 0, str(blob.generation))
-        return file, self.get(at, 0, length, file.version) if file.size else b""
+        return Piece(b"", str(blob.generation), blob.content_encoding or "", blob.size or 0)
 
     def put(self, at: Address, data: bytes) -> None:
         upload = partial(self._blob(at).upload_from_string, data, "application/octet-stream", checksum="crc32c")
@@ -132,8 +138,11 @@ class Store(ObjectStore):
 
     def copy_object(self, source: Address, target: Address) -> None:
         rewrite, token = partial(self._blob(target).rewrite, self._blob(source), **_ONCE), None
-        while token := self.send(source, partial(rewrite, token=token))[0]:
-            pass
+        try:
+            while token := self.send(target, partial(rewrite, token=token))[0]:
+                pass
+        except FileNotFoundError:
+            raise source.missing() from None
 
     def delete_object(self, at: Address) -> None:
         self.send(at, lambda: self._blob(at).delete(**_ONCE))
@@ -182,6 +191,8 @@ def _put_part(at: Address, session: str, part: bytes, start: int, final_crc: byt
         answer = requests.put(session, part, headers=headers, timeout=objects.TIMEOUT_S, allow_redirects=False)
     except requests.RequestException as error:
         raise Transient(type(error).__name__) from None  # Its message would show the session's URL.
+    if answer.status_code in _SESSION_GONE:
+        raise StorageError(f"{at}: Cloud Storage dropped the upload before it was whole. Run the same command again.")
     if not answer.ok:
         raise _refusal(at, answer.status_code, answer.text)
     if answer.status_code == _RESUME and (final_crc or answer.headers.get("Range") != f"bytes=0-{last}"):

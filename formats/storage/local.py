@@ -1,5 +1,6 @@
 """Files on a disk that this machine has mounted. A leading `~` is the home folder, as no shell expands it in Python."""
 
+import io
 import os
 import shutil
 import stat
@@ -7,9 +8,12 @@ import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from os.path import expanduser
-from typing import BinaryIO
+from typing import TYPE_CHECKING, BinaryIO
 
-from shardwright.formats.storage.store import BROKEN_LINK, File, Folder
+from shardwright.formats.storage.store import BROKEN_LINK, File, Folder, limit_whole
+
+if TYPE_CHECKING:
+    from _typeshed import ReadableBuffer
 
 
 class LocalStore:
@@ -54,21 +58,27 @@ class LocalStore:
             file.seek(offset if offset >= 0 else max(0, os.fstat(file.fileno()).st_size + offset))
             return file.read(-1 if length is None else length)
 
+    def read_whole(self, path: str) -> bytes:
+        with self.open(path) as file:
+            limit_whole(path, os.fstat(file.fileno()).st_size)
+            return file.read()
+
     @contextmanager
     def create(self, path: str, durable: bool) -> Iterator[BinaryIO]:
         path = expanduser(path)
         temporary = _temporary_beside(path)
         try:
-            with open(temporary, "wb") as file:
+            with io.BufferedWriter(_Draft(temporary, path)) as file:
                 yield file
-                if durable:
-                    file.flush()
-                    os.fsync(file.fileno())
-            os.replace(temporary, path)
-        except BaseException as error:
-            self.delete(temporary)
-            if isinstance(error, OSError) and error.errno and error.filename in (None, temporary):
-                error.filename = path
+                with _naming(path):
+                    if durable:
+                        file.flush()
+                        os.fsync(file.fileno())
+                    file.close()  # A network disk may report a fault only now.
+                    os.replace(temporary, path)
+        except BaseException:
+            with suppress(OSError):  # The first failure is the one to report.
+                os.remove(temporary)
             raise
 
     def copy(self, source: str, target: str) -> None:
@@ -82,7 +92,8 @@ class LocalStore:
                 shutil.copyfileobj(original, file)
             return
         try:
-            os.replace(temporary, target)
+            with _naming(target):
+                os.replace(temporary, target)
         finally:
             self.delete(temporary)  # Renaming does nothing when both names are already links to one file.
 
@@ -93,6 +104,30 @@ class LocalStore:
     def delete_tree(self, folder: str) -> None:
         with suppress(FileNotFoundError):
             shutil.rmtree(expanduser(folder))
+
+
+class _Draft(io.FileIO):
+    """A temporary file whose errors name the file that it is to become."""
+
+    def __init__(self, temporary: str, path: str) -> None:
+        self._path = path
+        with _naming(path):
+            super().__init__(temporary, "wb")
+
+    def write(self, data: "ReadableBuffer") -> int:
+        try:
+            return super().write(data)
+        except OSError as error:
+            error.filename = self._path
+            raise
+
+
+@contextmanager
+def _naming(path: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, path) from None
 
 
 def _temporary_beside(path: str) -> str:

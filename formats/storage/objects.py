@@ -16,8 +16,10 @@ from functools import partial
 from typing import Any, BinaryIO, TypeVar, cast
 
 from shardwright.formats import StorageError, UsageError, heartbeat
-from shardwright.formats.storage.store import File, Folder
-from shardwright.formats.storage.streams import LEAST_READ_BYTES, PartWriter, RangeReader, SendPart
+from shardwright.formats.names import as_unicode
+from shardwright.formats.storage.encoded import Unpacked, compressions
+from shardwright.formats.storage.store import File, Folder, limit_whole
+from shardwright.formats.storage.streams import LEAST_READ_BYTES, MOST_READ_BYTES, PartWriter, RangeReader, SendPart
 
 Result = TypeVar("Result")
 
@@ -26,6 +28,9 @@ TIMEOUT_S = 60
 
 PAUSES_S = (0.1, 0.2, 0.5, 1, 2, 4, 8, 16)
 _BATCH = 1000  # S3 lists or removes so many objects in one request.
+_LONGEST_KEY_BYTES = 1024
+_KEPT_UNPACKED = 4
+_WORTH_KEEPING_BYTES = 1 << 20  # Or the images that a table names would push the table out.
 _FOLDER_MARKERS = ("/", "_$folder$")  # as consoles and Hadoop leave them
 _UNORDERED_BUCKETS = ("--x-s3", "--xa-s3")  # The names of S3's directory buckets and their access points end so.
 
@@ -55,6 +60,8 @@ class Address:
         bucket, _, key = rest.partition("/")
         if not bucket:
             raise UsageError(f"{url} names no bucket. Write {scheme}://BUCKET/FOLDER.")
+        if as_unicode(url) != url:
+            raise UsageError(f"{as_unicode(url)} is not UTF-8, as every name in a bucket must be. Give another name.")
         return cls(scheme, bucket, key)
 
     def __str__(self) -> str:
@@ -76,6 +83,22 @@ class Address:
         return StorageError(f"{self} was replaced while it was being read. Run the same command again.")
 
 
+@dataclass(frozen=True, slots=True)
+class Piece:
+    """Some of an object's stored bytes, and what the answer says of the whole.
+
+    Attributes:
+        version: The value with which `get` asks for more of the same object.
+        encoding: The object's `Content-Encoding`.
+        size: Of the whole object as it is stored, or None where the answer does not say.
+    """
+
+    data: bytes
+    version: str
+    encoding: str
+    size: int | None
+
+
 class ObjectStore(ABC):
     """A subclass makes the requests, each through `send`. A `File` that it gives is named by its whole key."""
 
@@ -87,6 +110,7 @@ class ObjectStore(ABC):
     def _disconnect(self) -> None:
         self._lock = threading.Lock()
         self._client: Any = None
+        self._unpacked: dict[tuple[Address, str], Unpacked] = {}  # By version, with the latest used last.
 
     @property
     def client(self) -> Any:
@@ -152,25 +176,70 @@ class ObjectStore(ABC):
         yield from (folder for folder in trail if folder.files)
 
     def open(self, path: str) -> BinaryIO:
+        with self._object(path) as at:
+            return io.BufferedReader(self._contents(at, LEAST_READ_BYTES))
+
+    def read(self, path: str, offset: int, length: int | None) -> bytes:
+        with self._object(path) as at:
+            try:  # No range is empty, and a missing file must still be noticed.
+                piece = self.get(at, offset, None if offset < 0 or length is None else max(length, 1))
+            except PastTheEnd:  # A compressed object has more bytes than it stores.
+                piece = self.inspect(at)
+            if not compressions(piece.encoding):
+                return piece.data[:length]
+            unpacked = self._kept(at, piece.version) or self._unpack(at, *self._head(at, LEAST_READ_BYTES))
+            return unpacked.read(offset, length)
+
+    def read_whole(self, path: str) -> bytes:
+        """Asking for the size first would double the requests for small files, so the first range tells it."""
+        with self._object(path) as at, io.BufferedReader(contents := self._contents(at, MOST_READ_BYTES)) as file:
+            limit_whole(path, contents.size)
+            return file.read(contents.size)
+
+    def _contents(self, at: Address, head_bytes: int) -> RangeReader:
+        head, stored = self._head(at, head_bytes)
+        if not compressions(head.encoding):
+            return stored
+        unpacked = self._kept(at, head.version) or self._unpack(at, head, stored)
+        return RangeReader(unpacked.size, b"", unpacked.read)
+
+    def _head(self, at: Address, length: int) -> tuple[Piece, RangeReader]:
+        """Fetches an object's first bytes, and also gives a reader of all the stored bytes of that version."""
         try:
-            with self._object(path) as at:
-                file, head = self.get_head(at, LEAST_READ_BYTES)
+            head = self.get(at, 0, length)
         except PastTheEnd:
-            return io.BytesIO()
+            head = Piece(b"", "", "", 0)
+        size = head.size
+        if size is None:
+            whole = self.inspect(at)
+            if whole.version != head.version:
+                raise at.changed()
+            size = whole.size
 
         def fetch(offset: int, length: int) -> bytes:
             with suppress(PastTheEnd):
-                if len(data := self.get(at, offset, length, file.version)) == length:
+                if len(data := self.get(at, offset, length, head.version).data) == length:
                     return data
             raise at.changed()
 
-        return io.BufferedReader(RangeReader(file.size, head, fetch))
+        return head, RangeReader(size or 0, head.data, fetch)
 
-    def read(self, path: str, offset: int, length: int | None) -> bytes:
-        with suppress(PastTheEnd), self._object(path) as at:
-            # No range is empty, and a missing file must still be noticed.
-            return self.get(at, offset, None if offset < 0 or length is None else max(length, 1))[:length]
-        return b""
+    def _unpack(self, at: Address, head: Piece, stored: RangeReader) -> Unpacked:
+        """Keeps the last few large objects, since each span of a table or a video opens its file anew."""
+        with io.BufferedReader(stored) as file:
+            unpacked = Unpacked(posixpath.basename(at.key), head.encoding, file, stored.size)
+        if unpacked.size >= _WORTH_KEEPING_BYTES:
+            with self._lock:
+                self._unpacked[at, head.version] = unpacked
+                if len(self._unpacked) > _KEPT_UNPACKED:
+                    del self._unpacked[next(iter(self._unpacked))]
+        return unpacked
+
+    def _kept(self, at: Address, version: str) -> Unpacked | None:
+        with self._lock:
+            if unpacked := self._unpacked.pop((at, version), None):
+                self._unpacked[at, version] = unpacked
+            return unpacked
 
     @contextmanager
     def create(self, path: str, durable: bool) -> Iterator[BinaryIO]:
@@ -216,13 +285,13 @@ class ObjectStore(ABC):
         """Makes sure that "not found" is about the object. Only a listing always tells that from a missing bucket."""
         at = Address.of(path)
         try:
-            if not at.key or at.key.endswith("/"):
+            if not at.key or at.key.endswith("/") or len(at.key.encode()) > _LONGEST_KEY_BYTES:
                 raise at.missing()
             yield at
         except FileNotFoundError:
             if at.bucket not in self._buckets_seen:
                 with suppress(PermissionError):
-                    self.is_folder(path)
+                    self.is_folder(path if len(at.key.encode()) < _LONGEST_KEY_BYTES else str(replace(at, key="")))
                 self._buckets_seen.add(at.bucket)
             raise
 
@@ -241,12 +310,12 @@ class ObjectStore(ABC):
         """Gives files in order of key, except in a directory bucket, and the token of the next page if there is one."""
 
     @abstractmethod
-    def get(self, at: Address, offset: int, length: int | None, version: str | None = None) -> bytes:
+    def get(self, at: Address, offset: int, length: int | None, version: str | None = None) -> Piece:
         """A negative offset counts from the end, and comes without a length."""
 
     @abstractmethod
-    def get_head(self, at: Address, length: int) -> tuple[File, bytes]:
-        """Describes an object, and gives its first bytes. The file's version is the one to give to `get`."""
+    def inspect(self, at: Address) -> Piece:
+        """Gives a piece with no bytes, and with the object's size."""
 
     @abstractmethod
     def put(self, at: Address, data: bytes) -> None: ...

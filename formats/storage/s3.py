@@ -1,12 +1,21 @@
 """Amazon S3, and the servers that speak its protocol."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
 from typing import Any
 
 from shardwright.formats.errors import ShardwrightError, StorageError, UsageError, needs_extra
-from shardwright.formats.storage.objects import TIMEOUT_S, Address, ObjectStore, PastTheEnd, Transient, is_transient
+from shardwright.formats.storage.objects import (
+    TIMEOUT_S,
+    Address,
+    ObjectStore,
+    PastTheEnd,
+    Piece,
+    Result,
+    Transient,
+    is_transient,
+)
 from shardwright.formats.storage.store import File
 from shardwright.formats.storage.streams import SendPart
 
@@ -16,10 +25,20 @@ with needs_extra("aws", "An s3:// path"):
     from boto3.s3.transfer import TransferConfig
     from botocore import exceptions
     from botocore.config import Config
-    from botocore.retries.standard import RetryContext, ThrottledRetryableChecker
+    from botocore.parsers import ResponseParserError
+    from botocore.retries.standard import RetryContext, ThrottledRetryableChecker, TransientRetryableChecker
 
 COPY_BYTES = 1 << 30  # One request copies 5 GB at most.
-_TRANSIENT_CODES = {"BadDigest", "IncompleteBody", "InternalError", "OperationAborted", "RequestTimeout"}
+# Beside those that botocore lists. A copy or a delete can report one under status 200.
+_TRANSIENT_CODES = {
+    "BadDigest",
+    "IDPCommunicationError",
+    "IncompleteBody",
+    "InternalError",
+    "OperationAborted",
+    "ServiceUnavailable",
+}
+_SIGN_IN_OPERATIONS = ("AssumeRole", "CreateOAuth2Token", "CreateToken", "GetRoleCredentials")
 _NETWORK_ERRORS = (
     exceptions.ConnectionError,
     exceptions.HTTPClientError,
@@ -27,6 +46,7 @@ _NETWORK_ERRORS = (
     exceptions.FlexibleChecksumError,
     exceptions.CredentialRetrievalError,
     urllib3.exceptions.HTTPError,
+    ResponseParserError,  # S3's reference warns that a listing may arrive as invalid XML.
 )
 _SIGN_IN = "Check the AWS credentials (AWS_PROFILE, or AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY) and the region."
 
@@ -42,26 +62,42 @@ class Store(ObjectStore):
     def translate(self, at: Address, error: Exception) -> Exception | None:
         if isinstance(error, exceptions.ClientError):
             fault, status = error.response.get("Error", {}), error.response["ResponseMetadata"]["HTTPStatusCode"]
-            return _refusal(at, fault.get("Code", ""), fault.get("Message", ""), status)
+            refusal = _refusal(at, fault.get("Code", ""), fault.get("Message", ""), status)
+            # Credentials are renewed inside a request, and a role that is refused says nothing about the object.
+            if error.operation_name.startswith(_SIGN_IN_OPERATIONS) and not isinstance(refusal, Transient):
+                return StorageError(f"{at}: {str(error).rstrip('.')}. {_SIGN_IN}")
+            return refusal
         if isinstance(error, _NETWORK_ERRORS):
             return Transient(str(error))
         if isinstance(error, exceptions.ParamValidationError):
             return UsageError(f"{at} is no valid S3 address. Write s3://BUCKET/FOLDER.")
         if isinstance(error, exceptions.BotoCoreError | RuntimeError):  # The latter for credentials that stay expired.
             return StorageError(f"{at}: {error}. {_SIGN_IN}")
+        if isinstance(error, OSError) and not str(error.filename).startswith("s3://"):  # such as a token's file
+            return StorageError(f"{at}: {error}. {_SIGN_IN}")
         return None
+
+    def send(self, at: Address, request: Callable[[], Result]) -> Result:
+        try:
+            return super().send(at, request)
+        except _Expired:  # botocore drops such credentials, and fetches new ones for the next try where it can.
+            return super().send(at, request)
 
     def _call(self, operation: str, at: Address, **arguments: Any) -> Any:
         return self.send(at, lambda: getattr(self.client, operation)(Bucket=at.bucket, Key=at.key, **arguments))
 
     def describe(self, at: Address) -> File:
+        found = self.inspect(at)
+        return File(at.key, found.size or 0, found.version)
+
+    def inspect(self, at: Address) -> Piece:
         try:
             found = self._call("head_object", at)
         except _Unexplained:
             with suppress(PastTheEnd):
-                return self.get_head(at, 1)[0]
-            return self._get(at)[0]
-        return File(at.key, found["ContentLength"], found["ETag"])
+                return replace(self.get(at, 0, 1), data=b"")
+            return replace(self.get(at, 0, None), data=b"")
+        return Piece(b"", found["ETag"], found.get("ContentEncoding", ""), found["ContentLength"])
 
     def list_page(self, prefix: Address, deep: bool, size: int, token: str | None) -> tuple[list[File], str | None]:
         query = {"Bucket": prefix.bucket, "Prefix": prefix.key, "MaxKeys": size}
@@ -73,24 +109,19 @@ class Store(ObjectStore):
         files = [File(found["Key"], found["Size"], found["ETag"]) for found in page.get("Contents", ())]
         return files, page["NextContinuationToken"] if page["IsTruncated"] else None
 
-    def get(self, at: Address, offset: int, length: int | None, version: str | None = None) -> bytes:
+    def get(self, at: Address, offset: int, length: int | None, version: str | None = None) -> Piece:
         conditions = {"IfMatch": version} if version else {}
         if offset < 0:
             conditions["Range"] = f"bytes={offset}"
         elif offset or length:
             conditions["Range"] = f"bytes={offset}-{offset + length - 1 if length else ''}"
-        return self._get(at, **conditions)[1]
 
-    def get_head(self, at: Address, length: int) -> tuple[File, bytes]:
-        return self._get(at, Range=f"bytes=0-{length - 1}")
-
-    def _get(self, at: Address, **conditions: str) -> tuple[File, bytes]:
-        def request() -> tuple[File, bytes]:
+        def request() -> Piece:
             answer = self.client.get_object(Bucket=at.bucket, Key=at.key, **conditions)
             with closing(answer["Body"]) as body:
                 data = body.read()
             size = int(answer["ContentRange"].rpartition("/")[2]) if "ContentRange" in answer else len(data)
-            return File(at.key, size, answer["ETag"]), data
+            return Piece(data, answer["ETag"], answer.get("ContentEncoding", ""), size)
 
         return self.send(at, request)
 
@@ -145,13 +176,17 @@ class _Unexplained(StorageError):
     """A refusal without a reason, as all of HEAD's are. It may be about the object or about the credentials."""
 
 
-def _is_throttling(code: str) -> bool:
+class _Expired(StorageError):
+    """S3 says that the credentials have expired."""
+
+
+def _botocore_retries(code: str) -> bool:
     failure = RetryContext(attempt_number=1, parsed_response={"Error": {"Code": code}})
-    return bool(ThrottledRetryableChecker().is_retryable(failure))
+    return any(checker().is_retryable(failure) for checker in (ThrottledRetryableChecker, TransientRetryableChecker))
 
 
 def _refusal(at: Address, code: str, message: str, status: int) -> Exception:
-    if code in _TRANSIENT_CODES or is_transient(status) or _is_throttling(code):
+    if code in _TRANSIENT_CODES or is_transient(status) or _botocore_retries(code):
         return Transient(f"{code} ({message})")
     match code:
         case "NoSuchKey" | "404":
@@ -167,5 +202,7 @@ def _refusal(at: Address, code: str, message: str, status: int) -> Exception:
         case "InvalidObjectState":
             return StorageError(f"{at} is archived. Restore it, or leave it out with --exclude.")
     advice = _SIGN_IN if status in (301, 400, 401, 403) else "Run the same command again."
-    kind = _Unexplained if code == str(status) else StorageError
-    return kind(f"{at}: S3 answered {code} ({message.rstrip('.')}). {advice}")
+    text = f"{at}: S3 answered {code} ({message.rstrip('.')}). {advice}"
+    if code.startswith("ExpiredToken"):
+        return _Expired(text)
+    return _Unexplained(text) if code == str(status) else StorageError(text)

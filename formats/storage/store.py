@@ -1,9 +1,13 @@
 """The files and folders that a listing gives."""
 
 import hashlib
+import posixpath
 from dataclasses import dataclass
 
-from shardwright.formats.names import is_stray
+from shardwright.formats.errors import BadInput
+from shardwright.formats.names import as_text, is_stray
+
+MOST_WHOLE_BYTES = 2**31 - 1
 
 FOLDER_STAMP = "folder:"
 """What the stamp of a folder starts with."""
@@ -17,6 +21,7 @@ class File:
     """A file's own name, its size, and a value that changes whenever the file does.
 
     In a bucket that value follows from the contents where the store gives a digest, so a copy has the same one.
+    The size there is the stored one, as no listing says what a compressed object unpacks to. `storage.size` does.
     """
 
     name: str
@@ -47,3 +52,10 @@ def size_in(stamp: str) -> int:
     """Returns the bytes that the stamp of a file or a folder gives, and 0 for any other text."""
     size = stamp.removeprefix(FOLDER_STAMP).partition(":")[0]
     return int(size) if size.isdecimal() else 0
+
+
+def limit_whole(path: str, size: int) -> None:
+    """Refuses a file that is too large to be read into memory."""
+    if size > MOST_WHOLE_BYTES:
+        name = as_text(posixpath.basename(path))
+        raise BadInput("too_large", f"{name} has {size:,} bytes, and must be under 2 GiB.")

@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from _typeshed import ReadableBuffer, WriteableBuffer
 
 LEAST_READ_BYTES = 256 << 10
-_MOST_READ_BYTES = 8 << 20
+MOST_READ_BYTES = 8 << 20
 PART_BYTES = 8 << 20
 _PARTS_PER_DOUBLING = 1000  # S3 takes 10,000 parts at most.
 
@@ -27,7 +27,7 @@ class RangeReader(io.RawIOBase):
     """
 
     def __init__(self, size: int, head: bytes, fetch: Callable[[int, int], bytes]) -> None:
-        self._size = size
+        self.size = size
         self._head = head
         self._fetch = fetch
         self._position = 0
@@ -40,7 +40,7 @@ class RangeReader(io.RawIOBase):
         return True
 
     def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
-        position = offset + (0, self._position, self._size)[whence]
+        position = offset + (0, self._position, self.size)[whence]
         if position < 0:
             raise OSError(errno.EINVAL, os.strerror(errno.EINVAL))
         self._position = position
@@ -48,7 +48,7 @@ class RangeReader(io.RawIOBase):
 
     def readinto(self, buffer: "WriteableBuffer") -> int:
         target = memoryview(buffer).cast("B")
-        if self._position >= self._size:
+        if self._position >= self.size:
             return 0
         data = self._ahead(len(target))[: len(target)]
         target[: len(data)] = data
@@ -61,8 +61,8 @@ class RangeReader(io.RawIOBase):
         gap = self._position - self._start - len(self._window)
         if self._position < self._start or gap >= 0:
             goes_on = 0 <= gap < LEAST_READ_BYTES  # A demuxer steps over the sound between frames.
-            ahead = min(2 * len(self._window), _MOST_READ_BYTES) if goes_on else 0
-            length = min(max(wanted, ahead, LEAST_READ_BYTES), self._size - self._position)
+            ahead = min(2 * len(self._window), MOST_READ_BYTES) if goes_on else 0
+            length = min(max(wanted, ahead, LEAST_READ_BYTES), self.size - self._position)
             self._start, self._window = self._position, self._fetch(self._position, length)
         return memoryview(self._window)[self._position - self._start :]
 

@@ -107,7 +107,7 @@ def read_text(path: str) -> str:
     r"""Reads a file that an option names, with `\n` at the end of every line."""
     try:
         with rejecting_unavailable(path):
-            return plain_lines(decode(path, storage.read(storage.absolute(path))))
+            return plain_lines(decode(path, storage.read_whole(storage.absolute(path))))
     except BadInput as error:
         raise UsageError(error.detail) from None
 

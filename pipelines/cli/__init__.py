@@ -7,7 +7,9 @@ import os
 import re
 import signal
 import sys
+import traceback
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any, NoReturn
 
@@ -18,6 +20,7 @@ from shardwright.formats.tuning import KEEP_MEMORY, importing
 
 if TYPE_CHECKING:
     from shardwright.dataset.check.report import Report
+    from shardwright.transforms.engine.state import Summary
 
 _CONTROLS = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
@@ -27,7 +30,11 @@ schema_option = click.option("--schema", "schema_file", metavar="FILE", help="A 
 
 def say(text: str, *, err: bool = False) -> None:
     """Prints lines, with any control character spelled out."""
-    click.echo(_CONTROLS.sub(lambda found: ascii(found[0])[1:-1], text), err=err)
+    try:
+        click.echo(_CONTROLS.sub(lambda found: ascii(found[0])[1:-1], text), err=err)
+    except OSError as error:
+        error.filename = "Standard error" if err else "Standard output"
+        raise
 
 
 def counted(count: int, thing: str) -> str:
@@ -110,13 +117,14 @@ def status(output: str, wait: bool, as_json: bool) -> None:
 
     The exit status is 0 while it runs and once it has published, and otherwise 1.
     """
-    from shardwright.pipelines.cli.build import show_progress, summary_lines
+    from shardwright.pipelines.cli.build import failing_in, show_progress, summary_lines
     from shardwright.pipelines.launch import build_status
+    from shardwright.transforms.engine.state import to_json
 
-    with show_progress() as update:
+    with failing_in(output), show_progress() as update:
         summary = build_status(output, wait=wait, on_progress=update if wait else None)
     lines = [*summary_lines(summary), *filter(None, [summary.error])]
-    say(summary.model_dump_json(ensure_ascii=True) if as_json else "\n".join(lines))
+    say(to_json(summary) if as_json else "\n".join(lines))
     if summary.exit_status:
         raise click.exceptions.Exit(1)
 
@@ -275,8 +283,12 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
     atexit.register(gc.freeze)  # A last collection of all that Beam imported would only delay the exit.
     try:
         exit_status = cli.main(arguments[:end], "shardwright", standalone_mode=False, obj=arguments[end + 1 :])
-    except (click.ClickException, ShardwrightError, OSError, _Stopped) as error:
-        exit_status = _report(error, as_json=building and "--json" in arguments[:end])
+    except (Exception, _Stopped) as error:
+        summary = _report(error, building)
+        exit_status = summary.exit_status
+        if "--json" in arguments[:end]:
+            with suppress(OSError):  # Standard output may be what failed.
+                say(_failure_json(summary, checking=arguments[0] == "check"))
     sys.exit(exit_status)
 
 
@@ -285,17 +297,31 @@ def _stop(number: int, frame: object) -> NoReturn:
     raise _Stopped(number)
 
 
-def _report(error: BaseException, *, as_json: bool) -> int:
+def _report(error: BaseException, building: bool) -> "Summary":
+    """Explains a failure on standard error, and returns its summary."""
     from shardwright.pipelines.cli.build import summary_lines
-    from shardwright.transforms.engine.state import Summary, stopped_by
+    from shardwright.transforms.engine.state import stopped_by
 
+    summary = stopped_by(error, None)
     if isinstance(error, click.ClickException):
         error.show()
-        summary = Summary(state="failed", exit_status=error.exit_code, error=error.format_message())
-    else:
-        summary = getattr(error, "summary", None) or stopped_by(error, None)
-        prefix = "Error: " if isinstance(error, Exception) else ""
-        say("\n".join([*summary_lines(summary), f"{prefix}{summary.error}"]), err=True)
-    if as_json:
-        say(summary.model_dump_json(ensure_ascii=True))
-    return summary.exit_status
+        return summary.updated(exit_status=error.exit_code, error=error.format_message())
+    if not isinstance(error, ShardwrightError | OSError | _Stopped):  # A bug, here or in a user's code.
+        traceback.print_exception(error)
+        return summary.updated(error=f"{type(error).__name__}: {error}")
+    if isinstance(error, _Stopped) and not building:
+        summary = summary.updated(error="Interrupted.")
+    prefix = "Error: " if isinstance(error, Exception) else ""
+    say("\n".join([*summary_lines(summary), f"{prefix}{summary.error}"]), err=True)
+    return summary
+
+
+def _failure_json(summary: "Summary", *, checking: bool) -> str:
+    """Has the keys that the command prints when it succeeds, and `exit_status` and `error`."""
+    from shardwright.transforms.engine.state import to_json
+
+    if not checking:
+        return to_json(summary)
+    from shardwright.dataset.check.report import Report
+
+    return json.dumps({"ok": False, **asdict(Report()), "exit_status": summary.exit_status, "error": summary.error})

@@ -27,7 +27,7 @@ from shardwright.formats import storage
 from shardwright.formats.tuning import importing
 from shardwright.pipelines.cli import counted, say
 from shardwright.pipelines.options import BuildOptions
-from shardwright.transforms.engine.state import Progress, Summary
+from shardwright.transforms.engine.state import Progress, Summary, attach_summary, stopped_by, to_json
 from shardwright.transforms.options import flag
 from shardwright.transforms.recipe import job_of
 
@@ -47,15 +47,16 @@ class _Build(click.Command):
 
 def command_for(kind: str) -> click.Command:
     def run(input: str, output: str, config: str | None, json: bool, verbose: bool, **flags: Any) -> None:
-        with importing():
-            from shardwright.pipelines.launch import build
+        with failing_in(output, kind):
+            with importing():
+                from shardwright.pipelines.launch import build
 
-        _set_up_logging(verbose)
-        given = {name: value for name, value in flags.items() if value not in (None, ())}
-        beam_args = click.get_current_context().obj or ()
-        with show_progress() as update:
-            summary = build(kind, input, output, config=config, beam_args=beam_args, on_progress=update, **given)
-        say(summary.model_dump_json(ensure_ascii=True) if json else "\n".join(summary_lines(summary)))
+            _set_up_logging(verbose)
+            given = {name: value for name, value in flags.items() if value not in (None, ())}
+            beam_args = click.get_current_context().obj or ()
+            with show_progress() as update:
+                summary = build(kind, input, output, config=config, beam_args=beam_args, on_progress=update, **given)
+        say(to_json(summary) if json else "\n".join(summary_lines(summary)))
 
     parameters = [
         click.Argument(["input"]),
@@ -66,6 +67,19 @@ def command_for(kind: str) -> click.Command:
         click.Option(["--verbose"], is_flag=True, help="Show Beam's log and the codecs' warnings."),
     ]
     return _Build(kind, params=parameters, callback=run, help=find_kind(kind).description)
+
+
+@contextmanager
+def failing_in(output: str, kind: str | None = None) -> Iterator[None]:
+    """Puts OUTPUT in the summary of any failure, and for a build of some `kind` also how far it had come."""
+    try:
+        yield
+    except BaseException as error:
+        summary = stopped_by(error, storage.absolute(output))
+        if kind and summary.state == "interrupted":
+            summary = summary.updated(progress=summary.progress or 0.0)
+        attach_summary(error, summary.updated(kind=summary.kind or kind))
+        raise
 
 
 def _set_up_logging(verbose: bool) -> None:

@@ -1,11 +1,14 @@
 import os
+import resource
 import sys
+import tempfile
 from pathlib import Path
 
 import pytest
 
 from shardwright.formats import UsageError, storage
 from shardwright.formats.names import as_text, natural_key
+from shardwright.transforms.engine.state import describe
 from tests.support.store_contract import StoreContract, walked
 
 
@@ -74,3 +77,26 @@ def test_natural_order():
 
 def test_a_name_in_another_encoding_becomes_text():
     assert as_text(os.fsdecode(b"caf\xe9")) == r"caf\xe9"
+
+
+def test_a_write_that_finds_no_room_names_the_file_that_was_written(tmp_path):
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+
+    def fault_of(write):
+        with pytest.raises(OSError, match="too large") as caught, storage.create(str(tmp_path / "shard")) as file:  # noqa: PT012
+            resource.setrlimit(resource.RLIMIT_FSIZE, (100, limits[1]))
+            write(file)
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+        return describe(caught.value)
+
+    def write_elsewhere(file):
+        with tempfile.TemporaryFile() as scratch:
+            scratch.write(bytes(200))
+
+    try:
+        assert fault_of(lambda file: file.write(bytes(200))) == f"{tmp_path}/shard: File too large"
+        assert fault_of(lambda file: file.write(bytes(1 << 20))) == f"{tmp_path}/shard: File too large"
+        assert f"A temporary file in {tempfile.gettempdir()}" in fault_of(write_elsewhere)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert list(tmp_path.iterdir()) == []

@@ -1,12 +1,16 @@
 """The command, run as a user runs it."""
 
 import json
+import os
+import signal
 import subprocess
 import sys
+import time
 
 import pytest
 
 from shardwright.formats import UsageError
+from shardwright.pipelines.cli import main
 from shardwright.pipelines.cli.build import progress_line
 from shardwright.pipelines.jobs.clips import ClipOptions
 from shardwright.transforms import Progress
@@ -15,9 +19,12 @@ from tests.support.lines import manifest_of, rejects_of
 from tests.support.media import number_of, write_audio, write_frames, write_video
 
 
+def command_line(*arguments, python=()):
+    return [sys.executable, *python, "-m", "shardwright.pipelines", *map(str, arguments)]
+
+
 def shardwright(*arguments, python=()):
-    command = [sys.executable, *python, "-m", "shardwright.pipelines", *map(str, arguments)]
-    return subprocess.run(command, capture_output=True, text=True, check=False)
+    return subprocess.run(command_line(*arguments, python=python), capture_output=True, text=True, check=False)
 
 
 def read_clips(tf, output):
@@ -77,6 +84,72 @@ def test_a_mistake_is_explained_and_leaves_no_folder(tmp_path, arguments, status
     assert said in result.stderr
     assert "Traceback" not in result.stderr
     assert not (tmp_path / "out").exists()
+
+
+@pytest.fixture
+def in_process(capsys, monkeypatch):
+    """Runs the command, and gives its exit status, the JSON that it printed, and its standard error."""
+    monkeypatch.setattr(signal, "signal", lambda *_: None)
+    monkeypatch.setattr(os, "environ", os.environ.copy())
+
+    def run(*arguments):
+        with pytest.raises(SystemExit) as ended:
+            main([*map(str, arguments), "--json"])
+        printed = capsys.readouterr()
+        return ended.value.code, json.loads(printed.out), printed.err
+
+    return run
+
+
+@pytest.mark.parametrize(
+    ("arguments", "said", "keys"),
+    [
+        (["status", "/nowhere"], "No build has started", {"state": "failed", "output": "/nowhere"}),
+        (["status"], "Missing argument", {"state": "failed"}),
+        (["check", "/nowhere"], "no such file", {"ok": False, "faults": []}),
+        (["check", "/nowhere", "--workers", "0"], "--workers", {"ok": False, "records": 0}),
+        (["biuld"], "No such command", {"state": "failed"}),
+    ],
+)
+def test_every_command_prints_json_after_a_failure(in_process, arguments, said, keys):
+    status, printed, _ = in_process(*arguments)
+    assert (status, printed["exit_status"]) == (2, 2)
+    assert said in printed["error"]
+    assert printed.items() >= keys.items()
+
+
+def test_a_bug_gives_json_beside_its_traceback(in_process, monkeypatch):
+    monkeypatch.setattr("shardwright.pipelines.launch.build_status", lambda *_, **__: 1 / 0)
+    status, printed, errors = in_process("status", "out")
+    assert (status, printed["error"]) == (1, "ZeroDivisionError: division by zero")
+    assert "Traceback" in errors
+
+
+def test_an_interrupted_build_says_where_and_how_far(tmp_path, in_process):
+    video, output = write_video(tmp_path / "in" / "0.mp4", 400), tmp_path / "out"
+    for number in range(1, 3000):
+        os.link(video, video.with_stem(str(number)))
+    command = command_line("build", "clips", video.parent, output, "--size", 16, "--workers", 1, "--json")
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as process:
+        while process.poll() is None and not list(output.glob(".shardwright/runs/*/done/[!.]*")):
+            time.sleep(0.05)
+        process.terminate()
+        printed = json.load(process.stdout)
+    assert (process.returncode, printed["exit_status"]) == (143, 143)
+    for summary in (printed, in_process("status", output)[1]):
+        assert (summary["state"], summary["kind"], summary["output"]) == ("interrupted", "clips", str(output))
+        assert 0 < summary["progress"] < 1
+        assert summary["records"] > 0
+
+
+@pytest.mark.skipif(sys.platform == "darwin", reason="its disks take only UTF-8 names")
+def test_an_output_whose_name_is_not_utf8_is_built(tmp_path, in_process):
+    (tmp_path / "rows.csv").write_text("name,age\nAda,36\nAlan,41\n")
+    output = tmp_path / os.fsdecode(b"caf\xe9")
+    built = shardwright("build", "table", tmp_path / "rows.csv", output, "--cache", output.with_suffix(".cache"))
+    assert (built.returncode, "Built 2 records" in built.stdout) == (0, True), built.stderr
+    assert in_process("status", output)[1]["output"] == str(output)
+    assert in_process("check", output, "--workers", 1)[1]["ok"]
 
 
 @pytest.mark.parametrize("arguments", [["--help"], ["build", "clips", "--help"]])

@@ -7,7 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from shardwright.formats import StorageError, UsageError, storage
+from shardwright.formats import BadInput, StorageError, UsageError, storage
+from shardwright.formats.inputs import input_bytes
 from shardwright.formats.storage import objects
 from tests.services.conftest import environment
 from tests.services.proxy import refusal
@@ -134,13 +135,86 @@ def test_every_request_may_fail_once(remote, proxy, fault):
 
 
 @only_s3
-@pytest.mark.parametrize("code", ["SlowDown", "ThrottlingException", "RequestLimitExceeded", "BandwidthLimitExceeded"])
-def test_throttling_is_retried_whatever_its_status(remote, proxy, code):
+def test_what_botocore_would_retry_is_retried_whatever_its_status(remote, proxy):
+    from botocore.loaders import Loader
+    from botocore.retries.standard import ThrottledRetryableChecker, TransientRetryableChecker
+
+    legacy = Loader().load_data("_retry")
+    rules = [*legacy["definitions"].values(), *legacy["retry"]["s3"]["__default__"]["policies"].values()]
+    codes = {rule["applies_when"].get("response", {}).get("service_error_code") for rule in rules} - {None}
+    codes |= {*ThrottledRetryableChecker._THROTTLED_ERROR_CODES, *TransientRetryableChecker._TRANSIENT_ERROR_CODES}
+    assert {"SlowDown", "Throttling", "BadDigest", "RequestTimeoutException"} < codes
     storage.write(f"{remote}/a", b"data")
-    faults = iter([refusal(400, code)] * 2)
+    for code in sorted(codes):
+        proxy.reset()
+        proxy.fault = lambda request, code=code: refusal(400, code) if len(proxy.requests) == 1 else None
+        assert (storage.read(f"{remote}/a"), len(proxy.requests)) == (b"data", 2), code
+
+
+@only_s3
+@pytest.mark.parametrize(
+    ("method", "body"),
+    [
+        ("GET", "<ListBucketResult><Contents>"),
+        ("PUT", refusal(200, "SlowDown")[1]),
+        (
+            "POST",
+            "<DeleteResult><Error><Key>a</Key><Code>ServiceUnavailable</Code></Error></DeleteResult>",
+        ),
+    ],
+)
+def test_a_failure_under_status_200_is_retried(remote, proxy, method, body):
+    storage.write(f"{remote}/in/a", b"data")
+    faults = iter([(200, body)])
+    proxy.fault = lambda request: next(faults, None) if request.method == method else None
+    storage.copy(f"{remote}/in/a", f"{remote}/b")
+    storage.delete_tree(f"{remote}/in")
+    assert (walked(remote), next(faults, None)) == (["b"], None)
+
+
+@only_s3
+def test_a_role_that_cannot_be_assumed_is_no_reject(remote, proxy, tmp_path):
+    """As on Kubernetes, where the token is a file. The proxy also answers for the token service."""
+    role = {
+        "AWS_ROLE_ARN": "arn:aws:iam::123456789012:role/build",
+        "AWS_WEB_IDENTITY_TOKEN_FILE": str(tmp_path / "jwt"),
+    }
+    proxy.fault = lambda request: (403, f"<ErrorResponse>{refusal(403, 'AccessDenied')[1]}</ErrorResponse>")
+    with environment(AWS_ACCESS_KEY_ID=None, AWS_SECRET_ACCESS_KEY=None, **role):
+        assert "jwt" in failure_of(StorageError, input_bytes, f"{remote}/a")
+        (tmp_path / "jwt").write_text("a token")
+        assert "AssumeRoleWithWebIdentity" in failure_of(StorageError, input_bytes, f"{remote}/a")
+
+
+def test_an_object_that_is_too_large_is_refused_by_its_size(remote, proxy, monkeypatch):
+    storage.write(f"{remote}/small", b"small")
+    storage.write(f"{remote}/large", LARGE)
+    assert input_bytes(f"{remote}/large") == LARGE
+    monkeypatch.setattr("shardwright.formats.storage.store.MOST_WHOLE_BYTES", len(LARGE) - 1)
     proxy.reset()
-    proxy.fault = lambda request: next(faults, None)
-    assert (storage.read(f"{remote}/a"), len(proxy.requests)) == (b"data", 3)
+    assert (input_bytes(f"{remote}/small"), len(proxy.requests)) == (b"small", 1)
+    assert f"large has {len(LARGE):,} bytes" in failure_of(BadInput, input_bytes, f"{remote}/large")
+    assert sum(request.received for request in proxy.requests) < 9 << 20
+
+
+def test_names_that_no_bucket_can_hold(remote):
+    assert "not UTF-8" in failure_of(UsageError, storage.write, f"{remote}/caf\udce9", b"")
+    assert "does not exist" in failure_of(BadInput, input_bytes, f"{remote}/{'é' * 600}")
+
+
+@only_gcs
+def test_a_failed_write_to_google_names_its_target(remote, proxy):
+    storage.write(f"{remote}/a", b"data")
+    proxy.fault = lambda request: (403, "The caller does not have storage.objects.create access")
+    assert f"{remote}/b" in failure_of(PermissionError, storage.copy, f"{remote}/a", f"{remote}/b")
+
+
+@only_gcs
+def test_google_is_asked_only_about_objects(remote, proxy):
+    """The documented rights do not let a client ask about the bucket."""
+    storage.write(f"{remote}/a", b"data")
+    assert [storage.stat(f"{remote}/{name}") is None for name in "abc"] == [False, True, True]
+    assert [request.path for request in proxy.requests if "/b/bucket/o" not in request.path] == []
 
 
 @only_s3

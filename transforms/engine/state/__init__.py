@@ -3,7 +3,10 @@
 Beside it, `published` knows the dataset's files, `lock` keeps other builds out, and `stored` passes on large values.
 """
 
+import errno
+import json
 import os
+import tempfile
 import time
 import uuid
 from collections.abc import Mapping
@@ -11,7 +14,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, Literal, Self, TypeVar
 
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import BaseModel, Field
 
 from shardwright.dataset.manifest import BUILD_FOLDER
 from shardwright.formats import ShardwrightError, StorageError, storage
@@ -27,6 +30,9 @@ WORK_FOLDER = "shardwright-work"
 
 SILENCE_S = 30 * 60
 """A job that leaves no mark for this long is taken for dead. A cluster may need many minutes to start."""
+
+
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 class SplitSummary(BaseModel, frozen=True):
@@ -48,7 +54,7 @@ class Summary(BaseModel, frozen=True):
         first_rejects: The source and detail of a few of the rejects.
         rejects_file: Where the rejects are listed.
         job: The engine's name for a job that is running.
-        progress: The share of a running job's decoding that is done.
+        progress: The share of the decoding that is done, where the build is running or was stopped.
         source_noun: What the figures of a dry run count. A table's rows are known only once they are read.
     """
 
@@ -98,15 +104,24 @@ class BuildFailed(ShardwrightError):
 
 
 def describe(error: BaseException) -> str:
-    if isinstance(error, OSError) and error.strerror:
-        return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
-    return str(error)
+    if not (isinstance(error, OSError) and error.strerror):
+        return str(error)
+    if error.filename:
+        return f"{error.filename}: {error.strerror}"
+    if error.errno in _NO_ROOM:  # `storage` names every file that it writes, and the others have no name.
+        return f"A temporary file in {tempfile.gettempdir()} (set TMPDIR to move them): {error.strerror}"
+    return error.strerror
+
+
+def attach_summary(error: BaseException, summary: Summary) -> None:
+    """Has `stopped_by` give this summary for an error, which keeps its type on its way up."""
+    vars(error)["summary"] = summary
 
 
 def stopped_by(error: BaseException, output: str | None) -> Summary:
     """The summary of a build that an error or a signal ended."""
-    if isinstance(error, BuildFailed):
-        return error.summary
+    if isinstance(summary := getattr(error, "summary", None), Summary):
+        return summary
     if isinstance(error, Damaged):
         message = f"Finished work was damaged or removed during the build ({error}). Run it again to redo that work."
         return Summary(state="damaged", exit_status=1, error=message, output=output)
@@ -190,6 +205,19 @@ class BuildFolder:
         share = min(1.0, cost_s / started.cost_s) if started.cost_s else 1.0
         return Progress(share, int(records), int(rejects), max(0, silent_s))
 
+    def summarise_stop(self, started: Started, error: BaseException) -> Summary:
+        """The summary of a run that an error or a signal ended, with how far it had come."""
+        if isinstance(error, BuildFailed):
+            return error.summary
+        progress, forecast = self.read_progress(started), started.forecast
+        return stopped_by(error, self.output).updated(
+            kind=forecast.kind,
+            runner=forecast.runner,
+            job=forecast.job,
+            progress=progress.share,
+            records=progress.records,
+        )
+
     def is_silent(self) -> bool:
         started = self.read_started()
         return started is None or self.read_progress(started).silent_s > SILENCE_S
@@ -214,13 +242,18 @@ def clear_cache(cache: str) -> None:
 def load(path: str, model: type[Model]) -> Model | None:
     """Reads a piece of state. One that is damaged counts as missing, and the work behind it is done again."""
     try:
-        return model.model_validate_json(storage.read(path))
-    except (FileNotFoundError, NotADirectoryError, ValidationError):
+        return model.model_validate(json.loads(storage.read(path)))
+    except (FileNotFoundError, NotADirectoryError, ValueError, RecursionError):
         return None
 
 
 def save(path: str, state: BaseModel, *, durable: bool = False) -> None:
-    storage.write(path, state.model_dump_json().encode(), durable=durable)
+    storage.write(path, to_json(state).encode(), durable=durable)
+
+
+def to_json(state: BaseModel) -> str:
+    """Gives one line of ASCII. Pydantic's own JSON cannot hold a path that is not UTF-8."""
+    return json.dumps(state.model_dump(mode="json"), separators=(",", ":"))
 
 
 @dataclass(frozen=True)
@@ -260,8 +293,8 @@ class Run:
 
     def stop(self, error: BaseException) -> None:
         """Ends the run with an error. A step that runs twice may fail after the run is over, which changes nothing."""
-        if not self.is_over():
-            self.folder.note_ended(self.id, stopped_by(error, self.output))
+        if not self.is_over() and (started := self.folder.read_started()):
+            self.folder.note_ended(self.id, self.folder.summarise_stop(started, error))
 
     def is_over(self) -> bool:
         """Whether the run has ended or a later one has taken its place. A stage that runs late then does nothing."""
