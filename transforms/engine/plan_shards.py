@@ -269,7 +269,7 @@ def record_blocks(footers: Sequence[Footer]) -> pa.Table:
 def _cut(
     plan: Plan, footers: Sequence[Footer], blocks: pa.Table, values: ValueFile, draft: Stored[Draft]
 ) -> Iterator[ShardPlan]:
-    run, paths = plan.run, pa.array([footer.path for footer in footers])
+    run, paths = plan.run, pa.array([os.fsencode(footer.path) for footer in footers])  # They need not be UTF-8.
     with tempfile.TemporaryFile() as scratch:
         places = PlaceLists(footers, scratch)
         splits = in_usual_order(pc.unique(blocks["split"]).to_pylist())

@@ -1,6 +1,7 @@
 """The fourth stage: merges a shard's records from the parts into a staged file, and notes where each one went."""
 
 import hashlib
+import os
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -67,7 +68,7 @@ def _merge_blocks(blocks: pa.Table) -> Iterator[pa.Table]:
     Every record before the first place of the next block has been read, so only those after it are held back.
     """
     firsts = blocks["first"].to_numpy()
-    paths = (path for batch in blocks.to_batches(ROW_GROUP) for path in batch["path"].to_pylist())
+    paths = (os.fsdecode(path) for batch in blocks.to_batches(ROW_GROUP) for path in batch["path"].to_pylist())
     held: list[pa.Table] = []
     held_bytes, merge_at = 0, MERGE_BYTES
     for count, records in enumerate(read_blocks(zip(paths, as_blocks(blocks), strict=True)), 1):
