@@ -107,4 +107,4 @@ def _mention(name: str) -> _Mention | None:
     if len(splits) != 1:
         return None
     others = (word for word in words if word not in USUAL_SPLITS and word not in _RARE_SPLITS)
-    return _Mention(splits.pop(), tuple(word for word in others if not re.fullmatch(_FILLER, word)), not usual)
+    return _Mention(min(splits), tuple(word for word in others if not re.fullmatch(_FILLER, word)), not usual)
