@@ -1,9 +1,11 @@
 # The workers' image for every runner, and the launcher of the Dataflow Flex Template. From the top of the checkout:
 #
-#   docker build --file deploy/Dockerfile --tag shardwright .
+#   python deploy/build_image.py shardwright                    # with the versions of the environment that runs this
+#   docker build --file deploy/Dockerfile --tag shardwright .   # with the versions in uv.lock
 #
-# PYTHON must be the minor version that submits the jobs.
+# PYTHON and BEAM must be the versions that submit the jobs.
 ARG PYTHON=3.11
+ARG BEAM=2.77.0
 
 FROM gcr.io/dataflow-templates-base/python311-template-launcher-base:20230622_RC00 AS launcher
 
@@ -11,16 +13,22 @@ FROM python:${PYTHON}-slim AS package
 RUN pip install --no-cache-dir "uv>=0.9"
 WORKDIR /source
 COPY . .
+# The submitter's libraries, as in "av==18.1.1 numpy==2.4.6". Without them, every library has its locked version.
+ARG PINS=""
 RUN uv build --quiet --wheel --out-dir /package \
-    && uv export --quiet --frozen --no-emit-project --extra aws --extra dask --extra gcp \
-        --output-file /package/requirements.txt
+    && if [ -n "$PINS" ]; then \
+        for pin in $PINS; do echo "$pin"; done; \
+    else \
+        uv export --frozen --no-emit-project --no-hashes --all-extras --no-extra tensorflow; \
+    fi > /package/versions.txt
 
 # Its entry point, which starts a worker or with --worker_pool a pool of them, stays as it is.
-FROM apache/beam_python${PYTHON}_sdk:2.77.0
-COPY --from=package /package/requirements.txt /opt/shardwright/
-RUN pip install --no-cache-dir --no-deps --requirement /opt/shardwright/requirements.txt
-COPY --from=package /package/*.whl /opt/shardwright/
-RUN pip install --no-cache-dir --no-deps /opt/shardwright/*.whl && shardwright --version
+FROM apache/beam_python${PYTHON}_sdk:${BEAM}
+ARG BEAM
+COPY --from=package /package/versions.txt /package/*.whl /opt/shardwright/
+RUN pip install --no-cache-dir --constraint /opt/shardwright/versions.txt "apache-beam==${BEAM}" \
+        "$(echo /opt/shardwright/*.whl)[aws,dask,gcp,meshes,ros]" \
+    && shardwright --version
 
 COPY --from=launcher /opt/google/dataflow/python_template_launcher /opt/google/dataflow/
 COPY deploy/dataflow/launcher.py /opt/shardwright/

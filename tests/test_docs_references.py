@@ -22,8 +22,15 @@ KIND_OF_PAGE = {f"docs/{kind}.md": kind for kind in KINDS} | {
     "docs/labels.md": "clips",
     "docs/scenes-rgbd.md": "scenes",
 }
-# Of Docker, gcloud, and Beam's Dask runner, whose options exist only once it is imported.
-OTHERS_FLAGS = {"--build-arg", "--launcher-vm-timeout-secs", "--dask_client_address"}
+# Of pytest, Docker, gcloud, Flink's job server, and Beam's Dask runner, whose options exist only once it is imported.
+OTHERS_FLAGS = {
+    "--no-skips",
+    "--file",
+    "--platform",
+    "--launcher-vm-timeout-secs",
+    "--execution_mode_for_batch",
+    "--dask_client_address",
+}
 FLAG = r"(?<![\w-])--[a-z][\w-]*"
 
 

@@ -49,7 +49,7 @@ services:
     network_mode: service:taskmanager-2
 
   job-server:
-    image: apache/beam_flink1.20_job_server:2.77.0
+    image: apache/beam_flink1.20_job_server:${BEAM:-2.77.0}
     command: [--flink-master=jobmanager:8081, --job-host=job-server, --artifacts-dir=/artifacts]
     depends_on: [jobmanager]
     volumes: [*artifacts]

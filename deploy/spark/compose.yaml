@@ -45,7 +45,7 @@ services:
     network_mode: service:worker-2
 
   job-server:
-    image: apache/beam_spark3_job_server:2.77.0
+    image: apache/beam_spark3_job_server:${BEAM:-2.77.0}
     command: ["--spark-master-url=spark://master:7077", --job-host=job-server, --artifacts-dir=/artifacts]
     environment:
       # Executors call the driver by this name. More tasks than cores let Spark even out the work.

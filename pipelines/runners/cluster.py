@@ -20,6 +20,7 @@ from shardwright.formats.errors import ShardwrightError, UsageError
 from shardwright.pipelines.options import BuildOptions
 from shardwright.pipelines.runners import Execution, Runner, RunnerError
 from shardwright.pipelines.runners.beam_options import BeamArguments
+from shardwright.pipelines.runners.mismatch import require_matching_image
 from shardwright.transforms.engine.graph import Workers, add_build
 from shardwright.transforms.engine.plan import Plan
 from shardwright.transforms.engine.state import Run
@@ -38,6 +39,7 @@ class ClusterRunner(Runner):
         self.arguments = BeamArguments(self.beam_args, options)
         self.beam_options = PipelineOptions(self.beam_args)
         self.given: dict[str, Any] = self.beam_options.get_all_options()
+        require_matching_image(self.given)
 
     @property
     def cores(self) -> int:

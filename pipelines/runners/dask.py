@@ -13,6 +13,7 @@ from shardwright.formats.threads import usable_cores
 from shardwright.pipelines.options import BuildOptions
 from shardwright.pipelines.runners import Execution
 from shardwright.pipelines.runners.cluster import ClusterRunner, Submitted, worker_requirements
+from shardwright.pipelines.runners.mismatch import require_matching_dask
 from shardwright.transforms.engine.plan import Plan
 from shardwright.transforms.engine.versions import CODE, version_of
 
@@ -46,6 +47,7 @@ class DaskRunner(ClusterRunner):
             )
         except (OSError, ValueError) as error:
             raise UsageError(f"No Dask scheduler answers: {error}. Is it running?") from error
+        require_matching_dask(self._client)
         for name, path in places.items():
             if not storage.is_remote(path):
                 while not os.path.exists(path):  # OUTPUT may be new.

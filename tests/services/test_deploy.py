@@ -23,7 +23,7 @@ def run_tool(name, *arguments):
     program = TOOLS / "deploy" / "bin" / name
     if not program.exists():
         pytest.skip("run .ci/install deploy")
-    env = os.environ | {"DATA": "/srv/data"}
+    env = os.environ | {"DATA": "/srv/data", "BEAM": "2.99.0"}
     done = subprocess.run([program, *arguments], cwd=DEPLOY, env=env, capture_output=True, text=True, check=False)
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout
@@ -33,12 +33,18 @@ def run_tool(name, *arguments):
 def test_beams_images_have_the_locked_version(name):
     packages = tomllib.loads((ROOT / "uv.lock").read_text())["package"]
     locked = {package["version"] for package in packages if package["name"] == "apache-beam"}
-    assert set(re.findall(r"apache/beam_\S+:(\S+)", (DEPLOY / name).read_text())) == locked
+    assert set(re.findall(r"(?:ARG BEAM=|apache/beam_\S+:-?)(\d[\d.]+)", (DEPLOY / name).read_text())) == locked
 
 
-def test_the_dockerfile_and_the_script_pass_their_linters():
+def test_the_image_has_every_extra_that_workers_use():
+    extras = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["optional-dependencies"]
+    (installed,) = re.findall(r"\.whl\)\[(.+)\]", (DEPLOY / "Dockerfile").read_text())
+    assert set(installed.split(",")) == extras.keys() - {"tensorflow"}
+
+
+def test_the_dockerfile_and_the_scripts_pass_their_linters():
     run_tool("hadolint", "--ignore", "DL3013", "Dockerfile")  # That rule would pin uv, which only reads the lock.
-    run_tool("shellcheck", "dataflow/build.sh")
+    run_tool("shellcheck", "dataflow/build.sh", *ROOT.glob(".ci/*"))
 
 
 def test_the_image_is_given_every_source_folder():
@@ -54,6 +60,7 @@ def test_each_compose_worker_has_a_pool_on_localhost_and_the_artifacts(engine, h
     pools = [service for service in services.values() if service.get("command") == ["--worker_pool"]]
     assert len(hosts) == 2
     assert {pool["network_mode"] for pool in pools} == {f"service:{name}" for name in hosts}
+    assert services["job-server"]["image"].endswith("_job_server:2.99.0")
     assert "--artifacts-dir=/artifacts" in services["job-server"]["command"]
     for name in (*hosts, "job-server"):
         assert [(each["source"], each["target"]) for each in services[name]["volumes"]] == [("artifacts", "/artifacts")]
