@@ -26,8 +26,11 @@ RUN uv build --quiet --wheel --out-dir /package \
 FROM apache/beam_python${PYTHON}_sdk:${BEAM}
 ARG BEAM
 COPY --from=package /package/versions.txt /package/*.whl /opt/shardwright/
-RUN pip install --no-cache-dir --constraint /opt/shardwright/versions.txt "apache-beam==${BEAM}" \
-        "$(echo /opt/shardwright/*.whl)[aws,dask,gcp,meshes,ros]" \
+# Embree has no wheel for Linux on ARM, so such an image reads no meshes.
+RUN extras=aws,dask,gcp,ros \
+    && if [ "$(uname -m)" = x86_64 ]; then extras="$extras,meshes"; fi \
+    && pip install --no-cache-dir --constraint /opt/shardwright/versions.txt "apache-beam==${BEAM}" \
+        "$(echo /opt/shardwright/*.whl)[$extras]" \
     && shardwright --version
 
 COPY --from=launcher /opt/google/dataflow/python_template_launcher /opt/google/dataflow/

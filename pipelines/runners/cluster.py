@@ -2,7 +2,6 @@
 
 import contextlib
 import logging
-import sys
 import tempfile
 import time
 from collections.abc import Iterator, Sequence
@@ -20,7 +19,7 @@ from shardwright.formats.errors import ShardwrightError, UsageError
 from shardwright.pipelines.options import BuildOptions
 from shardwright.pipelines.runners import Execution, Runner, RunnerError
 from shardwright.pipelines.runners.beam_options import BeamArguments
-from shardwright.pipelines.runners.mismatch import require_matching_image
+from shardwright.pipelines.runners.mismatch import BEAM, PYTHON, require_matching_image
 from shardwright.transforms.engine.graph import Workers, add_build
 from shardwright.transforms.engine.plan import Plan
 from shardwright.transforms.engine.state import Run
@@ -48,8 +47,7 @@ class ClusterRunner(Runner):
     @property
     def advice(self) -> str:
         """What to look at after a failure that no worker explained."""
-        python = f"{sys.version_info.major}.{sys.version_info.minor}"
-        return f"Workers must run Beam {beam.__version__} and Python {python}. Add --verbose to see Beam's log."
+        return f"Workers must run Beam {BEAM} and Python {PYTHON}. Add --verbose to see Beam's log."
 
     def job_name(self, plan: Plan) -> str:
         return f"shardwright-{plan.manifest.kind}-{plan.run.id[:8]}"

@@ -38,8 +38,8 @@ def test_beams_images_have_the_locked_version(name):
 
 def test_the_image_has_every_extra_that_workers_use():
     extras = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["optional-dependencies"]
-    (installed,) = re.findall(r"\.whl\)\[(.+)\]", (DEPLOY / "Dockerfile").read_text())
-    assert set(installed.split(",")) == extras.keys() - {"tensorflow"}
+    installed = re.findall(r'extras=(?:"\$extras,)?([\w,]+)', (DEPLOY / "Dockerfile").read_text())
+    assert set(",".join(installed).split(",")) == extras.keys() - {"tensorflow"}
 
 
 def test_the_dockerfile_and_the_scripts_pass_their_linters():

@@ -167,6 +167,17 @@ def test_an_option_that_only_the_job_server_knows_passes_and_its_misspelling_doe
         build("table", rows, tmp_path / "out", **given, beam_args=[*engine.beam_args, name[:-1], "A"])
 
 
+def test_a_cluster_with_another_python_is_refused_before_anything_is_written(engine, rows, tmp_path, monkeypatch):
+    if engine.name != "dask":
+        pytest.skip("it cannot be asked for its Python")
+    monkeypatch.setattr("shardwright.pipelines.runners.mismatch.PYTHON", "3.9")
+    with pytest.raises(
+        UsageError, match="scheduler runs Python {}.{}, and this is Python 3.9".format(*sys.version_info)
+    ):
+        build("table", rows, tmp_path / "out", runner="dask", beam_args=engine.beam_args)
+    assert not (tmp_path / "out").exists()
+
+
 def test_a_failure_after_beams_streams_timed_out_gives_the_engines_reason(engine, rows, tmp_path):
     if engine.name != "prism":
         pytest.skip("only its streams have a time limit")
