@@ -28,7 +28,7 @@ def make_inputs(folder: Path) -> list[str]:
     for name, drive in _VIDEOS.items():
         _write_video(folder / "dashcam", name, drive, ground)
     write_new(folder / "dashcam" / "no log.mp4", (folder / "dashcam" / "straight.mp4").read_bytes())
-    return [str(folder), "--splits", "train=0.6,val=0.4"]
+    return [str(folder), "--splits", "train=0.6,val=0.4", "--max-rejects", "1"]
 
 
 def _write_sequence(folder: Path, drive: _Drive, ground: NDArray[np.uint8]) -> None:
