@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from pydantic import PositiveInt
 
-from shardwright.dataset.loaders.training_view import Output, Steps, shapes_of, signed
+from shardwright.dataset.loaders.training_view import Chance, Output, Steps, shapes_of, signed
 from shardwright.dataset.manifest import Manifest
 from shardwright.dataset.view.cards import Card, Pane, Pick, Picture, Player, picture, steps_shown
 from shardwright.formats.errors import UsageError
@@ -28,10 +28,14 @@ class ClipSteps(Steps):
     Attributes:
         frames: Consecutive frames to take. The default is 16, or all of a shorter clip.
         classes: The length of the label. The default is the highest id in the manifest.
+        reverse: The chance that a clip plays backwards, which turns opening a door into closing it.
+        mirror: The chance that a clip is flipped left to right, which turns a left swipe into a right one.
     """
 
     frames: PositiveInt | None = None
     classes: PositiveInt | None = None
+    reverse: Chance = 0
+    mirror: Chance = 0
 
     def inputs(self, manifest: Manifest) -> list[str]:
         return ["frames", "label", "text"]
@@ -51,9 +55,9 @@ class ClipSteps(Steps):
         spare = len(record["frames"]) - count
         start = random.integers(spare + 1) if self.training else spare // 2
         clip = record["frames"][start : start + count]
-        if self.training and random.random() < 0.5:
+        if random.random() < self.reverse:
             clip = clip[::-1]
-        if self.training and random.random() < 0.5:
+        if random.random() < self.mirror:
             clip = clip[:, :, ::-1]
         ids = np.arange(1, self._classes(manifest) + 1)
         if record["label"] > len(ids):  # Its one-hot label would be all zeros, as if it had none.

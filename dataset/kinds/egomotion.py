@@ -2,23 +2,22 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Annotated, Any, Self
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
-from pydantic import Field, model_validator
+from pydantic import model_validator
 
 from shardwright.dataset.index import ROW_GROUP
-from shardwright.dataset.loaders.training_view import Output, Steps, shapes_of
+from shardwright.dataset.loaders.training_view import Chance, Output, Steps, shapes_of
 from shardwright.dataset.manifest import Manifest
 from shardwright.dataset.reader import Dataset
 from shardwright.dataset.view.cards import Card, Pick, Picture, picture
 from shardwright.dataset.view.charts import COLOURS, Figure
 from shardwright.schemas.kinds.egomotion import FRAMES, ORIENTATIONS, POSITIONS
 
-_Chance = Annotated[float, Field(ge=0, le=1)]
 _Floats = NDArray[np.float32]
 _PICTURE_SIDE = 416
 _CSS = "@media (min-width: 900px) { .cards article { grid-template-columns: 3fr 2fr; } }"
@@ -62,21 +61,21 @@ class EgomotionSteps(Steps):
 
     Attributes:
         mirror: The chance that a sample is flipped left to right, with its targets. True means always.
-        backward: The chance that the two frames are swapped.
-        invert_motion: Whether swapped frames get the inverse motion. Otherwise they keep their targets.
+        backward: The chance that the two frames are swapped, and the motion inverted.
+        invert_motion: False leaves swapped frames their forward targets, for a model that is to ignore their order.
         shared_jitter: Whether both frames get the same change of colour.
     """
 
     batch_size = 200
 
-    mirror: _Chance = 0
-    backward: _Chance = 0
-    invert_motion: bool = False
+    mirror: Chance = 0
+    backward: Chance = 0
+    invert_motion: bool = True
     shared_jitter: bool = False
 
     @model_validator(mode="after")
     def _inverts_something(self) -> Self:
-        if self.invert_motion and not self.backward:
+        if self.invert_motion and "invert_motion" in self.model_fields_set and "backward" not in self.model_fields_set:
             raise ValueError("invert_motion applies to swapped frames, so give backward too")
         return self
 

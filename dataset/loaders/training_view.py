@@ -4,11 +4,11 @@ import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, SupportsIndex
+from typing import Annotated, Any, ClassVar, SupportsIndex
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from shardwright.dataset.kind import kind_names, load_part
 from shardwright.dataset.loaders.collating import for_torch
@@ -16,6 +16,9 @@ from shardwright.dataset.manifest import Manifest, read_manifest
 from shardwright.dataset.reader import Dataset, schema_of
 from shardwright.formats.errors import DataError, UsageError
 from shardwright.schemas.fields import Shape
+
+Chance = Annotated[float, Field(ge=0, le=1)]
+"""How often an augmentation applies. True means always."""
 
 
 @dataclass(frozen=True)

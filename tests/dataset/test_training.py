@@ -73,14 +73,23 @@ def test_a_clip_outside_training_is_its_middle_16_frames(clips):
     assert unlabelled["label"].tolist() == [0] * 5
 
 
-def test_a_clip_in_training_is_any_window_in_any_direction(clips):
+@pytest.mark.parametrize(
+    ("options", "directions"),
+    [
+        ({}, {(1, 1)}),
+        ({"reverse": True}, {(-1, 1)}),
+        ({"mirror": 0.5}, {(1, 1), (1, -1)}),
+        ({"reverse": 0.5, "mirror": 0.5}, {(1, 1), (1, -1), (-1, 1), (-1, -1)}),
+    ],
+)
+def test_a_clip_in_training_is_any_window_and_turned_only_on_request(clips, options, directions):
     frames = open_dataset(clips)[0]["frames"]
     ways = [(start, time, side) for start in range(17) for time in (1, -1) for side in (1, -1)]
     known = {frames[start : start + 16][::time, :, ::side].tobytes(): (start, time, side) for start, time, side in ways}
-    samples = over_epochs(open_view(clips), 0, 120)
+    samples = over_epochs(open_view(clips, **options), 0, 120)
     seen = [known[np.rint((sample["clip"] + 1) * 127.5).astype(np.uint8).tobytes()] for sample in samples]
     assert {way[0] for way in seen} == set(range(17))
-    assert len({way[1:] for way in seen}) == 4
+    assert {way[1:] for way in seen} == directions
 
 
 def test_a_label_beyond_the_classes_does_not_pass_for_none(clips, tmp_path):
@@ -127,7 +136,8 @@ def test_equal_frames_stay_equal_only_with_one_jitter(egomotion, shared):
 
 def test_mirror_and_backward_as_the_reader_has_them(egomotion):
     plain, mirrored, swapped = (
-        open_view(egomotion, training=False, **options)[0] for options in ({}, {"mirror": True}, {"backward": True})
+        open_view(egomotion, training=False, **options)[0]
+        for options in ({}, {"mirror": True}, {"backward": True, "invert_motion": False})
     )
     np.testing.assert_allclose(mirrored["image"], plain["image"][:, ::-1], atol=1e-5)
     np.testing.assert_allclose([mirrored["position"], mirrored["orientation"]], [(1.5, 0.4, 0.2), (-0.3, -0.5, -0.9)])
@@ -147,7 +157,7 @@ def pose(sample):
 @pytest.mark.parametrize("mirror", [False, True])
 def test_the_inverted_motion_undoes_the_motion(egomotion, mirror):
     there = open_view(egomotion, mirror=mirror)[0]
-    back = open_view(egomotion, mirror=mirror, backward=True, invert_motion=True)[0]
+    back = open_view(egomotion, mirror=mirror, backward=True)[0]
     np.testing.assert_allclose(pose(there) @ pose(back), np.eye(4), atol=1e-6)
 
 
@@ -211,7 +221,7 @@ def test_wrong_options_are_named(clips, egomotion, built):
     for path, options, message in [
         (clips, {"frames": 33}, "only 32"),
         (clips, {"classes": 3}, "up to 5"),
-        (clips, {"mirror": True}, "mirror: .* takes seed, training, frames, classes"),
+        (clips, {"backward": True}, "backward: .* takes seed, training, frames, classes"),
         (egomotion, {"invert_motion": True}, "give backward too"),
         (built("none"), {}, "Use open_dataset"),
     ]:
