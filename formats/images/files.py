@@ -2,7 +2,7 @@
 
 import io
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
 
@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
 from shardwright.formats import BadInput, heartbeat
+from shardwright.formats.images import masks
 from shardwright.formats.images.codecs import decode_png, limit_pixels, png_header
 from shardwright.formats.images.framing import MOST_PIXELS, Size
 from shardwright.formats.images.png import Png, has_16_bits
@@ -18,7 +19,6 @@ from shardwright.formats.inputs import input_bytes, name_of
 
 FORMATS = ("JPEG", "PNG", "BMP", "WEBP", "TIFF", "PPM", "GIF")  # Some of Pillow's others start a program.
 _QUARTER_TURNS = (5, 6, 7, 8)  # EXIF orientations
-_VOID = 255
 
 
 def stored_rgb(path: str) -> NDArray[np.uint8]:
@@ -103,19 +103,12 @@ class ImageFile:
         indices = np.asarray(self._image)
         return [indices == index for index in np.unique(indices[foreground])[:most]]
 
-    def mask(self) -> NDArray[np.bool_]:
-        """True where a value is not zero, unless it is wholly transparent or palette index 255, which means void."""
-        image = self._upright()
-        values = np.asarray(image.convert("RGB") if image.mode in ("CMYK", "YCbCr") else image)
-        if image.mode == "P":
-            return np.asarray((values != 0) & (values != _VOID))
-        if values.ndim == 2:
-            return np.asarray(values != 0)
-        if image.mode not in ("RGBA", "LA"):
-            return np.asarray(values.any(axis=2))
-        coloured, visible = values[..., :-1].any(axis=2), values[..., -1] != 0
-        drawn_in_alpha = not coloured.any() and not visible.all()
-        return np.asarray(visible if drawn_in_alpha else coloured & visible)
+    def mask(self, among_ids: Callable[[], bool] = bool) -> NDArray[np.bool_]:
+        """Its `masks.foreground`."""
+        return masks.foreground(self._upright(), among_ids)
+
+    def holds_ids(self) -> bool:
+        return masks.holds_ids(self._upright())
 
     @cached_property
     def _image(self) -> Image.Image:
