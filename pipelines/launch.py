@@ -18,6 +18,7 @@ from shardwright.transforms.engine.publish import conclude, finish_publishing
 from shardwright.transforms.engine.state import BuildFailed, BuildFolder, Progress, Run, Started, Summary, published
 from shardwright.transforms.engine.state.lock import is_held, locked
 from shardwright.transforms.inputs.listing import existing_input
+from shardwright.transforms.inputs.survey import Survey
 from shardwright.transforms.options import WriteOptions, flag, parse_options
 from shardwright.transforms.recipe import Job, Search, job_of
 
@@ -75,11 +76,13 @@ def build(
         def make_plan() -> Plan | Summary:
             """Returns the summary where there is nothing to run. The listing is freed before the pipeline starts."""
             nonlocal has_lock
-            recipe, found = job.prepare(_search(root, folder, settings), settings)
+            survey = Survey(_search(root, folder, settings), settings)
+            recipe, found = survey.prepare(job)
             if kind not in (None, recipe.kind):
                 raise UsageError(f"The kind {kind!r} has a recipe whose kind is {recipe.kind!r}. Give both one name.")
             run = Run(folder.output, settings.only(WriteOptions), versions_of(recipe, settings))
-            planner = Planner(run, recipe, found, root)
+            with survey.naming_other_layouts():
+                planner = Planner(run, recipe, found, root, survey)
             if not writes:
                 return _rehearse(runner, planner)
             if not has_lock:

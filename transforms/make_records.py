@@ -29,6 +29,7 @@ from shardwright.transforms.engine.tasks import Decode, SourceTable, cut_into_sp
 from shardwright.transforms.inputs.listing import existing_input, skip_nothing, split_of
 from shardwright.transforms.inputs.selection import select
 from shardwright.transforms.inputs.splits import TRAIN, Splitter
+from shardwright.transforms.inputs.survey import Survey
 from shardwright.transforms.options import WriteOptions, parse_options
 from shardwright.transforms.recipe import Indivisible, Inventory, Recipe, Reject, Search, job_of
 
@@ -98,7 +99,7 @@ class _MakeKind(MakeRecords):
     def __init__(self, input: str | os.PathLike[str], **options: Any) -> None:
         job = job_of(self.kind)
         settings = parse_options(job.options, options)
-        recipe, found = job.prepare(Search(existing_input(input), skip_nothing, {}), settings)
+        recipe, found = Survey(Search(existing_input(input), skip_nothing, {}), settings).prepare(job)
         own = {*_CHOOSING, "stall_timeout", *(_SPLITTING if found.settled else ())}
         if misplaced := sorted(options.keys() & WriteOptions.model_fields.keys() - own):
             raise UsageError(f"{type(self).__name__} has no option {misplaced[0]}. Give it to WriteDataset.")

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
 
 from shardwright.dataset.kind import find_kind, load_part
+from shardwright.transforms.inputs.other_layouts import Guess
 from shardwright.transforms.options import WriteOptions
 
 if TYPE_CHECKING:
@@ -134,6 +135,8 @@ class Inventory(Generic[Spec]):
         notices: Sentences for the summary about what the user might not expect.
         settled: Whether the sources are chosen and have their final splits, so that those options do not apply.
         disk_bytes: The size of each temporary copy that a worker will make of a source, so that a runner can make room.
+        also_read: The absolute paths of files that were read to find the sources, and that no stamp or option names.
+        guessed: What INPUT was taken for, where no option said. The build then stops if it has a well-known layout.
     """
 
     sources: Iterable[Source[Spec]]
@@ -143,6 +146,8 @@ class Inventory(Generic[Spec]):
     notices: Sequence[str] = ()
     settled: bool = False
     disk_bytes: Sequence[int] = ()
+    also_read: Sequence[str] = ()
+    guessed: Guess | None = None
 
 
 class Indivisible(Exception):

@@ -5,15 +5,19 @@ import os
 import shutil
 import stat
 import uuid
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from os.path import expanduser
 from typing import TYPE_CHECKING, BinaryIO
 
+from shardwright.formats.errors import DataError
 from shardwright.formats.storage.store import BROKEN_LINK, File, Folder, limit_whole
 
 if TYPE_CHECKING:
     from _typeshed import ReadableBuffer
+
+_MOST_WAYS_BY_LINKS = 10_000
 
 
 class LocalStore:
@@ -38,17 +42,31 @@ class LocalStore:
             os.scandir(expanduser(top)).close()
         except (FileNotFoundError, NotADirectoryError):
             return
-        pending: list[tuple[str, tuple[str, ...]]] = [("", ())]
+        # Each folder comes with the real paths of those above it, and the number of links that led to each.
+        pending: list[tuple[str, str, dict[str, int]]] = [("", os.path.realpath(expanduser(top)), {})]
+        times_linked: Counter[str] = Counter()
         while pending:
-            name, above = pending.pop()
-            real = os.path.realpath(os.path.join(expanduser(top), name))
+            name, path, above = pending.pop()
+            is_link = os.path.islink(path)
+            real = os.path.realpath(path) if is_link else path
+            links = max(above.values(), default=0) + is_link
             if real in above:  # Linked folders are followed, but not round in a circle.
+                if links - above[real] > 1 and real != next(iter(above)):
+                    raise DataError(f"{top}/{name}: these folders link to each other. Remove one of the links.")
                 continue
+            if is_link:
+                times_linked[real] += 1
+                if links > 1 and times_linked[real] > _MOST_WAYS_BY_LINKS:
+                    raise DataError(
+                        f"{top}/{name}: links lead to this folder in over {_MOST_WAYS_BY_LINKS:,} ways. Remove some."
+                    )
             files, folders = _scan(real)
             if files:
                 yield Folder(name, files)
-            inner = (f"{name}/{folder}" if name else folder for folder in folders)
-            pending.extend((folder, (*above, real)) for folder in inner if not skip(folder))
+            trail = above | {real: links}
+            for folder in folders:
+                if not skip(inner := f"{name}/{folder}" if name else folder):
+                    pending.append((inner, os.path.join(real, folder), trail))
 
     def open(self, path: str) -> BinaryIO:
         return open(expanduser(path), "rb")

@@ -34,6 +34,7 @@ from shardwright.transforms.recipe import job_of
 _FIRST_LINE_S = 3
 _LINE_EVERY_S = 10
 _REJECT_CHARACTERS = 300
+_EXTENSIONS_SHOWN = 8
 
 
 class _Build(click.Command):
@@ -176,6 +177,8 @@ def summary_lines(summary: Summary) -> Iterator[str]:
         yield f"Sources: {summary.sources:,}{classes} ({summary.built:,} {decoded}, {summary.reused:,} reused)"
     if summary.rejects:
         yield from _reject_lines(summary)
+    if summary.not_read:
+        yield _not_read_line(summary.not_read)
     if summary.cache and summary.cache_bytes:
         yield f"Cache:   {decimal(summary.cache_bytes)} in {_short(summary.cache)}"
     for notice in summary.notices:
@@ -204,6 +207,13 @@ def _reject_lines(summary: Summary) -> Iterator[str]:
     for source, detail in summary.first_rejects:
         line = detail if detail.startswith(source.partition(":")[0]) else f"{source}: {detail}"
         yield "  " + textwrap.shorten(line, _REJECT_CHARACTERS, placeholder=" ...")
+
+
+def _not_read_line(counts: dict[str, int]) -> str:
+    shown = [f"{count:,} {extension}" for extension, count in list(counts.items())[:_EXTENSIONS_SHOWN]]
+    if others := sum(list(counts.values())[_EXTENSIONS_SHOWN:]):
+        shown.append(f"{others:,} more")
+    return f"Not read: {counted(sum(counts.values()), 'file')} ({', '.join(shown)})"
 
 
 def _short(path: str) -> str:

@@ -1,5 +1,7 @@
 """`shardwright build table`."""
 
+from dataclasses import replace
+
 from pydantic import BaseModel
 
 from shardwright.formats.errors import UsageError
@@ -22,7 +24,8 @@ def _prepare(search: Search, options: TableOptions) -> Prepared:
     tables, images = find_inputs(search.root, search.skip, options)
     if tables:
         _refuse(options, ImageSettings, f"class folders, but {tables[0].name} is a table. --exclude leaves it out")
-        return open_tables(tables, options.only(RowSettings), options.limit, beside_images=bool(images.tables))
+        recipe, rows = open_tables(tables, options.only(RowSettings), options.limit, beside_images=bool(images.tables))
+        return recipe, replace(rows, guessed=None if options.schema else "tables")
     from shardwright.transforms.kinds.table.class_folders import ImageRecipe, label_images
 
     _refuse(options, RowSettings, "tables, but INPUT has only images")

@@ -29,6 +29,7 @@ from shardwright.transforms.engine.tasks import FOR_GROUPING, SourceTable, Task
 from shardwright.transforms.hashing import digest, hash_column
 from shardwright.transforms.inputs.selection import select
 from shardwright.transforms.inputs.splits import TRAIN, Splitter, identities_in, in_usual_order, require_filled
+from shardwright.transforms.inputs.survey import Survey
 from shardwright.transforms.options import WriteOptions, name_shards
 from shardwright.transforms.recipe import Inventory, Recipe, Reject
 
@@ -97,12 +98,15 @@ class Plan:
 class Planner:
     """Works out a build, and raises what would stop it. It writes nothing but what `plan` is asked to store."""
 
-    def __init__(self, run: Run, recipe: Recipe[Any, Any], found: Inventory[Any], root: str) -> None:
+    def __init__(
+        self, run: Run, recipe: Recipe[Any, Any], found: Inventory[Any], root: str, survey: Survey | None = None
+    ) -> None:
         self._run, self._recipe, self._root = run, recipe, root
         self.path = run.scratch("plan")
         choices = WriteOptions() if found.settled else run.options
         self._found = select(found, choices)
-        self._sources = SourceTable.of(self._found.sources, root)
+        self._sources = SourceTable.of(survey.watch(self._found) if survey else self._found.sources, root)
+        self._not_read = survey.count_not_read() if survey else {}
         self._splitter = Splitter(choices, self._sources, found.sources)
         self._sources.assign_splits(self._splitter, run.options)
         self._has_rows = bool(self._sources.rows["has_rows"].to_numpy().any())
@@ -119,7 +123,8 @@ class Planner:
             return None
         if published.intact_files(self._run.folder) != ledger.stamps.keys():
             return None
-        return ledger.summary.updated(built=0, reused=ledger.summary.built + ledger.summary.reused, new_rejects=0)
+        reused = ledger.summary.built + ledger.summary.reused
+        return ledger.summary.updated(built=0, reused=reused, new_rejects=0, not_read=self._not_read)
 
     def plan(self, runner: str, workers: int, file: BinaryIO) -> Plan:
         """Looks for earlier work, and stores what workers need in `file`, which they will find at `path`."""
@@ -192,6 +197,7 @@ class Planner:
             reused=reused,
             splits={name: SplitSummary(sources=self._counts[name]) for name in in_usual_order(self._counts)},
             classes=len(found.classes),
+            not_read=self._not_read,
             cache=run.cache,
             notices=(*found.notices, *self._splitter.notices),
             source_noun="file" if self._has_rows else "source",

@@ -16,88 +16,12 @@ from shardwright.transforms.inputs.classes import (
     read_class_file,
     spellings,
 )
+from shardwright.transforms.inputs.folder_labels import FolderLabels
 from shardwright.transforms.inputs.matching import list_first_few
-from shardwright.transforms.inputs.split_file import USUAL_SPLITS
+from shardwright.transforms.inputs.split_names import TRAIN
+from shardwright.transforms.recipe import Reject
 
-_Steps = tuple[str, ...]
-
-_CONTAINERS = frozenset({"video", "videos", "clips", "data", "dataset", "frames", "rawframes"})
 _FROM_ZERO = "The ids in --labels start at 0. Each label is one more, since 0 means no label."
-
-
-@dataclass(frozen=True, slots=True)
-class Place:
-    split: str | None = None
-    class_name: str | None = None
-
-
-class FolderLabels:
-    """Reads paths as `[wrapper/][split/]class/.../source`, or as `class/split/source`.
-
-    All paths are judged together, since `train` is a class where its neighbours are `bus` and `car`.
-    """
-
-    def __init__(self, names: Iterable[str]) -> None:
-        folders = {folder: _meaningful(folder) for folder in {name.rpartition("/")[0] for name in names}}
-        self.notices: list[str] = []
-        if wrapper := _wrapper(set(folders.values())):
-            folders = {folder: steps[len(wrapper) :] for folder, steps in folders.items()}
-            self.notices.append(f"{'/'.join(wrapper)}/ holds every source, so the folders in it were read as the top.")
-        depth = _split_depth(set(folders.values()))
-        self._places = {folder: _place(steps, depth) for folder, steps in folders.items()}
-        spellings = {steps[depth] for steps in folders.values() if depth is not None and _is_split(steps, depth)}
-        if renamed := {name for name in spellings if USUAL_SPLITS[name.lower()] != name.lower()}:
-            splits = {USUAL_SPLITS[name.lower()] for name in renamed}
-            self.notices.append(f"The folder(s) {list_first_few(renamed)} gave the split(s) {list_first_few(splits)}.")
-
-    def place(self, name: str) -> Place:
-        return self._places[name.rpartition("/")[0]]
-
-    @property
-    def class_names(self) -> list[str]:
-        return sorted({place.class_name for place in self._places.values() if place.class_name})
-
-
-def _meaningful(folder: str) -> _Steps:
-    steps = tuple(folder.split("/")) if folder else ()
-    if "JPEGImages" in steps:  # DAVIS's JPEGImages/480p names no class.
-        return tuple(step for step in steps if step.lower() in USUAL_SPLITS)
-    return steps
-
-
-def _wrapper(folders: Collection[_Steps]) -> _Steps:
-    """The folders that an archive puts around everything. One class would say nothing, so they are none."""
-    depth = 0
-    while len(folders) > 1 and all(len(steps) > depth + 1 for steps in folders):
-        here = {steps[depth] for steps in folders}
-        if len(here) > 1 or here.pop().lower() in USUAL_SPLITS:
-            break
-        if all(len(steps) == depth + 2 and _is_split(steps, depth + 1) for steps in folders):  # class/split/source
-            break
-        depth += 1
-    return next(iter(folders), ())[:depth]
-
-
-def _is_split(steps: _Steps, depth: int) -> bool:
-    return len(steps) > depth and steps[depth].lower() in USUAL_SPLITS
-
-
-def _split_depth(folders: Collection[_Steps]) -> int | None:
-    """The step of the paths that names a split: 0 for `train/Diving`, 1 for `Diving/train`, or None."""
-    splits = [steps for steps in folders if _is_split(steps, 0)]
-    others = [steps for steps in folders if steps and not _is_split(steps, 0)]
-    several = len({USUAL_SPLITS[steps[0].lower()] for steps in splits}) > 1
-    deeper = any(len(steps) > 1 for steps in splits) and all(len(steps) == 1 for steps in others)
-    if splits and (not others or several or deeper):
-        return 0
-    return 1 if others and all(_is_split(steps, 1) for steps in folders if steps) else None
-
-
-def _place(steps: _Steps, depth: int | None) -> Place:
-    split = None
-    if depth is not None and _is_split(steps, depth):
-        split, steps = USUAL_SPLITS[steps[depth].lower()], steps[:depth] + steps[depth + 1 :]
-    return Place(split, steps[0] if steps else None)
 
 
 @dataclass(frozen=True, slots=True)
@@ -110,6 +34,7 @@ class Entry:
         source: The source that it means, or None if that is missing.
         class_id: As the file counts, from 0 or from 1.
         bare: Whether the row is from a plain list, where an id goes with the folder in the name, as in UCF101.
+        is_split_implied: Whether its split comes only from the name of its list.
     """
 
     where: str
@@ -121,6 +46,7 @@ class Entry:
     start_s: float | None = None
     end_s: float | None = None
     bare: bool = False
+    is_split_implied: bool = False
 
 
 def from_folders(names: Iterable[str], layout: FolderLabels) -> list[Entry]:
@@ -137,16 +63,33 @@ class Labelling:
     notices: Sequence[str]
 
 
+def needs_label(split: str | None, labelled_splits: Collection[str | None]) -> bool:
+    """Whether a source without a class is a reject. A test set may have no labels, and so may a whole dataset."""
+    return bool(labelled_splits) and (split in (None, TRAIN, "val") or split in labelled_splits)
+
+
+def without_label(name: str) -> Reject:
+    return Reject(name, "no_label", "It has no class, though other sources do. Give it one, or --exclude it.")
+
+
 def settle_classes(
-    entries: Sequence[Entry], layout: FolderLabels, class_path: str | None, published: Mapping[str, int]
+    entries: Sequence[Entry],
+    layout: FolderLabels,
+    class_path: str | None,
+    published: Mapping[str, int],
+    beside: Collection[str] = (),
 ) -> Labelling:
-    """Takes ids from `class_path` if given. Otherwise they must agree with those that are `published`."""
+    """Takes ids from `class_path` if given. Otherwise they must agree with those that are `published`.
+
+    Args:
+        beside: The classes of the collection's other splits, which count in the numbering though they are not built.
+    """
     folders = _folder_classes(entries, layout)
     stated = list(dict.fromkeys(entry.class_name for entry in entries if entry.class_name))
     if class_path:
         file = read_class_file(class_path, {*stated, *filter(None, folders)})
         return _by_file(entries, folders, file, may_grow=file.is_manifest and file.classes.ids == published)
-    labelling = _by_entries(entries, folders, stated, layout)
+    labelling = _by_entries(entries, folders, stated, layout, beside)
     check_published(labelling.ids, published)
     return labelling
 
@@ -163,14 +106,17 @@ def _folder_classes(entries: Sequence[Entry], layout: FolderLabels) -> list[str 
             folder = on_disk if entry.source and "/" in entry.source else entry.name.split("/")[-2]
         if on_disk and several_on_disk and not (folder and class_key(folder) == class_key(on_disk)):
             return on_disk
-        is_container = folder and folder.lower() in _CONTAINERS and one_listed and not several_on_disk
-        return None if is_container else folder
+        return folder
 
     return [None if entry.class_name else folder_of(entry) for entry in entries]
 
 
 def _by_entries(
-    entries: Sequence[Entry], folders: Sequence[str | None], stated: Sequence[str], layout: FolderLabels
+    entries: Sequence[Entry],
+    folders: Sequence[str | None],
+    stated: Sequence[str],
+    layout: FolderLabels,
+    beside: Collection[str],
 ) -> Labelling:
     numbered = [(entry, folder) for entry, folder in zip(entries, folders, strict=True) if entry.class_id is not None]
     if stated:  # Where a table names the classes, a folder such as `part_1` is none.
@@ -200,8 +146,12 @@ def _by_entries(
         notices.append(_FROM_ZERO)
 
     # Unlisted class folders count too, so that lists of different parts of one collection agree.
-    unlisted = layout.class_names if not stated and any(map(used.find, layout.class_names)) else []
-    ids = number_classes([*used.ids, *unlisted])
+    on_disk = {class_key(name) for name in layout.class_names}
+    are_classes = [class_key(name) in on_disk for name in used.ids]
+    unlisted = layout.class_names if (all(are_classes) if stated else any(are_classes)) else []
+    ids = number_classes([*used.ids, *unlisted, *(beside if any(map(used.find, beside)) else ())])
+    if not fixed and (absent := ids.keys() - number_classes([*used.ids, *unlisted]).keys()):
+        notices.append(f"Classes that only the other splits have keep their ids: {list_first_few(absent)}")
     if not fixed.items() <= ids.items():
         ids = number_classes(used.ids, fixed)
         if added := ids.keys() - fixed.keys():
@@ -246,7 +196,7 @@ def _by_file(entries: Sequence[Entry], folders: Sequence[str | None], file: Clas
                 f"lacks {len(unknown):,} in all. Add them there, or correct the spelling."
             )
         classes = Classes(number_classes(unknown, classes.ids))
-        notices.append(f"{len(unknown):,} new class(es) got ids after the published ones: {list_first_few(unknown)}")
+        notices.append(f"New classes got ids after the published ones ({len(unknown):,}): {list_first_few(unknown)}")
     names = _respelled(names, classes)
 
     numbers = {entry.class_id for entry in entries if entry.class_id is not None}

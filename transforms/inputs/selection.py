@@ -18,7 +18,7 @@ Spec = TypeVar("Spec")
 def select(found: Inventory[Spec], options: WriteOptions) -> Inventory[Spec]:
     """Applies `--include`, `--exclude` and `--limit`. The result's sources can be gone through once."""
     sources = _wanted_sources(found, options)
-    rejects = [reject for reject in found.rejects if _is_wanted(reject.source, options)]
+    rejects = [reject for reject in found.rejects if is_wanted(reject.source, options)]
     if options.limit is None:
         return dataclasses.replace(found, sources=sources, rejects=rejects)
     first = heapq.nsmallest(options.limit + 1, sources, key=natural_order)
@@ -34,7 +34,7 @@ def _wanted_sources(found: Inventory[Spec], options: WriteOptions) -> Iterator[S
     seen, taken, example = 0, 0, ""
     for source in found.sources:
         seen, example = seen + 1, example or source.name
-        if source.row or _is_wanted(source.name, options):  # A row was chosen with its file.
+        if source.row or is_wanted(source.name, options):  # A row was chosen with its file.
             taken += 1
             yield source
     if not seen:
@@ -50,7 +50,7 @@ def _wanted_sources(found: Inventory[Spec], options: WriteOptions) -> Iterator[S
         )
 
 
-def _is_wanted(name: str, options: WriteOptions) -> bool:
+def is_wanted(name: str, options: WriteOptions) -> bool:
     return (not options.include or _matches(name, options.include)) and not _matches(name, options.exclude)
 
 

@@ -18,6 +18,7 @@ _RARE_SPLITS = {"dev": "val", "eval": "val", "evaluation": "val", "holdout": "te
 _FILLER = r"(?:set|list|split|data|dataset|file|image|img|video|clip|frame|scan|label|annotation|part|shard|of)s?"
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|[^\W\d_]+")
 _JOINED = re.compile(rf"({'|'.join(USUAL_SPLITS)})({_FILLER}|val)")
+_SPLIT_WORD = re.compile("|".join(sorted([*USUAL_SPLITS, *_RARE_SPLITS], reverse=True)), re.IGNORECASE)
 _EXTENSIONS = re.compile(r"(\.(csv|tsv|txt|json|jsonl|ndjson|parquet|pq|lst|list|gz|bz2|xz|zst))+$", re.IGNORECASE)
 
 
@@ -59,6 +60,16 @@ def splits_among(names: Iterable[str]) -> dict[str, str]:
             by_subject[mention.subject][name] = mention.split
     partners = (named for named in by_subject.values() if len(set(named.values())) > 1)
     return {name: split for named in partners for name, split in named.items()}
+
+
+def partner_names(name: str) -> list[str]:
+    """Returns the name as every split would have it, itself included, or nothing if it names no split."""
+    if not split_mentioned(name) or not (word := _SPLIT_WORD.search(name)):
+        return []
+    in_same_case = str.upper if word[0].isupper() else str.title if word[0].istitle() else str.lower
+    spellings = [in_same_case(spelling) for spelling in USUAL_SPLITS]
+    names = {name, *(name[: word.start()] + spelling + name[word.end() :] for spelling in spellings)}
+    return sorted(names.union(spellings) if split_named(name) else names)
 
 
 def split_folders(folders: Iterable[str]) -> dict[str, str]:

@@ -53,6 +53,7 @@ class Summary(BaseModel, frozen=True):
         new_rejects: The rejects that the last dataset published here, or else from this cache, did not have.
         first_rejects: The source and detail of a few of the rejects.
         rejects_file: Where the rejects are listed.
+        not_read: How many files under INPUT were neither used nor rejected, by extension.
         job: The engine's name for a job that is running.
         progress: The share of the decoding that is done, where the build is running or was stopped.
         source_noun: What the figures of a dry run count. A table's rows are known only once they are read.
@@ -75,6 +76,7 @@ class Summary(BaseModel, frozen=True):
     rejects_by_reason: dict[str, int] = {}
     first_rejects: tuple[tuple[str, str], ...] = ()
     rejects_file: str | None = None
+    not_read: dict[str, int] = {}
     cache: str | None = None
     cache_bytes: int = 0
     notices: tuple[str, ...] = ()

@@ -2,8 +2,9 @@
 
 import posixpath
 import re
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
 
 from shardwright.formats import UsageError, storage
 from shardwright.formats.names import is_image
@@ -11,7 +12,14 @@ from shardwright.formats.tables import Row, Table, heading_key, read_table, whol
 from shardwright.transforms.inputs import matching, split_file
 from shardwright.transforms.inputs.labels import Entry
 from shardwright.transforms.inputs.matching import NAME_HEADINGS, Matcher, list_first_few
-from shardwright.transforms.inputs.split_file import END_HEADINGS, SPLIT_HEADINGS, START_HEADINGS, USUAL_SPLITS
+from shardwright.transforms.inputs.split_file import END_HEADINGS, SPLIT_HEADINGS, START_HEADINGS
+from shardwright.transforms.inputs.split_names import (
+    USUAL_SPLITS,
+    partner_names,
+    split_folders,
+    split_mentioned,
+    split_of,
+)
 from shardwright.transforms.kinds.clips.footage import Box
 from shardwright.transforms.kinds.clips.options import ClipInputs
 
@@ -20,7 +28,8 @@ _ID_HEADINGS = ("label_id", "class_id", "label_index", "class_index", "category_
 _HEADINGS = NAME_HEADINGS + _LABEL_HEADINGS + _ID_HEADINGS + SPLIT_HEADINGS + START_HEADINGS + END_HEADINGS
 _NO_VALUE = frozenset({"", "-1", "-1.0", "N/A", "n/a", "#N/A", "NA", "NaN", "nan", "NULL", "null", "-"})
 _TIME_WORDS = re.compile(r"(^|[\W_])(start|end|stop|segment)", re.IGNORECASE)
-_HELD_OUT = re.compile(r"(?<![a-z])(test|val)(?!u)")
+_HMDB_LIST = re.compile(r"(.+)_test_split[0-9]+\.txt")
+_HMDB_SPLITS = {"1": "train", "2": "test", "0": None}
 
 _FRAME_HEADINGS = ("frame", "frame_index", "frame_idx", "frame_id", "frame_number", "frame_no")
 _LEFT = ("left", "x1", "xmin", "x", "bb_left")
@@ -48,9 +57,44 @@ class _Columns:
     end: int | None
 
 
-def read_labels(option: str, inputs: ClipInputs, matcher: Matcher) -> tuple[list[Entry], list[str]]:
-    """Returns the entries of `[SPLIT=]FILE`, and notices about it."""
-    split, path = _split_and_path(option)
+def read_lists(inputs: ClipInputs, matcher: Matcher) -> tuple[list[Entry], list[str]]:
+    """Returns the entries of every `--labels [SPLIT=]FILE`, and notices about them."""
+    lists = [_split_and_path(option) for option in inputs.labels]
+    folders = split_folders(posixpath.dirname(path) for _, path in lists)
+    is_divided = len({split_of(path, folders) for _, path in lists}) > 1  # train/labels.csv and test/labels.csv
+    entries: list[Entry] = []
+    notices: list[str] = []
+    for split, path in lists:
+        listed, remarks = _read_list(path, split, inputs, matcher)
+        implied = split_mentioned(posixpath.basename(path)) or (split_of(path, folders) if is_divided else None)
+        if implied and not any(entry.split for entry in listed) and not _HMDB_LIST.fullmatch(posixpath.basename(path)):
+            listed = [replace(entry, split=implied, is_split_implied=True) for entry in listed]
+            remarks.append(f"{path} gave the split {implied} by its name. --labels SPLIT=FILE gives another.")
+        entries += listed
+        notices += remarks
+    if not entries:
+        raise UsageError(f"{lists[0][1]} puts no video in a split.")
+    return entries, notices
+
+
+def classes_in_partner_lists(inputs: ClipInputs, own: Collection[str]) -> set[str]:
+    """Returns the classes of lists such as `train.csv` beside a given `test.csv`, so that separate builds agree."""
+    given = {path for _, path in map(_split_and_path, inputs.labels)}
+    partners = {
+        storage.join(posixpath.dirname(path), name)
+        for path in given
+        for name in partner_names(posixpath.basename(path))
+    }
+    classes: set[str] = set()
+    for path in sorted(partners - given) if own else ():
+        with suppress(UsageError):  # It is absent, or no list of this sort.
+            names = {entry.class_name or "" for entry in _read_list(path, None, inputs, Matcher(()))[0]} - {""}
+            if not names.isdisjoint(own):
+                classes |= names
+    return classes
+
+
+def _read_list(path: str, split: str | None, inputs: ClipInputs, matcher: Matcher) -> tuple[list[Entry], list[str]]:
     chosen = (inputs.name_column, inputs.label_column, inputs.split_column, inputs.start_column, inputs.end_column)
     headings = (*_HEADINGS, *(name for name in chosen if name and not name.isdecimal() and name != "none"))
     table = read_table(path, headings)
@@ -61,6 +105,8 @@ def read_labels(option: str, inputs: ClipInputs, matcher: Matcher) -> tuple[list
         table = matching.divide_words(table, name_first)
     if not table.rows:
         raise UsageError(f"{path} names no videos.")
+    if not any(chosen) and (hmdb := _HMDB_LIST.fullmatch(posixpath.basename(path))) and _has_hmdb_codes(table.rows):
+        return list(_hmdb_entries(table, hmdb[1], split, matcher)), []
     columns = _columns(table, inputs)
     if split and columns.split is not None and len({row.cell(columns.split).lower() for row in table.rows}) > 1:
         raise UsageError(
@@ -68,9 +114,22 @@ def read_labels(option: str, inputs: ClipInputs, matcher: Matcher) -> tuple[list
         )
     notices = [f"{table.where(row)}: read {row.line or row.cell(0)!r} as a title." for row in titles]
     notices += _column_notices(table, columns, inputs)
-    if not split and columns.split is None and (word := _HELD_OUT.search(posixpath.basename(path).lower())):
-        notices.append(f"{path} was given no split. To hold it out, pass --labels {word[1]}={path}")
     return [_entry(table, row, columns, split, matcher) for row in table.rows], notices
+
+
+def _has_hmdb_codes(rows: Sequence[Row]) -> bool:
+    return all(len(row.cells) == 2 and row.cells[1] in _HMDB_SPLITS for row in rows)
+
+
+def _hmdb_entries(table: Table, class_name: str, only: str | None, matcher: Matcher) -> Iterator[Entry]:
+    """HMDB51 has a list for each class, in which 1 means train, 2 means test, and 0 leaves the video out."""
+    if only:
+        raise UsageError(f"{table.path} has its own splits, which {only}= would merge. Leave that out.")
+    for row in table.rows:
+        if split := _HMDB_SPLITS[row.cells[1]]:
+            name = row.cells[0]
+            source = matcher.find_row(table, row, f"{class_name}/{name}") or matcher.find_row(table, row, name)
+            yield Entry(table.where(row), name, source, class_name, split=split)
 
 
 def _split_and_path(option: str) -> tuple[str | None, str]:
@@ -148,7 +207,7 @@ def _column_notices(table: Table, columns: _Columns, inputs: ClipInputs) -> Iter
         return
     if rows := [row for row in table.rows if (row.cell(start) in _NO_VALUE) != (row.cell(end) in _NO_VALUE)]:
         yield (
-            f"{table.where(rows[0])}: only one of start and end is given, in {len(rows):,} row(s). "
+            f"{table.where(rows[0])}: only one of start and end is given (rows like it: {len(rows):,}). "
             "The video's own start or end stands in for the other."
         )
 
@@ -167,6 +226,7 @@ def _entry(table: Table, row: Row, columns: _Columns, split: str | None, matcher
         source = matcher.find_row(table, row, name)
     if split is None and columns.split is not None:
         split = split_file.split_in(table, row, columns.split)
+        split = USUAL_SPLITS.get(split, split)
     steps = matching.path_parts(name)
     if is_image(name) and len(steps) > 1:
         steps.pop()

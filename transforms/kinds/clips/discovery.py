@@ -7,11 +7,19 @@ from dataclasses import dataclass
 
 from shardwright.formats import UsageError, storage
 from shardwright.formats.names import VIDEO_EXTENSIONS, as_text, is_image, is_video
-from shardwright.transforms.inputs.labels import Entry, FolderLabels, Labelling, from_folders, settle_classes
+from shardwright.transforms.inputs.folder_labels import FolderLabels, classes_beside
+from shardwright.transforms.inputs.labels import (
+    Entry,
+    Labelling,
+    from_folders,
+    needs_label,
+    settle_classes,
+    without_label,
+)
 from shardwright.transforms.inputs.listing import Stamps, file_stamps, folder_stamps, folders_in
 from shardwright.transforms.inputs.matching import AmbiguousName, Matcher, list_first_few, without_extension
-from shardwright.transforms.inputs.split_file import USUAL_SPLITS
-from shardwright.transforms.kinds.clips.annotations import read_boxes, read_labels
+from shardwright.transforms.inputs.split_names import TRAIN, USUAL_SPLITS
+from shardwright.transforms.kinds.clips.annotations import classes_in_partner_lists, read_boxes, read_lists
 from shardwright.transforms.kinds.clips.footage import Box, Footage, Segment
 from shardwright.transforms.kinds.clips.options import ClipInputs
 from shardwright.transforms.recipe import Inventory, Reject, Source
@@ -26,8 +34,6 @@ _S_PER_FRAME = 0.002
 _LEAST_S = 0.02
 _MOST_COVER_IMAGES = 4
 _THUMBNAIL_FOLDERS = frozenset({"thumbs", "thumbnails"})
-_PAPERWORK_STARTS = ("readme", "license", "licence", "notice", "citation")
-_PAPERWORK_ENDS = (".txt", ".md", ".csv", ".tsv", ".json", ".jsonl", ".yaml", ".yml", ".xlsx", ".log", ".py", ".sh")
 
 _Segments = tuple[Segment, ...]
 _Labelled = tuple[Entry, str | None]
@@ -73,25 +79,30 @@ def find_footage(
     layout = FolderLabels(found)
     matcher = Matcher(found if inputs.labels or inputs.boxes else ())
 
-    entries: list[Entry] = []
-    for option in inputs.labels:
-        listed, remarks = read_labels(option, inputs, matcher)
-        entries += listed
-        notices += remarks
     if inputs.labels:
+        entries, remarks = read_lists(inputs, matcher)
+        notices += remarks
         sought = f"the files that --labels names, such as {entries[0].name}, among others such as {min(found)}"
     else:
         entries = from_folders(found, layout)
         notices += layout.notices
-    labelling = settle_classes(entries, layout, inputs.classes, published_classes)
+    beside: set[str] = set()
+    if not inputs.classes:
+        stated = {entry.class_name for entry in entries if entry.class_name}
+        beside = {*classes_beside(root, layout.class_names), *classes_in_partner_lists(inputs, stated)}
+    labelling = settle_classes(entries, layout, inputs.classes, published_classes, sorted(beside))
     notices += labelling.notices
     rows: defaultdict[str, list[_Labelled]] = defaultdict(list)
     for entry, class_name in zip(entries, labelling.names, strict=True):
         if entry.source:
             rows[entry.source].append((entry, class_name))
-    splits = {name: _split(rows[name]) or layout.place(name).split for name in sorted(rows)}
+    splits = {name: _split(rows[name], layout.place(name).split) for name in sorted(rows)}
     segments = {name: _segments(rows[name], labelling.ids) for name in splits}
-    notices += _surprises(found, splits, segments, layout)
+    unlabelled = _lacking_labels(splits, segments)
+    notices += _surprises(
+        found, splits, {name: own for name, own in segments.items() if name not in unlabelled}, layout
+    )
+    splits = {name: split for name, split in splits.items() if name not in unlabelled}
 
     masks = _find_masks(mask_root, splits, lambda path: path == root or skip(path)) if mask_root else {}
     boxes: dict[str, tuple[Box, ...]] = {}
@@ -112,18 +123,28 @@ def find_footage(
         sources.append(
             Source(name, footage, stamps, files.cost_s, is_divisible, split, media=(files.path,), labels=labels)
         )
-    return Inventory(sources, sought, _missing(entries, labelling), labelling.ids, notices)
+    rejects = [*_missing(entries, labelling), *map(without_label, sorted(unlabelled))]
+    is_guessed = not (inputs.labels or inputs.masks or inputs.boxes)
+    return Inventory(sources, sought, rejects, labelling.ids, notices, guessed="folders" if is_guessed else None)
 
 
-def _split(rows: Sequence[_Labelled]) -> str | None:
-    placed = [entry for entry, _ in rows if entry.split]
+def _split(rows: Sequence[_Labelled], of_folder: str | None) -> str | None:
+    """A list that is merely called `train`, as one of all labels often is, yields to any other word on the split."""
+    named = [entry for entry, _ in rows if entry.split]
+    placed = [entry for entry in named if not (entry.is_split_implied and entry.split == TRAIN)]
     for entry in placed:
         if entry.split != placed[0].split:
             raise UsageError(
                 f"{entry.where}: {entry.source} is in {entry.split} here, and in {placed[0].split} in "
                 f"{placed[0].where}. A source can be in one split only."
             )
-    return placed[0].split if placed else None
+    return placed[0].split if placed else of_folder or (TRAIN if named else None)
+
+
+def _lacking_labels(splits: Mapping[str, str | None], segments: Mapping[str, _Segments]) -> set[str]:
+    labelled = {splits[name] for name, own in segments.items() if any(segment.label for segment in own)}
+    bare = (name for name, own in segments.items() if not all(segment.label for segment in own))
+    return {name for name in bare if needs_label(splits[name], labelled)}
 
 
 def _segments(rows: Sequence[_Labelled], ids: Mapping[str, int]) -> _Segments:
@@ -158,15 +179,15 @@ def _surprises(
     found: Iterable[str], splits: Mapping[str, str | None], segments: Mapping[str, _Segments], layout: FolderLabels
 ) -> Iterator[str]:
     if unlisted := [name for name in found if name not in splits]:
-        yield f"Skipped {len(unlisted):,} source(s) that no list names: {list_first_few(unlisted)}"
+        yield f"Sources that no list names were left out ({len(unlisted):,}): {list_first_few(unlisted)}"
     if unlabelled := [name for name, own in segments.items() if not all(segment.label for segment in own)]:
         yield (
-            f"{len(unlabelled):,} source(s) have no label, so theirs is 0: {list_first_few(unlabelled)}. "
+            f"Sources in a split without classes have the label 0 ({len(unlabelled):,}). "
             "Labels come from class folders or from --labels."
         )
     usual = {name: USUAL_SPLITS.get(split, split) for name, split in splits.items() if split}
     if moved := [name for name, split in usual.items() if layout.place(name).split not in (None, split)]:
-        yield f"--labels puts {len(moved):,} source(s) in another split than their folder does: {list_first_few(moved)}"
+        yield f"--labels overrides the split of these sources' folders ({len(moved):,}): {list_first_few(moved)}"
 
 
 def _image_folder(top: str, folder: storage.Folder) -> _ListedFiles | None:
@@ -184,7 +205,6 @@ def _scan(root: str, skip: Callable[[str], bool]) -> tuple[dict[str, _ListedFile
         return {own_name: _ListedFiles(root, file_stamps(root, file), file.size)}, []
     videos: dict[str, _ListedFiles] = {}
     pictures: dict[str, _ListedFiles] = {}
-    unknown = []
     for folder in folders_in(root, skip):
         if images := _image_folder(root, folder):
             pictures[as_text(folder.name)] = images
@@ -193,12 +213,8 @@ def _scan(root: str, skip: Callable[[str], bool]) -> tuple[dict[str, _ListedFile
             if is_video(file.name):
                 path = storage.join(root, name)
                 videos[as_text(name)] = _ListedFiles(path, file_stamps(path, file), file.size)
-            elif not is_image(file.name) and not _is_paperwork(file.name):
-                unknown.append(as_text(name))
 
     notices = []
-    if unknown:
-        notices.append(f"Skipped {len(unknown):,} file(s) of unknown type: {list_first_few(unknown)}")
     if annotations := _annotation_folders(pictures):
         notices.append(
             f"Skipped {len(annotations):,} folder(s) of annotations ({list_first_few(annotations)}). See --masks."
@@ -212,10 +228,6 @@ def _scan(root: str, skip: Callable[[str], bool]) -> tuple[dict[str, _ListedFile
     if "" in pictures and "" not in loose and own_name in pictures:  # A folder inside has taken INPUT's own name.
         frames |= {".": pictures[""], own_name: pictures[own_name]}
     return dict(sorted((videos | frames).items())), notices
-
-
-def _is_paperwork(name: str) -> bool:
-    return name.lower().startswith(_PAPERWORK_STARTS) or name.lower().endswith(_PAPERWORK_ENDS)
 
 
 def _annotation_folders(folders: Iterable[str]) -> set[str]:

@@ -1,14 +1,20 @@
 """A record for each image in a tree of class folders."""
 
 import posixpath
-from collections.abc import Iterator, Mapping
+import re
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
+from shardwright.formats import storage
 from shardwright.formats.inputs import input_bytes
+from shardwright.formats.tables import read_table
+from shardwright.formats.tables.delimited import split_words
 from shardwright.schemas import Int, Jpeg, Schema, Text
-from shardwright.transforms.inputs.labels import FolderLabels, from_folders, settle_classes
-from shardwright.transforms.inputs.matching import list_first_few
+from shardwright.transforms.inputs.classes import Classes
+from shardwright.transforms.inputs.folder_labels import FolderLabels, classes_beside
+from shardwright.transforms.inputs.labels import from_folders, needs_label, settle_classes, without_label
+from shardwright.transforms.inputs.matching import path_parts
 from shardwright.transforms.kinds.table.media import load_image
 from shardwright.transforms.kinds.table.options import ImageSettings
 from shardwright.transforms.recipe import Inventory, Recipe, Record, Source
@@ -17,6 +23,7 @@ if TYPE_CHECKING:  # A child process has no need of Arrow.
     from shardwright.transforms.kinds.table.files import Listing
 
 _IMAGE_COST_S, _BYTE_COST_S = 0.001, 2e-8
+_LIST_NAME = re.compile(r"(?!\.).*(annotation|label|truth).*\.txt", re.IGNORECASE)
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,32 +35,77 @@ class LabelledImage:
 
 @dataclass(frozen=True)
 class _Sources:
-    """Makes the sources anew whenever they are gone through, so that none is held."""
+    """Makes the sources anew whenever they are gone through, so that none is held.
+
+    Attributes:
+        listed: For a folder that gives no class, those that a list gives its images, by their own names.
+    """
 
     files: "Listing"
     layout: FolderLabels
     class_by_folder: Mapping[str, str | None]
+    listed: Mapping[str, Mapping[str, str]]
     ids: Mapping[str, int]
+    labelled_splits: frozenset[str | None]
 
     def __iter__(self) -> Iterator[Source[LabelledImage]]:
         for file in self.files:
-            name = self.class_by_folder[posixpath.dirname(file.name)]
-            image = LabelledImage(file.path, self.ids[name] if name else 0, name or "")
-            cost_s, split = _IMAGE_COST_S + file.size * _BYTE_COST_S, self.layout.place(file.name).split
-            yield Source(file.name, image, {file.path: file.stamp}, cost_s, split=split, labels=(image.label,))
+            name, split = self.class_of(file.name), self.layout.place(file.name).split
+            if name or not needs_label(split, self.labelled_splits):
+                image = LabelledImage(file.path, self.ids[name] if name else 0, name or "")
+                cost_s = _IMAGE_COST_S + file.size * _BYTE_COST_S
+                yield Source(file.name, image, {file.path: file.stamp}, cost_s, split=split, labels=(image.label,))
+
+    def class_of(self, path: str) -> str | None:
+        folder, name = posixpath.split(path)
+        return self.class_by_folder[folder] or self.listed[folder].get(name)
 
 
 def label_images(files: "Listing", settings: ImageSettings, published: Mapping[str, int]) -> Inventory[LabelledImage]:
     """Settles the classes by one image of each folder."""
     examples = dict(sorted({posixpath.dirname(file.name): file.name for file in files}.items()))
     layout = FolderLabels(examples.values())
-    labelling = settle_classes(from_folders(examples.values(), layout), layout, settings.classes, published)
+    beside = [] if settings.classes else classes_beside(files.top, layout.class_names)
+    labelling = settle_classes(from_folders(examples.values(), layout), layout, settings.classes, published, beside)
     classes = dict(zip(examples, labelling.names, strict=True))
-    notices = [*layout.notices, *labelling.notices]
-    if not all(classes.values()):
-        bare = [file.name for file in files if not classes[posixpath.dirname(file.name)]]
-        notices.append(f"{len(bare):,} image(s) are in no class folder, so their label is 0: {list_first_few(bare)}")
-    return Inventory(_Sources(files, layout, classes, labelling.ids), "images", classes=labelling.ids, notices=notices)
+    bare = [folder for folder, name in classes.items() if not name]
+    lists = {folder: _lists_for(files.top, folder) if labelling.ids else [] for folder in bare}
+    listed = {folder: _read_lists(paths, Classes(labelling.ids)) for folder, paths in lists.items()}
+    labelled = (layout.place(examples[folder]).split for folder, name in classes.items() if name or listed[folder])
+    sources = _Sources(files, layout, classes, listed, labelling.ids, frozenset(labelled))
+
+    notices, rejects, unlabelled = [*layout.notices, *labelling.notices], [], 0
+    for file in files if bare else ():
+        if sources.class_of(file.name):
+            continue
+        if needs_label(layout.place(file.name).split, sources.labelled_splits):
+            rejects.append(without_label(file.name))
+        else:
+            unlabelled += 1
+    if unlabelled:
+        notices.append(f"Images in a split without classes have the label 0 ({unlabelled:,}).")
+    read = [path for folder, paths in lists.items() if listed[folder] for path in paths]
+    return Inventory(sources, "images", rejects, labelling.ids, notices, also_read=read, guessed="folders")
+
+
+def _lists_for(top: str, folder: str) -> list[str]:
+    """Finds lists such as Tiny ImageNet's `val/val_annotations.txt`, in a folder of images or just above it."""
+    places = {storage.join(top, folder), storage.join(top, posixpath.dirname(folder))}
+    files = ((place, file.name) for place in places for file in storage.files(place))
+    return sorted(storage.join(place, name) for place, name in files if _LIST_NAME.fullmatch(name))
+
+
+def _read_lists(paths: Iterable[str], classes: Classes) -> dict[str, str]:
+    """Takes the rows that begin with a file and one of the classes."""
+    listed: dict[str, str] = {}
+    for table in map(read_table, paths):
+        for row in table.rows:
+            cells = row.cells if len(row.cells) > 1 else split_words(row.cell(0))
+            if len(cells) < 2 or not (steps := path_parts(cells[0])) or not (name := classes.find(cells[1])):
+                continue
+            if (earlier := listed.setdefault(steps[-1], name)) != name:
+                raise table.error(row, f"{steps[-1]} is {name!r} here, and {earlier!r} before. Remove one of the rows.")
+    return listed
 
 
 class ImageRecipe(Recipe[LabelledImage, None]):

@@ -1,0 +1,160 @@
+"""Accounts for every file under INPUT, whatever the kind: which were not read, and what else INPUT seems to be."""
+
+import posixpath
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from itertools import accumulate, islice
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from shardwright.formats import DataError, UsageError, storage
+from shardwright.formats.columns import tables_of
+from shardwright.formats.names import as_text, is_image
+from shardwright.formats.storage.store import FOLDER_STAMP
+from shardwright.transforms.inputs.listing import list_input
+from shardwright.transforms.inputs.other_layouts import OTHER_LAYOUTS, OtherLayout
+from shardwright.transforms.inputs.selection import is_wanted
+from shardwright.transforms.options import WriteOptions
+from shardwright.transforms.recipe import Inventory, Job, Prepared, Search, Source
+
+NO_EXTENSION = "(none)"
+
+_NAMES = pa.schema({"name": pa.string()})
+_FILES_SAMPLED, _SAMPLE_BYTES = 8, 32 << 10
+
+
+class Survey:
+    """Holds the names of the files under INPUT in an Arrow column, and the hashes of the paths that a build uses.
+
+    A kind does nothing for it, since its sources' stamps say what they read.
+    """
+
+    def __init__(self, search: Search, options: WriteOptions) -> None:
+        self._search, self._options = search, options
+        self._top, folders = list_input(search.root, search.skip)
+        self._is_one_file = self._top != search.root
+        names = ((as_text(posixpath.join(folder.name, file.name)),) for folder in folders for file in folder.files)
+        self._names = pa.concat_tables([_NAMES.empty_table(), *tables_of(names, _NAMES)])["name"]
+        self._used = bytearray()
+
+    def prepare(self, job: Job[Any]) -> Prepared:
+        """Lets the job find its sources."""
+        with self.naming_other_layouts():
+            recipe, found = job.prepare(self._search, self._options)
+        self._require_own_layout(found)
+        return recipe, found
+
+    def _require_own_layout(self, found: Inventory[Any]) -> None:
+        """Stops a kind that guessed at INPUT from building a collection of another kind."""
+        if found.guessed is None:
+            return
+        suspects = [layout for layout in OTHER_LAYOUTS if self._is_one_file or found.guessed in layout.misread_as]
+        if recognised := self._recognise(suspects):
+            layout, marker = recognised
+            message = _naming(layout, marker)
+            if not self._is_one_file:
+                glob = f"*{posixpath.splitext(marker)[1]}" if layout.contents else marker.split("/")[-2]
+                message += f" To read its {found.guessed} without the rest, add --exclude '{glob}'."
+            raise UsageError(message)
+
+    @contextmanager
+    def naming_other_layouts(self) -> Iterator[None]:
+        """Adds what INPUT looks like to an error about the data, such as that no input was found."""
+        try:
+            yield
+        except DataError as error:
+            if recognised := self._recognise(OTHER_LAYOUTS):
+                raise DataError(f"{error} {_naming(*recognised)}") from error
+            raise
+
+    def watch(self, found: Inventory[Any]) -> Iterator[Source[Any]]:
+        """Yields the sources that a build takes, and notes their files."""
+        self._note(found.also_read)
+        self._note(_paths_in(self._options.model_dump().values()))
+        self._note(f"{storage.join(self._top, reject.source)}/**" for reject in found.rejects)
+        return map(self._note_source, found.sources)
+
+    def count_not_read(self) -> dict[str, int]:
+        """Counts the files that are neither used nor rejected by their extensions, the commonest first."""
+        used, counts = np.sort(np.frombuffer(self._used, np.int64)), Counter[str]()
+        top = as_text(storage.join(self._top, "x"))[:-1]
+        for chunk in self._names.chunks:
+            names = chunk.to_pylist()
+            for ways_to_be_used in (_as_file, _within_folder):
+                pairs = [(name, hash(way)) for name in names for way in ways_to_be_used(top + name)]
+                hashes = np.array([way for _, way in pairs], np.int64)
+                is_used = used.searchsorted(hashes, "right") > used.searchsorted(hashes)
+                read = {name for (name, _), is_so in zip(pairs, is_used, strict=True) if is_so}
+                names = [name for name in names if name not in read]
+            counts.update(posixpath.splitext(name)[1].lower() or NO_EXTENSION for name in names)
+        return dict(sorted(counts.items(), key=lambda item: (-item[1], item[0])))
+
+    def _note_source(self, source: Source[Any]) -> Source[Any]:
+        own = source.row.key.rpartition(":")[0] if source.row else source.name
+        paths = [storage.join(self._top, own)]
+        if not isinstance(source.stamp, str):
+            for path, stamp in source.stamp.items():
+                if not stamp.startswith(FOLDER_STAMP):
+                    paths.append(path)
+                else:
+                    paths.append(f"{path}/*.image" if path in source.media else f"{path}/*")
+        self._note(set(paths))
+        return source
+
+    def _note(self, paths: Iterable[str]) -> None:
+        for path in paths:
+            self._used += hash(as_text(path)).to_bytes(8, "little", signed=True)
+
+    def _recognise(self, layouts: Sequence[OtherLayout]) -> tuple[OtherLayout, str] | None:
+        """Returns the first layout that INPUT has, and the file that shows it."""
+        for layout in layouts:
+            markers = list(islice(self._matching(layout.marker), _FILES_SAMPLED))
+            if markers and any(self._matching(layout.beside)):
+                for marker in markers:
+                    if layout.contents is None or layout.contents.search(self._sample(marker)):
+                        return layout, marker
+        return None
+
+    def _matching(self, pattern: str) -> Iterator[str]:
+        """Yields the names that match and that the options do not leave out, taking large strides through them."""
+        names = self._names.filter(pc.match_substring_regex(self._names, pattern, ignore_case=True)).sort()
+        stride = max(1, len(names) // _FILES_SAMPLED)
+        for first in range(stride):
+            spread = (names[place].as_py() for place in range(first, len(names), stride))
+            yield from (name for name in spread if is_wanted(name, self._options))
+
+    def _sample(self, name: str) -> bytes:
+        """Returns the start and the end of a file."""
+        path = storage.join(self._top, name)
+        with suppress(OSError):
+            start = storage.read(path, 0, _SAMPLE_BYTES)
+            return start + storage.read(path, -_SAMPLE_BYTES) if len(start) == _SAMPLE_BYTES else start
+        return b""
+
+
+def _naming(layout: OtherLayout, marker: str) -> str:
+    return f"INPUT looks like {layout.title} ({marker}). {layout.advice}"
+
+
+def _as_file(path: str) -> list[str]:
+    return [path]
+
+
+def _within_folder(path: str) -> list[str]:
+    """A file is read with all of its folder, or with the images there, or is rejected with anything above it."""
+    folder = posixpath.dirname(path)
+    ways = [f"{folder}/*", *(f"{above}/**" for above in accumulate(path.split("/"), "{}/{}".format))]
+    return [*ways, f"{folder}/*.image"] if is_image(path) else ways
+
+
+def _paths_in(values: Iterable[Any]) -> Iterator[str]:
+    """Yields each path that some options could name, as `FILE` or as `SPLIT=FILE`."""
+    for value in values:
+        if isinstance(value, str):
+            yield from (storage.absolute(value), storage.absolute(value.partition("=")[2]))
+        elif isinstance(value, list | tuple):
+            yield from _paths_in(value)
