@@ -94,7 +94,7 @@ def test_selection(options, expected):
     ],
 )
 def test_only_sources_that_nothing_places_are_said_to_count_as_train(tmp_path, listed, expected):
-    found = find(touch(tmp_path / "in", "train/cat/a.mp4", "val/cat/b.mp4", "loose.mp4", "stray.mp4"))
+    found = find(touch(tmp_path / "in", "train/a.mp4", "val/b.mp4", "loose.mp4", "stray.mp4"))
     members = [Member(source.name, source.split) for source in found.sources]
     splitter = Splitter(WriteOptions(split_file=write(tmp_path / "splits.csv", listed)), members, found.sources)
     assert [notice for notice in (*found.notices, *splitter.notices) if "as train" in notice] == expected

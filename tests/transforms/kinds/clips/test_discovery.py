@@ -9,7 +9,7 @@ from tests.transforms.kinds.clips.trees import find, labels, told, touch, write
 @pytest.mark.parametrize(
     "expected",
     [
-        {"Dog/a|[1].MP4": (None, 2, "Dog"), "cat/day 1/é.avi": (None, 1, "cat"), "top.mkv": (None, 0, "")},
+        {"Dog/a|[1].MP4": (None, 2, "Dog"), "cat/day 1/é.avi": (None, 1, "cat")},
         {"Train/cat/a.mp4": ("train", 1, "cat"), "VALIDATION/dog/a.mp4": ("val", 2, "dog")},
         {"train/Cat/a.mp4": ("train", 1, "Cat"), "valid/cat/a.mp4": ("val", 1, "Cat"), "test/a.mp4": ("test", 0, "")},
         {"bus/a.mp4": (None, 1, "bus"), "train/a.mp4": (None, 2, "train")},
@@ -28,7 +28,6 @@ def test_what_is_no_source_is_ignored_or_counted(tmp_path):
     found = find(touch(tmp_path, "cat/a.mp4", "cat/a.jpg", "cat/thumbs/a.jpg", "cat/b.rm", *strays))
     assert labels(found) == {"cat/a.mp4": (None, 1, "cat")}
     assert found.notices == [
-        "Skipped 1 file(s) of unknown type: cat/b.rm",
         "Skipped 2 image(s) that lie beside other sources and are not frames, in cat/, cat/thumbs/",
     ]
 
@@ -40,7 +39,7 @@ def test_input_may_be_one_video_or_one_folder_of_frames(tmp_path):
         assert [(s.name, s.spec.path, s.spec.is_folder) for s in found.sources] == [
             (name, str(tmp_path / name), is_folder)
         ]
-        assert "1 source(s) have no label" in told(found)
+        assert "have the label 0 (1)" in told(found)
 
 
 def test_a_name_that_is_not_utf8_keeps_its_path(tmp_path):
@@ -70,9 +69,9 @@ def test_new_classes_can_follow_the_published_ones(tmp_path):
 
 
 def test_masks_mirror_the_input(tmp_path):
-    touch(tmp_path, "in/a.mp4", "in/cat/a.mp4", "in/cat/b.mp4", "m/a/0.png", "m/cat/b.mp4/0.png")
+    touch(tmp_path, "in/ant/a.mp4", "in/cat/a.mp4", "in/cat/b.mp4", "m/ant/a/0.png", "m/cat/b.mp4/0.png")
     found = find(tmp_path / "in", masks=tmp_path / "m")
-    assert [s.spec.masks for s in found.sources] == [f"{tmp_path}/m/a", None, f"{tmp_path}/m/cat/b.mp4"]
+    assert [s.spec.masks for s in found.sources] == [f"{tmp_path}/m/ant/a", None, f"{tmp_path}/m/cat/b.mp4"]
     assert "1 source(s) have no masks, so their masks are all 0: cat/a.mp4" in told(found)
     with pytest.raises(UsageError, match="has masks for no source"):
         find(tmp_path / "in", masks=touch(tmp_path / "other", "z/0.png"))

@@ -45,7 +45,7 @@ def test_only_uncut_kinetics_files_are_trimmed(tmp_path):
         (Segment(1, "air drumming", 5, 15), Segment(2, "zumba", 30, 40)),
     ]
     assert [reject.source for reject in found.rejects] == ["other"]
-    assert "Skipped 1 source(s) that no list names" in told(found)
+    assert "Sources that no list names were left out (1)" in told(found)
 
 
 @pytest.mark.parametrize("with_classes", [False, True])
@@ -104,7 +104,8 @@ def test_ids_without_class_folders(tmp_path, classes, names):
         labels=write(tmp_path / "list", "videos/a.mp4 0\nvideos/b.mp4 10\nvideos/c.mp4 -1\n"),
         classes=classes and write(tmp_path / "classes", classes),
     )
-    assert list(labels(found).values()) == [(None, 1, names[0]), (None, 11, names[1]), (None, 0, "")]
+    assert list(labels(found).values()) == [(None, 1, names[0]), (None, 11, names[1])]
+    assert [(reject.source, reject.reason) for reject in found.rejects] == [("videos/c.mp4", "no_label")]
     assert "start at 0" in told(found)
 
 
@@ -174,7 +175,7 @@ def test_a_start_that_is_missing_is_pointed_out(tmp_path, gap):
     table = write(tmp_path / "t.csv", f"video,label,start,end\na,cat,,\nb,cat,{gap},7\n")
     found = find(touch(tmp_path, "a.mp4", "b.mp4"), labels=table)
     assert [s.spec.segments for s in found.sources] == [(Segment(1, "cat"),), (Segment(1, "cat", None, 7),)]
-    assert "line 3: only one of start and end is given, in 1 row(s)" in told(found)
+    assert "line 3: only one of start and end is given (rows like it: 1)" in told(found)
 
 
 def test_a_missing_video_is_rejected_without_its_label_in_its_name(tmp_path):
