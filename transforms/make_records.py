@@ -26,8 +26,9 @@ from shardwright.transforms.engine.results import Results
 from shardwright.transforms.engine.spool import Maker, PicklingEncoder
 from shardwright.transforms.engine.state.stored import Held
 from shardwright.transforms.engine.tasks import Decode, SourceTable, cut_into_spans
-from shardwright.transforms.inputs.listing import existing_input, skip_nothing, split_of
+from shardwright.transforms.inputs.listing import existing_input, skip_nothing
 from shardwright.transforms.inputs.selection import select
+from shardwright.transforms.inputs.split_names import split_of
 from shardwright.transforms.inputs.splits import TRAIN, Splitter
 from shardwright.transforms.inputs.survey import Survey
 from shardwright.transforms.options import WriteOptions, parse_options

@@ -31,7 +31,7 @@ from shardwright.transforms.engine.spool import Encoder, Note
 from shardwright.transforms.engine.state import BuildFolder, Run, Started, Summary, published
 from shardwright.transforms.engine.state.lock import locked
 from shardwright.transforms.hashing import hash64, hash_column, shuffled
-from shardwright.transforms.inputs.listing import split_of
+from shardwright.transforms.inputs.split_names import split_of
 from shardwright.transforms.inputs.splits import TRAIN, Member, Splitter, in_usual_order
 from shardwright.transforms.options import WriteOptions, parse_options
 from shardwright.transforms.recipe import Reject

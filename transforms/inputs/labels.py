@@ -18,7 +18,7 @@ from shardwright.transforms.inputs.classes import (
 )
 from shardwright.transforms.inputs.folder_labels import FolderLabels
 from shardwright.transforms.inputs.matching import list_first_few
-from shardwright.transforms.inputs.split_names import TRAIN
+from shardwright.transforms.inputs.split_names import TRAIN, USUAL_SPLITS
 from shardwright.transforms.recipe import Reject
 
 _FROM_ZERO = "The ids in --labels start at 0. Each label is one more, since 0 means no label."
@@ -65,7 +65,8 @@ class Labelling:
 
 def needs_label(split: str | None, labelled_splits: Collection[str | None]) -> bool:
     """Whether a source without a class is a reject. A test set may have no labels, and so may a whole dataset."""
-    return bool(labelled_splits) and (split in (None, TRAIN, "val") or split in labelled_splits)
+    is_for_training = split is None or USUAL_SPLITS.get(split.lower()) in (TRAIN, "val")
+    return bool(labelled_splits) and (is_for_training or split in labelled_splits)
 
 
 def without_label(name: str) -> Reject:

@@ -46,6 +46,12 @@ OTHER_LAYOUTS = (
         marker=r"(^|/)(label_0?2|velodyne|oxts/data)/[0-9]+\.(txt|bin)$",
     ),
     OtherLayout(
+        "a nuScenes dataset",
+        "Shardwright does not build its boxes or lidar scans.",
+        marker=r"(^|/)calibrated_sensor\.json$",
+        contents=re.compile(rb'"sensor_token"'),
+    ),
+    OtherLayout(
         "a COCO dataset",
         _NO_BOXES,
         marker=r"\.json$",

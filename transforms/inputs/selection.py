@@ -15,6 +15,10 @@ from shardwright.transforms.recipe import Inventory, Source
 Spec = TypeVar("Spec")
 
 
+class NoInput(DataError):
+    """INPUT holds nothing that the kind reads."""
+
+
 def select(found: Inventory[Spec], options: WriteOptions) -> Inventory[Spec]:
     """Applies `--include`, `--exclude` and `--limit`. The result's sources can be gone through once."""
     sources = _wanted_sources(found, options)
@@ -38,10 +42,10 @@ def _wanted_sources(found: Inventory[Spec], options: WriteOptions) -> Iterator[S
             taken += 1
             yield source
     if not seen:
-        message = f"No input found. Looked for {found.sought}."
-        if found.rejects:
-            first = found.rejects[0]
-            message = f"Every input was rejected ({len(found.rejects):,}). The first, {first.source}: {first.detail}"
+        if not found.rejects:
+            raise NoInput(" ".join([f"No input found. Looked for {found.sought}.", *found.notices]))
+        first = found.rejects[0]
+        message = f"Every input was rejected ({len(found.rejects):,}). The first, {first.source}: {first.detail}"
         raise DataError(" ".join([message, *found.notices]))
     if not taken:
         raise DataError(

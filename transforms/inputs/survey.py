@@ -4,7 +4,8 @@ import posixpath
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from itertools import accumulate, islice
+from functools import lru_cache
+from itertools import accumulate, compress, islice
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,7 @@ from shardwright.formats.names import as_text, is_image
 from shardwright.formats.storage.store import FOLDER_STAMP
 from shardwright.transforms.inputs.listing import list_input
 from shardwright.transforms.inputs.other_layouts import OTHER_LAYOUTS, OtherLayout
-from shardwright.transforms.inputs.selection import is_wanted
+from shardwright.transforms.inputs.selection import NoInput, is_wanted
 from shardwright.transforms.options import WriteOptions
 from shardwright.transforms.recipe import Inventory, Job, Prepared, Search, Source
 
@@ -30,7 +31,8 @@ _FILES_SAMPLED, _SAMPLE_BYTES = 8, 32 << 10
 class Survey:
     """Holds the names of the files under INPUT in an Arrow column, and the hashes of the paths that a build uses.
 
-    A kind does nothing for it, since its sources' stamps say what they read.
+    A kind does nothing for it, since its sources' stamps say what they read. A path that ends in `/*` stands for
+    the files in a folder, `/*.image` for the images among them, and `/**` for a file or folder with all below it.
     """
 
     def __init__(self, search: Search, options: WriteOptions) -> None:
@@ -63,11 +65,12 @@ class Survey:
 
     @contextmanager
     def naming_other_layouts(self) -> Iterator[None]:
-        """Adds what INPUT looks like to an error about the data, such as that no input was found."""
+        """Adds what INPUT looks like to the error that it has no source, or that its one file cannot be read."""
         try:
             yield
         except DataError as error:
-            if recognised := self._recognise(OTHER_LAYOUTS):
+            is_unknown = isinstance(error, NoInput) or self._is_one_file
+            if is_unknown and (recognised := self._recognise(OTHER_LAYOUTS)):
                 raise DataError(f"{error} {_naming(*recognised)}") from error
             raise
 
@@ -81,16 +84,22 @@ class Survey:
     def count_not_read(self) -> dict[str, int]:
         """Counts the files that are neither used nor rejected by their extensions, the commonest first."""
         used, counts = np.sort(np.frombuffer(self._used, np.int64)), Counter[str]()
-        top = as_text(storage.join(self._top, "x"))[:-1]
+
+        def is_noted(paths: Iterable[str]) -> Any:
+            hashes = np.fromiter(map(hash, paths), np.int64)
+            return used.searchsorted(hashes, "right") > used.searchsorted(hashes)
+
+        folder_is_noted = lru_cache(64)(lambda folder, end: is_noted([f"{folder}/{end}"])[0])
+        tree_is_noted = lru_cache(64)(lambda folder: is_noted(f"{above}/**" for above in _ancestry(folder)).any())
+        top = as_text(self._top).rstrip("/")
         for chunk in self._names.chunks:
-            names = chunk.to_pylist()
-            for ways_to_be_used in (_as_file, _within_folder):
-                pairs = [(name, hash(way)) for name in names for way in ways_to_be_used(top + name)]
-                hashes = np.array([way for _, way in pairs], np.int64)
-                is_used = used.searchsorted(hashes, "right") > used.searchsorted(hashes)
-                read = {name for (name, _), is_so in zip(pairs, is_used, strict=True) if is_so}
-                names = [name for name in names if name not in read]
-            counts.update(posixpath.splitext(name)[1].lower() or NO_EXTENSION for name in names)
+            paths = [f"{top}/{name}" for name in chunk.to_pylist()]
+            paths = list(compress(paths, ~is_noted(paths)))
+            for path in compress(paths, ~is_noted(f"{path}/**" for path in paths)):
+                folder = posixpath.dirname(path)
+                is_frame = is_image(path) and folder_is_noted(folder, "*.image")
+                if not (is_frame or folder_is_noted(folder, "*") or tree_is_noted(folder)):
+                    counts[posixpath.splitext(path)[1].lower() or NO_EXTENSION] += 1
         return dict(sorted(counts.items(), key=lambda item: (-item[1], item[0])))
 
     def _note_source(self, source: Source[Any]) -> Source[Any]:
@@ -113,7 +122,7 @@ class Survey:
         """Returns the first layout that INPUT has, and the file that shows it."""
         for layout in layouts:
             markers = list(islice(self._matching(layout.marker), _FILES_SAMPLED))
-            if markers and any(self._matching(layout.beside)):
+            if markers and (not layout.beside or any(self._matching(layout.beside))):
                 for marker in markers:
                     if layout.contents is None or layout.contents.search(self._sample(marker)):
                         return layout, marker
@@ -140,15 +149,8 @@ def _naming(layout: OtherLayout, marker: str) -> str:
     return f"INPUT looks like {layout.title} ({marker}). {layout.advice}"
 
 
-def _as_file(path: str) -> list[str]:
-    return [path]
-
-
-def _within_folder(path: str) -> list[str]:
-    """A file is read with all of its folder, or with the images there, or is rejected with anything above it."""
-    folder = posixpath.dirname(path)
-    ways = [f"{folder}/*", *(f"{above}/**" for above in accumulate(path.split("/"), "{}/{}".format))]
-    return [*ways, f"{folder}/*.image"] if is_image(path) else ways
+def _ancestry(folder: str) -> Iterator[str]:
+    return accumulate(folder.split("/"), "{}/{}".format)
 
 
 def _paths_in(values: Iterable[Any]) -> Iterator[str]:

@@ -69,3 +69,10 @@ def test_folders_that_all_link_to_each_other_are_refused(tmp_path):
             (tmp_path / f"in/{one}/to{other}").symlink_to(f"../{other}")
     with pytest.raises(ShardwrightError, match="these folders link to each other"):
         plan("table", tmp_path, [])
+
+
+def test_a_kind_without_classes_keeps_the_splits_of_its_folders(tmp_path):
+    drives = ["all/city_train/01", "all/city_train/02", "all/city_test/03"]
+    files = [f"{drive}/{name}" for drive in drives for name in ("image_2/000000.png", "poses.txt", "times.txt")]
+    summary = plan("egomotion", tmp_path, files)
+    assert {name: split.sources for name, split in summary.splits.items()} == {"train": 2, "test": 1}

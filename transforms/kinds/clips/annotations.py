@@ -57,7 +57,11 @@ class _Columns:
     end: int | None
 
 
-def read_lists(inputs: ClipInputs, matcher: Matcher) -> tuple[list[Entry], list[str]]:
+class _NoLabelColumn(str):
+    """The notice that a column which was not read may hold the labels. It is an error if nothing else gives any."""
+
+
+def read_lists(inputs: ClipInputs, matcher: Matcher, has_class_folders: bool) -> tuple[list[Entry], list[str]]:
     """Returns the entries of every `--labels [SPLIT=]FILE`, and notices about them."""
     lists = [_split_and_path(option) for option in inputs.labels]
     folders = split_folders(posixpath.dirname(path) for _, path in lists)
@@ -72,6 +76,9 @@ def read_lists(inputs: ClipInputs, matcher: Matcher) -> tuple[list[Entry], list[
             remarks.append(f"{path} gave the split {implied} by its name. --labels SPLIT=FILE gives another.")
         entries += listed
         notices += remarks
+    is_labelled = has_class_folders or any(entry.class_name or entry.class_id is not None for entry in entries)
+    if not is_labelled and (doubt := next((each for each in notices if isinstance(each, _NoLabelColumn)), None)):
+        raise UsageError(f"{doubt} If the clips are to have no labels, pass --label-column none.")
     if not entries:
         raise UsageError(f"{lists[0][1]} puts no video in a split.")
     return entries, notices
@@ -199,7 +206,9 @@ def _column_notices(table: Table, columns: _Columns, inputs: ClipInputs) -> Iter
     read = (columns.name, columns.class_name, columns.class_id, columns.split, columns.start, columns.end)
     unread = [heading for column, heading in enumerate(table.header) if heading and column not in read]
     if unread and columns.class_name is None and columns.class_id is None and inputs.label_column is None:
-        yield f"{table.path} has no label column. If one of {', '.join(unread)} is it, pass --label-column."
+        yield _NoLabelColumn(
+            f"{table.path} has no label column. If one of {', '.join(unread)} is it, pass --label-column."
+        )
     times = [heading for heading in unread if _TIME_WORDS.search(heading)]
     if times and None in (columns.start, columns.end) and not (inputs.start_column or inputs.end_column):
         yield f"{table.path}: {', '.join(times)} did not trim the videos. See --start-column and --end-column."

@@ -80,7 +80,7 @@ def find_footage(
     matcher = Matcher(found if inputs.labels or inputs.boxes else ())
 
     if inputs.labels:
-        entries, remarks = read_lists(inputs, matcher)
+        entries, remarks = read_lists(inputs, matcher, has_class_folders=bool(layout.class_names))
         notices += remarks
         sought = f"the files that --labels names, such as {entries[0].name}, among others such as {min(found)}"
     else:

@@ -15,7 +15,7 @@ from shardwright.formats.poses.conventions import Conventions, spell_axes
 from shardwright.formats.poses.layouts import COMMA2K19_FILES, KITTI_CALIBRATION_FILES, image_places, kitti_shared_poses
 from shardwright.formats.poses.logs import LEAST_WIDTH, Columns, OpenConvention, find_columns, parse_log
 from shardwright.formats.threads import map_requests
-from shardwright.transforms.inputs.listing import Stamps, Tree, list_input, split_of
+from shardwright.transforms.inputs.listing import Stamps, Tree, list_input, with_folder_splits
 from shardwright.transforms.inputs.matching import list_first_few
 from shardwright.transforms.kinds.egomotion import layouts
 from shardwright.transforms.kinds.egomotion.layouts import RecordingLayout, RecordingSpec
@@ -70,7 +70,7 @@ def find_recordings(
             sources.append(_source(top, each, stamps))
     sources, notices = _apply_conventions(sources, given, top, only_describe=only_describe)
     disk_bytes = [size for each in seen if (size := _disk_bytes(top, each))]
-    return Inventory(sources, _SOUGHT, rejects, notices=notices, disk_bytes=disk_bytes)
+    return Inventory(with_folder_splits(sources), _SOUGHT, rejects, notices=notices, disk_bytes=disk_bytes)
 
 
 def _recognise(tree: Tree) -> Iterator[_Seen]:
@@ -203,7 +203,6 @@ def _source(top: str, seen: _Seen, stamps: Stamps) -> Source[RecordingSpec]:
         stamps,
         cost_s,
         divisible=can_seek and cost_s > _DIVISIBLE_S,
-        split=split_of(name),
         group=_route(path) if layout == layouts.COMMA2K19 else None,
     )
 

@@ -15,7 +15,14 @@ from shardwright.formats.names import IMAGE_EXTENSIONS, as_text, is_image, natur
 from shardwright.formats.tables.delimited import LINES, split_rows
 from shardwright.schemas.kinds.magnification import FRAMES, frame_names
 from shardwright.transforms.inputs.drawn import random_for
-from shardwright.transforms.inputs.listing import Stamps, file_stamps, find_files, folders_in, split_of
+from shardwright.transforms.inputs.listing import (
+    Stamps,
+    file_stamps,
+    find_files,
+    folders_in,
+    split_of,
+    with_folder_splits,
+)
 from shardwright.transforms.inputs.pools import Pools, divide_pool
 from shardwright.transforms.inputs.selection import natural_order
 from shardwright.transforms.inputs.splits import draw_split
@@ -53,7 +60,9 @@ def find_samples(
     found = [each for parent, parts in sets.items() for each in _pair_files(root, parent, parts, frames)]
     sources = [each for each in found if isinstance(each, Source)]
     rejects = [each for each in found if isinstance(each, Reject)]
-    return PackingRecipe(settings, frames, settings.size or _usual_size(sources)), Inventory(sources, _SOUGHT, rejects)
+    factor_lists = [storage.join(root, parent, _FACTOR_LIST) for parent, parts in sets.items() if _META not in parts]
+    samples = Inventory(with_folder_splits(sources), _SOUGHT, rejects, also_read=factor_lists)
+    return PackingRecipe(settings, frames, settings.size or _usual_size(sources)), samples
 
 
 def draw_samples(
@@ -132,7 +141,7 @@ def _pair_files(root: str, parent: str, parts: Parts, frames: Sequence[str]) -> 
             stamps: Stamps = {}
             for part, path in zip(needed, paths, strict=True):
                 stamps |= file_stamps(path, files[part, stem][0])
-            yield Source(name, sample, stamps, _PREPARED_COST_S, split=split_of(name))
+            yield Source(name, sample, stamps, _PREPARED_COST_S)
 
 
 def _by_part_and_stem(parts: Parts) -> dict[tuple[str, str], list[storage.File]]:

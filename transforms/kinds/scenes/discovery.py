@@ -15,7 +15,7 @@ from shardwright.formats.names import as_text
 from shardwright.formats.poses.layouts import image_places
 from shardwright.formats.tables import Row, Table, parse_table, read_table
 from shardwright.transforms.inputs.drawn import random_for
-from shardwright.transforms.inputs.listing import Stamps, Tree, find_files, list_input, split_of
+from shardwright.transforms.inputs.listing import Stamps, Tree, find_files, list_input, with_folder_splits
 from shardwright.transforms.inputs.matching import list_first_few
 from shardwright.transforms.inputs.pools import divide_pool
 from shardwright.transforms.kinds.scenes import spec
@@ -99,18 +99,26 @@ def find_scenes(
         if layout := layouts[folder]:
             try:
                 rgbd = RgbdFolder(path, layout, listed.get(name) or read_own_boxes(_own_table(path, files)), pose_log)
-                found.append(Source(name, rgbd, _rgbd_stamps(tree, folder, rgbd), _RGBD_COST_S, split=split_of(name)))
+                found.append(Source(name, rgbd, _rgbd_stamps(tree, folder, rgbd), _RGBD_COST_S))
                 continue  # Its JSON files are no scene files.
             except BadInput as error:
                 found.append(Reject(name, error.reason, error.detail))
         if spec.is_prepared(files):
             stamp = tree.stamps("", [folder])
-            found.append(Source(name, PreparedFolder(path), stamp, _PREPARED_COST_S, split=split_of(name)))
+            found.append(Source(name, PreparedFolder(path), stamp, _PREPARED_COST_S))
         else:
             found += _scene_files(tree, folder, stamps)
     sources = [each for each in found if isinstance(each, Source)]
     rejects = [each for each in found if isinstance(each, Reject)]
-    return Inventory(sources, _SOUGHT, rejects, notices=[*notices, *stamps.notices])
+    own_boxes = [
+        storage.join(tree.top, folder, file)
+        for folder, name in names.items()
+        if layouts[folder] and name not in listed
+        for file in tree.files[folder]
+        if file.lower() == _OWN_BOXES
+    ]
+    notices += stamps.notices
+    return Inventory(with_folder_splits(sources), _SOUGHT, rejects, notices=notices, also_read=own_boxes)
 
 
 def draw_scenes(
@@ -137,7 +145,7 @@ def _scene_files(tree: Tree, folder: str, stamps: _MeshStamps) -> Iterator[Sourc
         try:
             if arrangement := spec.read_scene_file(storage.join(tree.top, folder, file)):
                 stamp = stamps.of(placed.mesh for placed in arrangement.objects)
-                yield Source(name, arrangement, stamp, _RENDERED_COST_S, split=split_of(name))
+                yield Source(name, arrangement, stamp, _RENDERED_COST_S)
         except BadInput as error:
             yield Reject(name, error.reason, error.detail)
 

@@ -1,5 +1,6 @@
 import pytest
 
+from shardwright.formats import UsageError
 from tests.transforms.kinds.clips.trees import find, labels, touch, write
 
 
@@ -36,3 +37,11 @@ def test_a_list_has_the_ids_of_its_partner_and_a_row_without_a_label_is_a_reject
     found = find(tmp_path / "in", labels=[str(path)])
     assert labels(found) == {"b.mp4": ("val", 2, "sail")}
     assert [(reject.source, reject.reason) for reject in found.rejects] == [("c.mp4", "no_label")]
+
+
+def test_a_column_that_may_hold_the_only_labels_is_asked_about(tmp_path):
+    lists = [str(write(touch(tmp_path, "a.mp4") / "boats.csv", "video,rig\na.mp4,sloop\n"))]
+    with pytest.raises(UsageError, match="If one of rig is it, pass --label-column"):
+        find(tmp_path, labels=lists)
+    assert labels(find(tmp_path, labels=lists, label_column="rig")) == {"a.mp4": (None, 1, "sloop")}
+    assert labels(find(tmp_path, labels=lists, label_column="none")) == {"a.mp4": (None, 0, "")}
