@@ -9,7 +9,11 @@ VIDEO_EXTENSIONS = frozenset(
     | {".ts", ".mts", ".m2ts", ".mpg", ".mpeg", ".vob", ".mxf", ".dv", ".nut", ".gif", ".y4m", ".ivf"}
     | {".h264", ".264", ".hevc", ".h265", ".265", ".m2v"}
 )
-IMAGE_EXTENSIONS = frozenset({".jpg", ".jpeg", ".png", ".bmp", ".webp", ".tif", ".tiff", ".ppm", ".pgm", ".pbm"})
+JPEG_EXTENSIONS = (".jpg", ".jpeg", ".jpe", ".jfif")
+IMAGE_EXTENSIONS = frozenset(
+    {*JPEG_EXTENSIONS, ".png", ".gif", ".bmp", ".webp", ".tif", ".tiff", ".ppm", ".pgm", ".pbm", ".pnm"}
+    | {".avif", ".heic", ".heif", ".hif", ".jp2", ".j2k", ".j2c", ".jpf", ".jpx"}
+)
 
 _DIGITS = re.compile(r"([0-9]+)")
 _LITTER = frozenset({"thumbs.db", "desktop.ini", "__macosx", "@eadir", "$recycle.bin", "lost+found"})
@@ -19,8 +23,14 @@ def is_video(name: str) -> bool:
     return _extension(name) in VIDEO_EXTENSIONS
 
 
-def is_image(name: str) -> bool:
+def is_photo(name: str) -> bool:
+    """Whether it is an image, in an input that holds no videos."""
     return _extension(name) in IMAGE_EXTENSIONS
+
+
+def is_image(name: str) -> bool:
+    """Whether it is an image, in an input that may hold videos too. There, a GIF is a video."""
+    return is_photo(name) and not is_video(name)
 
 
 def _extension(name: str) -> str:

@@ -9,6 +9,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from shardwright.formats.images import codecs as image_codecs
 from shardwright.formats.images.codecs import ImageHeader
+from shardwright.formats.images.metadata import without_metadata
 from shardwright.schemas.encoding.wire import Feature
 from shardwright.schemas.errors import Mismatch, describe
 from shardwright.schemas.fields import Field, Shape, declare_size, fits, resolve, spell
@@ -17,7 +18,7 @@ from shardwright.schemas.numeric import Domain, declare_bound, declare_dtype
 
 @dataclass(frozen=True)
 class _Image(Field):
-    """Takes pixels, or ready bytes of which only the header and the end marker are looked at. Decodes to pixels."""
+    """Takes pixels, or ready bytes, which lose their metadata and are not decoded. Decodes to pixels."""
 
     height: int | None = None
     width: int | None = None
@@ -48,7 +49,7 @@ class _Image(Field):
 
     def encode(self, value: Any) -> Feature:
         if isinstance(value, bytes | bytearray | memoryview):
-            return Feature("bytes", [self._with_sound_header(bytes(value))])
+            return Feature("bytes", [self._ready(bytes(value))])
         pixels = np.atleast_3d(value) if isinstance(value, np.ndarray) and value.ndim >= 2 else None
         if (
             pixels is None
@@ -65,6 +66,12 @@ class _Image(Field):
         resolve((), len(values))
         try:
             return self._decompress(self._with_sound_header(values[0]))
+        except ValueError as error:
+            raise Mismatch(self._description(), str(error)) from None
+
+    def _ready(self, data: bytes) -> bytes:
+        try:
+            return without_metadata(self._with_sound_header(data))
         except ValueError as error:
             raise Mismatch(self._description(), str(error)) from None
 

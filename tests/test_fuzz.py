@@ -17,7 +17,7 @@ from shardwright.formats.arrays import parse_binvox
 from shardwright.formats.errors import BadInput, DataError, UsageError
 from shardwright.formats.geometry.rgbd import read_redwood_log
 from shardwright.formats.images import codecs as image_codecs
-from shardwright.formats.images.files import stored_rgb
+from shardwright.formats.images.files import ImageFile
 from shardwright.formats.images.framing import Size
 from shardwright.formats.tables.files import open_rows
 from shardwright.formats.video.length import declared_length
@@ -132,7 +132,7 @@ def test_container_lengths(tmp_path):
 def test_images(format, tmp_path):
     for function in (f"{format.lower()}_header", f"decode_{format.lower()}"):
         fuzz(getattr(image_codecs, function), [picture(format)], ValueError, 300)
-    fuzz(through(tmp_path / "picture", stored_rgb), [picture(format)], BadInput, 100)
+    fuzz(through(tmp_path / "picture", lambda path: ImageFile(path).rgb()), [picture(format)], BadInput, 100)
 
 
 @pytest.mark.parametrize(

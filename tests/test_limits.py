@@ -27,7 +27,7 @@ from shardwright.formats.errors import BadInput, ShardwrightError, UsageError
 from shardwright.formats.geometry.mesh_files import companions
 from shardwright.formats.geometry.meshes import read_mesh
 from shardwright.formats.images import codecs as image_codecs
-from shardwright.formats.images.files import read_depth, stored_rgb
+from shardwright.formats.images.files import ImageFile, read_depth
 from shardwright.formats.images.framing import Framing, Size
 from shardwright.formats.poses import layouts
 from shardwright.formats.poses.bags.images import image_of
@@ -131,7 +131,7 @@ HUGE_ARRAY = npy((10**6, 10**6))
 EPS = b"%!PS-Adobe-3.0 EPSF-3.0\n%%BoundingBox: 0 0 4 4\n%%EndComments\n%%Page: 1 1\nshowpage\n%%EOF\n"
 MANY = [{"componentType": 5126, "count": 3 * 10**9, "type": "VEC3"}]
 REFUSALS = {
-    "image": (lambda: stored_rgb(put("a.png", HUGE)), PIXELS),
+    "image": (lambda: ImageFile(put("a.png", HUGE)).rgb(), PIXELS),
     "decode_png": (lambda: image_codecs.decode_png(HUGE), PIXELS),
     "decode_jpeg": (lambda: image_codecs.decode_jpeg(HUGE_JPEG), PIXELS),
     "depth": (lambda: read_depth(put("a.png", HUGE)), PIXELS),

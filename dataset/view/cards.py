@@ -17,6 +17,7 @@ from shardwright.dataset.view.charts import Figure, shorten
 from shardwright.formats.images import codecs as image_codecs
 from shardwright.formats.images.framing import Size
 from shardwright.formats.images.resize import resize
+from shardwright.formats.images.transparency import on_ground
 from shardwright.schemas.inference import readable_text
 
 _MOST_STEPS = 64
@@ -157,10 +158,16 @@ def _cell(value: Any, room: int) -> Cell:
     value = _unwrap(value)
     steps = value if isinstance(value, list) or getattr(value, "ndim", 0) == 4 else [value]
     images = [as_pixels(_unwrap(steps[at])) for at in steps_shown(len(steps), room)] if room else []
-    if pictures := tuple(picture(pixels, _CELL_SIDE) for pixels in images if pixels is not None):
+    if pictures := tuple(picture(_opaque(pixels), _CELL_SIDE) for pixels in images if pixels is not None):
         return Cell(f"{len(pictures)} of {len(steps):,}" if len(pictures) < len(steps) else "", pictures)
     text = readable_text(value)
     return Cell(shorten(json.dumps(summarise(value), ensure_ascii=False) if text is None else text, 200))
+
+
+def _opaque(pixels: NDArray[Any]) -> NDArray[Any]:
+    """The page may be light or dark, and a drawing would vanish on one of them."""
+    has_alpha = pixels.shape[2] in (2, 4) and pixels.dtype in (np.uint8, np.uint16)
+    return on_ground(pixels) if has_alpha else pixels
 
 
 def _unwrap(value: Any) -> Any:

@@ -17,8 +17,8 @@ from shardwright.formats.documents import parse_json
 from shardwright.formats.errors import BadInput, StorageError, needs_extra
 from shardwright.formats.geometry.mesh_files import GLB_HEADER, HEAD_BYTES, beside
 from shardwright.formats.images.codecs import limit_pixels
-from shardwright.formats.images.files import FORMATS
 from shardwright.formats.images.framing import MOST_PIXELS, Size
+from shardwright.formats.images.opening import FORMATS
 from shardwright.formats.images.resize import resize
 from shardwright.formats.inputs import input_bytes, name_of, refuse_special
 from shardwright.formats.names import is_image

@@ -15,7 +15,7 @@ from shardwright.formats import BadInput, storage
 from shardwright.formats.documents import parse_json
 from shardwright.formats.images.framing import Intrinsics, Size
 from shardwright.formats.inputs import input_names, input_text, name_of
-from shardwright.formats.names import as_text, natural_key
+from shardwright.formats.names import IMAGE_EXTENSIONS, as_text, natural_key
 from shardwright.formats.poses.conventions import Conventions
 from shardwright.formats.poses.layouts import read_image_list, read_table
 from shardwright.formats.poses.logs import read_log
@@ -26,7 +26,7 @@ RgbdLayout = Literal["tum", "redwood", "scannet", "7scenes"]
 UNITS_PER_METRE: dict[RgbdLayout, float] = {"tum": 5000, "redwood": 1000, "scannet": 1000, "7scenes": 1000}
 SEVEN_SCENES_FILE = re.compile(r"(?P<stem>frame-[0-9]+)\.(?P<end>color\.(?:png|jpg)|depth\.png|pose\.txt)")
 
-_COLOUR_ENDS = (".jpg", ".jpeg", ".png")
+_COLOUR_ENDS = tuple(IMAGE_EXTENSIONS)
 _USUAL_LOG = "trajectory.log"
 _MOST_APART_NS = 20_000_000  # Of a colour image and its depth, as in TUM's own tools.
 

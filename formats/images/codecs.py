@@ -131,6 +131,26 @@ def decode_png(data: bytes) -> NDArray[Any]:
     return pixels[..., [0, 3]] if channels == 2 else pixels[..., :channels]
 
 
+def decode_all_bits(data: bytes) -> NDArray[Any]:
+    """Decodes a TIFF, PPM or JPEG 2000 to grey, RGB or RGBA of its own depth. Limit the image's size first."""
+    import cv2
+
+    return _swap_red_and_blue(_decode("picture", data, cv2.IMREAD_UNCHANGED))
+
+
+def scan_ends_early(data: bytes) -> bool:
+    """Whether a JPEG's data runs out before its picture does. libjpeg only warns of that, and Pillow does not tell."""
+    import av
+
+    decoder = av.CodecContext.create("mjpeg", "r")
+    decoder.options, decoder.thread_count = {"err_detect": "explode"}, 1
+    try:
+        decoder.decode(av.Packet(data))  # type: ignore[attr-defined]
+    except av.FFmpegError as error:
+        return isinstance(error, av.InvalidDataError)
+    return False
+
+
 def _bounded(name: str, header: ImageHeader) -> ImageHeader:
     if header.width * header.height > MOST_PIXELS:
         raise ValueError(f"a {name} of {header.width}x{header.height}, which is more than {MOST_PIXELS:,} pixels")

@@ -1,10 +1,11 @@
 """Reads image files as a viewer shows them."""
 
-import io
+import struct
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,25 +13,36 @@ from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
 from shardwright.formats import BadInput, heartbeat
 from shardwright.formats.images import masks
-from shardwright.formats.images.codecs import decode_png, limit_pixels, png_header
+from shardwright.formats.images.codecs import (
+    decode_all_bits,
+    decode_png,
+    jpeg_header,
+    limit_pixels,
+    png_header,
+    scan_ends_early,
+)
 from shardwright.formats.images.framing import MOST_PIXELS, Size
-from shardwright.formats.images.png import Png, has_16_bits
+from shardwright.formats.images.levels import Levels, levels_for_8_bits
+from shardwright.formats.images.opening import has_more_than_8_bits, open_image
+from shardwright.formats.images.png import Png
+from shardwright.formats.images.transparency import on_ground
 from shardwright.formats.inputs import input_bytes, name_of
 
-FORMATS = ("JPEG", "PNG", "BMP", "WEBP", "TIFF", "PPM", "GIF")  # Some of Pillow's others start a program.
-_QUARTER_TURNS = (5, 6, 7, 8)  # EXIF orientations
+_QUARTER_TURNS = (5, 6, 7, 8)  # EXIF orientations, of which these exchange rows and columns.
+_UPSIDE_DOWN, _MIRRORED = (3, 4, 7, 8), (2, 3, 6, 7)  # What is left to undo after that exchange.
+_DECODING_ERRORS = (OSError, SyntaxError, ValueError, EOFError, TypeError, LookupError, RuntimeError, struct.error)
+_FILLER = (128, (128, 128, 128))  # What libjpeg shows where a scan's data has run out.
+_DECODING_ERRORS = (OSError, SyntaxError, ValueError, EOFError, TypeError, LookupError, RuntimeError, struct.error)
 
 
-def stored_rgb(path: str) -> NDArray[np.uint8]:
-    """An image's upright colours with any alpha dropped, and 16 bits rounded to 8."""
-    name, data = name_of(path), input_bytes(path)
-    png = _png_in(name, data) if has_16_bits(data) else None
-    if png and not png.may_be_turned:  # Pillow would cut colours to 8 bits, and not round them.
-        with _decoding_png(name):
-            pixels = decode_png(data)
-        colours = pixels[..., :3] if png.header.channels >= 3 else pixels[..., [0, 0, 0]]
-        return np.asarray(np.rint(colours / 257), np.uint8)
-    return ImageFile(path, data).rgb(keep_hidden=True)
+class Look(Protocol):
+    """How the frames of a series are all brought to 8 bits of colour."""
+
+    @property
+    def levels(self) -> Levels: ...
+
+    @property
+    def ground(self) -> int: ...
 
 
 def read_depth(path: str) -> NDArray[np.uint8] | NDArray[np.uint16]:
@@ -53,47 +65,82 @@ class ImageFile:
 
     Attributes:
         size: Its size once it is turned by its EXIF orientation.
+        is_upright: Whether it is stored as it is shown.
+        is_deep: Whether its samples have more than 8 bits.
+        has_transparency: Whether it has an alpha channel, or names colours that are transparent.
     """
 
-    def __init__(self, path: str, data: bytes | None = None) -> None:
-        """With `data`, the path only names the image."""
+    def __init__(self, path: str, data: bytes | None = None, *, series: Look | None = None) -> None:
+        """With `data`, the path only names the image. Without a `series`, it has levels and a ground of its own."""
         heartbeat.beat()
         self.name = name_of(path)
         self._data = input_bytes(path) if data is None else data
+        self._series = series
+        self._orientation = 1
         self._png = _png_in(self.name, self._data)
         if self._png and self._png.is_plain:
             self.size = Size(self._png.header.width, self._png.header.height)
-            return
-        with self._decoding():
-            width, height = self._image.size
+        else:
+            with self._decoding():
+                width, height = self._image.size
+                self._orientation = self._image.getexif().get(ExifTags.Base.Orientation, 1)
             # Pillow turns a TIFF itself, and gives its upright size from the start.
-            turned = self._image.getexif().get(ExifTags.Base.Orientation) in _QUARTER_TURNS
-            self.size = Size(height, width) if turned and self._image.format != "TIFF" else Size(width, height)
+            turned = self._orientation in _QUARTER_TURNS and self._image.format != "TIFF"
+            self.size = Size(height, width) if turned else Size(width, height)
+        self.is_upright = self._orientation not in range(2, 9)
+        self.is_deep = self._png.header.bits > 8 if self._png else has_more_than_8_bits(self._image, self._data)
+        self.has_transparency = self._png.has_transparency if self._png else self._image.has_transparency_data
 
-    def rgb(self, at_least: Size | None = None, *, keep_hidden: bool = False) -> NDArray[np.uint8]:
-        """Eight bits a channel.
+    def rgb(self, at_least: Size | None = None) -> NDArray[np.uint8]:
+        """Eight bits a channel, with anything transparent laid on a ground.
 
         Args:
             at_least: Lets a JPEG decode at a half, a quarter or an eighth of its size, which is far quicker.
-            keep_hidden: Ignore alpha. Otherwise what is transparent is shown over black.
         """
+        if self.has_transparency or self.is_deep:
+            pixels = self.rgba()
+            is_opaque = pixels[..., 3].min() == 255
+            return on_ground(pixels, self._series.ground if self._series and not is_opaque else None)
         if self._png and self._png.is_plain and self._png.header.channels == 3:
             with _decoding_png(self.name):
                 return self._png.pixels()
         if at_least:
             self._image.draft(None, at_least if self._image.size == self.size else (at_least.height, at_least.width))
         image = self._upright()
-        if image.mode.startswith(("I", "F")):
-            grey = np.nan_to_num(np.asarray(image)) * (255.0 if image.mode == "F" else 255 / 65535)
-            image = Image.fromarray(np.rint(grey).clip(0, 255).astype(np.uint8))
-        elif image.has_transparency_data and not keep_hidden:
-            image = Image.alpha_composite(Image.new("RGBA", image.size, "black"), image.convert("RGBA"))
         with self._decoding():
             return np.asarray(image if image.mode == "RGB" else image.convert("RGB"))
 
     def rgba(self) -> NDArray[np.uint8]:
+        if not self.is_deep:
+            with self._decoding():
+                return np.asarray(self._upright().convert("RGBA"))
+        samples = self.samples()
+        colours = samples[..., :3]
+        levels = self._series.levels if self._series else levels_for_8_bits([colours])
+        pixels = np.full((*samples.shape[:2], 4), 255, np.uint8)
+        pixels[..., :3] = levels.scale(colours, np.uint8)
+        if samples.shape[2] == 4:
+            pixels[..., 3] = np.rint(samples[..., 3] / 257)
+        return pixels
+
+    def samples(self) -> NDArray[Any]:
+        """The upright values of a deep image as they are stored, with an axis of 1, 3 or 4 channels."""
+        if self._png:
+            with _decoding_png(self.name):
+                samples = self._png.pixels() if self._png.is_plain else decode_png(self._data)
+            samples = np.atleast_3d(samples)
+            return _turned(samples[..., [0, 0, 0, 1]] if samples.shape[2] == 2 else samples, self._orientation)
+        # Pillow gives grey samples whole, but rescales those of a PGM or a JPEG 2000 that has fewer than 16 bits.
+        if self._image.mode == "F" or (self._image.mode.startswith("I") and self._image.format == "TIFF"):
+            samples = np.atleast_3d(np.asarray(self._upright()))
+            return samples.astype(samples.dtype.newbyteorder("="), copy=False)
         with self._decoding():
-            return np.asarray(self._upright().convert("RGBA"))
+            return decode_all_bits(self._data)
+
+    def palette_indices(self) -> NDArray[np.uint8] | None:
+        if (self._png and self._png.is_plain) or self._image.mode != "P":
+            return None
+        return np.asarray(self._upright())
 
     def instances(self, most: int) -> list[NDArray[np.bool_]]:
         """The mask of each index of a palette image, as VOC numbers its objects. Any other image is one mask."""
@@ -118,14 +165,27 @@ class ImageFile:
                     return Image.fromarray(self._png.pixels())
                 self._png.filtered_rows()  # Pillow would show missing rows as black.
         with self._decoding():
-            image = Image.open(io.BytesIO(self._data), formats=FORMATS)
+            image = open_image(self.name, self._data)
         limit_pixels(self.name, *image.size)
         return image
 
     def _upright(self) -> Image.Image:
         with self._decoding():
-            ImageOps.exif_transpose(self._image, in_place=True)
+            self._image.load()
+            if self._image.format in ("JPEG", "MPO") and self._lacks_its_end():
+                raise BadInput("truncated", f"{self.name} lacks the end of its picture. Copy it again.")
+            if not self.is_upright:
+                ImageOps.exif_transpose(self._image, in_place=True)
         return self._image
+
+    def _lacks_its_end(self) -> bool:
+        """Pillow decodes a JPEG that was cut short and then closed, or whose download left zeros for the rest."""
+        if self._data.endswith(bytes(16)):
+            try:
+                jpeg_header(self._data)
+            except ValueError:
+                return True
+        return self._image.getpixel((-1, -1)) in _FILLER and scan_ends_early(self._data)
 
     @contextmanager
     def _decoding(self) -> Iterator[None]:
@@ -133,14 +193,23 @@ class ImageFile:
         try:
             with warnings.catch_warnings(action="ignore"):
                 yield
+        except BadInput:
+            raise
         except Image.DecompressionBombError:
             raise BadInput("too_large", f"{self.name} has more than {MOST_PIXELS:,} pixels.") from None
         except UnidentifiedImageError:
             raise BadInput("undecodable", f"{self.name} is in no known image format.") from None
-        except (OSError, SyntaxError, ValueError, EOFError, TypeError) as error:
+        except _DECODING_ERRORS as error:
             if "truncated" in str(error).lower():
                 raise BadInput("truncated", f"{self.name} is cut short. Copy it again.") from None
-            raise BadInput("undecodable", f"{self.name} is damaged: {error}.") from None
+            raise BadInput("undecodable", f"{self.name} is damaged: {str(error).strip().rstrip('.')}.") from None
+
+
+def _turned(samples: NDArray[Any], orientation: int) -> NDArray[Any]:
+    if orientation in _QUARTER_TURNS:
+        samples = samples.swapaxes(0, 1)
+    down, across = (-1 if orientation in reversed_by else 1 for reversed_by in (_UPSIDE_DOWN, _MIRRORED))
+    return np.ascontiguousarray(samples[::down, ::across])
 
 
 def _png_in(name: str, data: bytes) -> Png | None:

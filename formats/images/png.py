@@ -38,7 +38,7 @@ class Png:
     """A PNG whose chunks have been listed. A fault raises ValueError, with a phrase that names what the bytes are.
 
     Attributes:
-        may_be_turned: Whether it has metadata that can hold an orientation.
+        has_transparency: Whether it has an alpha channel, or names colours that are transparent.
         is_plain: Whether `pixels` can decode it, and nothing else in the file bears on how it is shown.
     """
 
@@ -46,12 +46,14 @@ class Png:
         self.header = png_header(data)
         self._data = data
         self._bits, self._colour_type, self._is_interlaced = _LAYOUT.unpack_from(data)
-        self._chunks = list(_chunks(data))
-        self.may_be_turned = any(_may_hold_orientation(kind, body) for kind, body, _ in self._chunks)
+        self._chunks = list(chunks(data))
+        may_be_turned = any(_may_hold_orientation(kind, body) for kind, body, _ in self._chunks)
+        kinds = {kind for kind, _, _ in self._chunks}
+        self.has_transparency = self.header.channels in (2, 4) or b"tRNS" in kinds
         self.is_plain = (
             (self._bits, self._colour_type) in _PLAIN_KINDS
-            and not (self._is_interlaced or self.may_be_turned)
-            and all(kind not in (b"tRNS", b"acTL") for kind, _, _ in self._chunks)
+            and not (self._is_interlaced or may_be_turned)
+            and kinds.isdisjoint((b"tRNS", b"acTL"))
         )
 
     def filtered_rows(self) -> bytes:
@@ -80,7 +82,7 @@ class Png:
         # Each row starts with its filter, and FFmpeg passes over one that it does not know.
         if not rows or np.frombuffer(rows, np.uint8)[:: len(rows) // self.header.height].max() > _LAST_FILTER:
             raise ValueError("a PNG that does not decode")
-        stored = [self._data[:_HEADER_END], *_chunk(b"IDAT", _uncompressed_stream(rows)), *_chunk(b"IEND", b"")]
+        stored = [self._data[:_HEADER_END], *chunk(b"IDAT", _uncompressed_stream(rows)), *chunk(b"IEND", b"")]
         packet = av.Packet(b"".join(stored))
         packet.is_keyframe = True  # Or it would be taken as a difference from the image before.
         try:
@@ -103,7 +105,7 @@ def has_16_bits(data: bytes) -> bool:
     return image_format(data) == "PNG" and len(data) >= _LAYOUT.size and _LAYOUT.unpack_from(data)[0] == 16
 
 
-def _chunks(data: bytes) -> Iterator[tuple[bytes, memoryview, int]]:
+def chunks(data: bytes) -> Iterator[tuple[bytes, memoryview, int]]:
     """The kind, the body and the stated checksum of each."""
     view, at, kind = memoryview(data), _SIGNATURE_BYTES, b""
     while kind != b"IEND":
@@ -130,7 +132,7 @@ def _uncompressed_stream(data: bytes) -> bytes:
     return b"".join([*pieces, isal_zlib.adler32(data).to_bytes(4)])
 
 
-def _chunk(kind: bytes, body: bytes) -> list[bytes]:
+def chunk(kind: bytes, body: bytes) -> list[bytes]:
     return [_CHUNK_START.pack(len(body), kind), body, _CHUNK_CRC.pack(_crc(kind, body))]
 
 

@@ -135,9 +135,12 @@ def frame_folder(path: str, names: Mapping[int, str], framing: Framing, fps: Fra
         names: By the frames' numbers. Frame 0 and those that will be read are enough, unless `timeline` is asked for.
     """
     from shardwright.formats.images.files import ImageFile
+    from shardwright.formats.images.series import FolderSeries
+
+    series = FolderSeries(storage.join(path, names[0]))
 
     def image(number: int) -> Still:
-        return ImageFile(storage.join(path, names[number]))
+        return ImageFile(storage.join(path, names[number]), series=series)
 
     return Stills(image(0), len(names), partial(map, image), framing, fps)
 

@@ -27,10 +27,12 @@ def _prepare(search: Search, options: TableOptions) -> Prepared:
         recipe, rows = open_tables(tables, options.only(RowSettings), options.limit, beside_images=bool(images.tables))
         return recipe, replace(rows, guessed=None if options.schema else "tables")
     from shardwright.transforms.kinds.table.class_folders import ImageRecipe, label_images
+    from shardwright.transforms.kinds.table.deep_images import deep_field
 
     _refuse(options, RowSettings, "tables, but INPUT has only images")
     settings = options.only(ImageSettings)
-    return ImageRecipe(settings), label_images(images, settings, search.published_classes)
+    recipe = ImageRecipe(settings, deep_field((file.name, file.path) for file in images))
+    return recipe, label_images(images, settings, search.published_classes)
 
 
 def _refuse(options: TableOptions, idle: type[BaseModel], purpose: str) -> None:

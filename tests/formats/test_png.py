@@ -8,10 +8,10 @@ import pytest
 from PIL import Image, PngImagePlugin
 
 from shardwright.formats.errors import BadInput
-from shardwright.formats.images.files import ImageFile, read_depth, stored_rgb
+from shardwright.formats.images.files import ImageFile, read_depth
 from shardwright.formats.images.png import Png
 
-READERS = [lambda path: ImageFile(path).rgb(), lambda path: ImageFile(path).mask(), stored_rgb, read_depth]
+READERS = [lambda path: ImageFile(path).rgb(), lambda path: ImageFile(path).mask(), read_depth]
 # Bits, colour type and the bytes in a row of four pixels.
 KINDS = [(8, 0, 4), (16, 0, 8), (8, 2, 12), (16, 2, 24), (8, 3, 4), (8, 4, 8), (8, 6, 16), (2, 0, 1)]
 
@@ -58,9 +58,9 @@ def test_an_interlaced_image_must_have_all_its_passes(tmp_path):
     # The rows of 3×3 pixels, numbered in reading order, as the PNG specification deals them to its passes.
     rows = [bytes([0, *pixels]) for pixels in ([1], [3], [7, 9], [2], [8], [4, 5, 6])]
     whole, short = (png(b"".join(kept), 8, 0, (3, 3), interlaced=1) for kept in (rows, rows[:-1]))
-    assert stored_rgb(put(tmp_path, whole))[..., 0].tolist() == [[1, 2, 3], [4, 5, 6], [7, 8, 9]]
+    assert ImageFile(put(tmp_path, whole)).rgb()[..., 0].tolist() == [[1, 2, 3], [4, 5, 6], [7, 8, 9]]
     with pytest.raises(BadInput, match="11 of its 15 bytes"):
-        stored_rgb(put(tmp_path, short))
+        ImageFile(put(tmp_path, short)).rgb()
 
 
 def test_no_flipped_bit_changes_the_pixels_unnoticed():

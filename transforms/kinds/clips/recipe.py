@@ -24,7 +24,7 @@ class ClipRecipe(Recipe[Footage, ClipSpan]):
     """
 
     kind = "clips"
-    libraries = ("av", "numpy", "opencv-python-headless", "pillow")
+    libraries = ("av", "numpy", "opencv-python-headless", "pillow", "pillow-heif")
     preloads = ("shardwright.formats.video.reader",)
 
     def __init__(self, settings: ClipSettings, span_s: float = SPAN_S) -> None:

@@ -97,7 +97,7 @@ class EgomotionRecipe(Recipe[RecordingSpec, WindowSpan]):
     """
 
     kind = "egomotion"
-    libraries = ("av", "numpy", "opencv-python-headless", "pillow", "scipy")
+    libraries = ("av", "numpy", "opencv-python-headless", "pillow", "pillow-heif", "scipy")
     preloads = ("shardwright.formats.video.reader", "scipy.spatial.transform")
 
     def __init__(self, settings: EgomotionSettings, span_s: float = SPAN_S) -> None:

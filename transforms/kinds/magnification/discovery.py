@@ -11,7 +11,7 @@ from typing import cast
 from shardwright.formats import BadInput, DataError, UsageError, storage
 from shardwright.formats.images.framing import Size
 from shardwright.formats.inputs import input_text
-from shardwright.formats.names import IMAGE_EXTENSIONS, as_text, is_image, natural_key
+from shardwright.formats.names import IMAGE_EXTENSIONS, JPEG_EXTENSIONS, as_text, is_photo, natural_key
 from shardwright.formats.tables.delimited import LINES, split_rows
 from shardwright.schemas.kinds.magnification import FRAMES, frame_names
 from shardwright.transforms.inputs.drawn import random_for
@@ -47,7 +47,6 @@ Parts = Mapping[str, storage.Folder]
 _MASK_FOLDERS = ("segmentationobject", "segmentationclass", "masks", "mask", "annotations")  # The best first.
 _IMAGE_FOLDERS = ("jpegimages", "images")
 _MASK_END = re.compile(r"[-_.]mask$", re.IGNORECASE)
-_WITHOUT_ALPHA = (".jpg", ".jpeg")
 
 
 def find_samples(
@@ -148,7 +147,7 @@ def _by_part_and_stem(parts: Parts) -> dict[tuple[str, str], list[storage.File]]
     files = defaultdict(list)
     for part, folder in parts.items():
         for file in folder.files:
-            belongs = file.name.lower().endswith(".json") if part == _META else is_image(file.name)
+            belongs = file.name.lower().endswith(".json") if part == _META else is_photo(file.name)
             if belongs:
                 files[part, posixpath.splitext(file.name)[0]].append(file)
     return files
@@ -191,7 +190,7 @@ def _list_images(root: str, skip: Callable[[str], bool]) -> list[Source[Picture]
 def _find_objects(root: str, images: Iterable[Source[Picture]], photos: Pools[Picture], seed: int) -> Pools[Picture]:
     """Finds the objects for each split. One that is cut from a photo of the same name shares that photo's split."""
     objects = _with_masks({image.name: image.spec.path for image in sorted(images, key=natural_order)})
-    usable = {name: each for name, each in objects.items() if each.mask or not name.lower().endswith(_WITHOUT_ALPHA)}
+    usable = {name: each for name, each in objects.items() if each.mask or not name.lower().endswith(JPEG_EXTENSIONS)}
     if not usable:
         raise UsageError(f"--objects {root} holds no image with an alpha channel, or with a mask beside it.")
     photo_splits = {posixpath.basename(each.name): split for split, pool in photos.by_split.items() for each in pool}
@@ -212,7 +211,7 @@ def _find_objects(root: str, images: Iterable[Source[Picture]], photos: Pools[Pi
 
 def _with_masks(images: Mapping[str, str]) -> dict[str, Picture]:
     """The images that are no masks, each with its best mask. A PNG beside a JPEG of the same stem is its mask."""
-    jpeg_stems = {posixpath.splitext(name)[0] for name in images if name.lower().endswith(_WITHOUT_ALPHA)}
+    jpeg_stems = {posixpath.splitext(name)[0] for name in images if name.lower().endswith(JPEG_EXTENSIONS)}
     ranks = {name: rank for name in images if (rank := _mask_rank(name)) is not None}
     ranks |= {name: 0 for name in images if name.lower().endswith(".png") and name[:-4] in jpeg_stems}
     masks: dict[str, str] = {}

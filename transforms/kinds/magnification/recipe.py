@@ -77,7 +77,7 @@ class PackingRecipe(Recipe[Prepared, None]):
     size: Size
 
     kind = "magnification"
-    libraries = ("av", "numpy", "opencv-python-headless", "pillow")
+    libraries = ("av", "numpy", "opencv-python-headless", "pillow", "pillow-heif")
     preloads = ("shardwright.formats.images.files", "av")
 
     @property
@@ -96,13 +96,14 @@ class PackingRecipe(Recipe[Prepared, None]):
 
     def _read_frames(self, sample: Prepared) -> dict[str, NDArray[np.uint8]]:
         """With `--size`, samples may differ in size from each other, but the frames of one still may not."""
-        from shardwright.formats.images.files import stored_rgb, to_grey
+        from shardwright.formats.images.files import ImageFile, to_grey
+        from shardwright.formats.images.series import Series
 
         expected, whose = (None, "frameA is") if self.settings.size else (self.size, "the other samples are")
-        frames = {}
+        frames, series = {}, Series(sample.frames)
         for frame, path in zip(self.frames, sample.frames, strict=True):
             try:
-                pixels = stored_rgb(path)
+                pixels = ImageFile(path, series=series).rgb()
             except BadInput as error:  # The cause is kept, since it tells the writer whether to try the file again.
                 raise BadInput(error.reason, f"{frame}/{error.detail}") from error.__context__
             size = size_of(pixels)
@@ -118,7 +119,7 @@ class SynthesisRecipe(Recipe[Synthetic, None]):
     """Makes one record of each drawn sample, under the sample's name."""
 
     kind = "magnification"
-    libraries = ("av", "numpy", "opencv-python-headless", "pillow")
+    libraries = ("av", "numpy", "opencv-python-headless", "pillow", "pillow-heif")
     preloads = ("shardwright.transforms.kinds.magnification.synthesis",)
 
     def __init__(self, frames: FrameSettings, settings: SynthesisSettings) -> None:

@@ -13,6 +13,7 @@ from shardwright.formats.arrays import parse_binvox, parse_npy
 from shardwright.formats.images.files import ImageFile, read_depth
 from shardwright.formats.images.framing import size_of
 from shardwright.formats.images.resize import resize, resize_nearest
+from shardwright.formats.images.series import Series
 from shardwright.formats.inputs import input_bytes, input_names, name_of
 from shardwright.transforms.kinds.scenes import scene
 from shardwright.transforms.kinds.scenes.options import SceneSettings
@@ -54,9 +55,10 @@ def _views(
 ) -> tuple[NDArray[np.uint8], NDArray[np.uint16]]:
     shape = (settings.views, settings.size.height, settings.size.width)
     colours, depth_codes = np.empty((*shape, 3), np.uint8), np.empty(shape, np.uint16)
-    first_size = None
+    first_size, series = None, Series([storage.join(folder, name) for name in images])
     for view, (image_name, depth_name) in enumerate(zip(images, depths, strict=True)):
-        image, depth = ImageFile(storage.join(folder, image_name)), read_depth(storage.join(folder, depth_name))
+        image = ImageFile(storage.join(folder, image_name), series=series)
+        depth = read_depth(storage.join(folder, depth_name))
         first_size = first_size or image.size
         for name, size in ((image_name, image.size), (depth_name, size_of(depth))):
             if size != first_size:

@@ -25,7 +25,7 @@ class SceneRecipe(Recipe[SceneSpec, None]):
     """Makes one record of each source, under the source's name."""
 
     kind = "scenes"
-    libraries = ("av", "embreex", "numpy", "opencv-python-headless", "pillow", "scipy", "trimesh")
+    libraries = ("av", "embreex", "numpy", "opencv-python-headless", "pillow", "pillow-heif", "scipy", "trimesh")
     preloads = ("shardwright.transforms.kinds.scenes.from_prepared", "av")
 
     def __init__(self, settings: SceneSettings) -> None:

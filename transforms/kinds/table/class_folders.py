@@ -10,12 +10,12 @@ from shardwright.formats import storage
 from shardwright.formats.inputs import input_bytes
 from shardwright.formats.tables import read_table
 from shardwright.formats.tables.delimited import split_words
-from shardwright.schemas import Int, Jpeg, Schema, Text
+from shardwright.schemas import Float, Int, Jpeg, Png, Schema, Text
 from shardwright.transforms.inputs.classes import Classes
 from shardwright.transforms.inputs.folder_labels import FolderLabels, classes_beside
 from shardwright.transforms.inputs.labels import from_folders, needs_label, settle_classes, without_label
 from shardwright.transforms.inputs.matching import path_parts
-from shardwright.transforms.kinds.table.media import load_image
+from shardwright.transforms.kinds.table.media import load_deep_image, load_image
 from shardwright.transforms.kinds.table.options import ImageSettings
 from shardwright.transforms.recipe import Inventory, Recipe, Record, Source
 
@@ -110,17 +110,19 @@ def _read_lists(paths: Iterable[str], classes: Classes) -> dict[str, str]:
 
 class ImageRecipe(Recipe[LabelledImage, None]):
     kind = "table"
-    libraries = ("opencv-python-headless", "pillow")
+    libraries = ("av", "opencv-python-headless", "pillow", "pillow-heif")
 
-    def __init__(self, settings: ImageSettings) -> None:
+    def __init__(self, settings: ImageSettings, deep_field: Png | None = None) -> None:
+        """`deep_field` takes the place of a JPEG, for images of more than 8 bits."""
         self._settings = settings
-        self._image = Jpeg(quality=settings.quality)
+        self._image: Jpeg | Png = deep_field or Jpeg(quality=settings.quality)
         if settings.size:
             self._image = replace(self._image, height=settings.size.height, width=settings.size.width)
 
     @property
     def schema(self) -> Schema:
-        return Schema(image=self._image, label=Int(min=0), text=Text(), filename=Text())
+        levels = {"image_range": Float((2,))} if isinstance(self._image, Png) else {}
+        return Schema({"image": self._image, **levels}, label=Int(min=0), text=Text(), filename=Text())
 
     @property
     def options(self) -> Mapping[str, Any]:
@@ -128,5 +130,10 @@ class ImageRecipe(Recipe[LabelledImage, None]):
 
     def records(self, source: Source[LabelledImage], span: None) -> Iterator[Record]:
         spec = source.spec
-        image = load_image(spec.path, input_bytes(spec.path), self._image, self._settings.fit)
-        yield Record(source.name, {"image": image, "label": spec.label, "text": spec.text, "filename": source.name})
+        data, fit = input_bytes(spec.path), self._settings.fit
+        values: dict[str, Any] = {"label": spec.label, "text": spec.text, "filename": source.name}
+        if isinstance(self._image, Png):
+            values["image"], values["image_range"] = load_deep_image(spec.path, data, self._image, fit)
+        else:
+            values["image"] = load_image(spec.path, data, self._image, fit)
+        yield Record(source.name, values)

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from shardwright.formats import storage
 from shardwright.formats.columns import tables_of
-from shardwright.formats.names import as_text, is_image
+from shardwright.formats.names import as_text, is_photo
 from shardwright.formats.tables.files import EXTENSIONS
 from shardwright.transforms.inputs.listing import list_input
 from shardwright.transforms.inputs.selection import natural_order, select
@@ -53,7 +53,7 @@ def find_inputs(root: str, skip: Callable[[str], bool], options: WriteOptions) -
         for folder in folders:
             for file in folder.files:
                 name = posixpath.join(folder.name, file.name)
-                if is_image(name):
+                if is_photo(name):
                     yield os.fsencode(name), file.size, file.stamp
                 elif top != root or name.lower().endswith(EXTENSIONS):  # A file that is named may have any extension.
                     tables.append(InputFile(as_text(name), storage.join(top, name), file.size, file.stamp))
@@ -64,5 +64,5 @@ def find_inputs(root: str, skip: Callable[[str], bool], options: WriteOptions) -
     sought = f"tables ({' '.join(EXTENSIONS)}) and class folders of images"
     found = Inventory((Source(file.name, file, file.stamp, 0) for file in chain(tables, pictures)), sought)
     taken = select(found, options.model_copy(update={"limit": None})).sources  # The limit counts rows.
-    chosen = sorted((source for source in taken if not is_image(source.name)), key=natural_order)
+    chosen = sorted((source for source in taken if not is_photo(source.name)), key=natural_order)
     return [source.spec for source in chosen], pictures

@@ -1,19 +1,19 @@
 """Loads the file that a cell names, as the value of its field."""
 
-import io
 from contextlib import suppress
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import ExifTags, Image, ImageOps
 
 from shardwright.formats.arrays import parse_npy
 from shardwright.formats.errors import BadInput
 from shardwright.formats.images.codecs import decode_png, image_format, jpeg_header, limit_pixels, png_header
 from shardwright.formats.images.files import ImageFile
-from shardwright.formats.images.framing import Fit, Framing, Size
+from shardwright.formats.images.framing import Fit, Framing, Size, size_of
+from shardwright.formats.images.levels import Levels, fits_exactly, levels_for_16_bits
 from shardwright.formats.images.resize import on_canvas, place, resize_nearest
+from shardwright.formats.images.transparency import BLACK, on_ground
 from shardwright.formats.inputs import decode, input_bytes, name_of
 from shardwright.formats.video.reel import Reel, WrongTimeline
 from shardwright.formats.video.timeline import Timeline
@@ -45,30 +45,84 @@ def load_image(path: str, data: bytes, field: Jpeg | Png, fit: Fit) -> bytes | N
     image = ImageFile(path, data)
     size = _size(field, image.size)
     limit_pixels("The size that --schema gives it", *size)
-    with Image.open(io.BytesIO(data)) as opened:
-        upright, has_palette = opened.getexif().get(ExifTags.Base.Orientation, 1) == 1, opened.mode == "P"
-        if isinstance(field, Png) and field.channels == 1 and has_palette:
-            image.rgba()  # refuses a damaged file
-            return _placed(np.asarray(ImageOps.exif_transpose(opened)), field, size, fit)
-    with suppress(ValueError):  # Pillow, below, has better words for a damaged file.
-        if upright and image_format(data) == type(field).__name__.upper():
-            header = jpeg_header(data) if isinstance(field, Jpeg) else png_header(data)
-            channels = (field.channels,) if field.channels else (1, 3) if isinstance(field, Jpeg) else (1, 3, 4)
-            if header.channels in channels and isinstance(field, Png):
+    is_mask = isinstance(field, Png) and field.channels == 1
+    if is_mask and (indices := image.palette_indices()) is not None:
+        return _placed(indices, field, size, fit)
+    if _is_as_declared(image, data, field):
+        if isinstance(field, Png):
+            with suppress(ValueError):  # Pillow, below, has better words for a damaged file.
                 pixels = decode_png(data)
                 unchecked = field.min is None and field.max is None
-                if pixels.dtype == field.dtype:
-                    return data if size == image.size and unchecked else _placed(pixels, field, size, fit)
-            elif header.channels in channels and size == image.size:
-                image.rgb(Size(1, 1))  # Decoding at an eighth of the size still reads every byte.
-                return data
-    if getattr(field, "dtype", "uint8") != "uint8":
-        raise BadInput("invalid", f"{name_of(path)} is not an upright 16-bit PNG with {field.channels} channel(s).")
-    if field.channels == 4:
+                return data if size == image.size and unchecked else _placed(pixels, field, size, fit)
+        elif size == image.size:
+            image.rgb(Size(1, 1))  # Decoding at an eighth of the size still reads every byte.
+            return data
+    if field.dtype != "uint8" or (is_mask and image.is_deep):
+        return _placed(_exact_values(image, field), field, size, fit)
+    if field.channels == 4 or (isinstance(field, Png) and field.channels is None and image.has_transparency):
         return _placed(image.rgba(), field, size, fit)
+    if is_mask and image.has_transparency:  # In a mask, what is transparent is 0, unless alpha is all there is.
+        colours = on_ground(image.rgba(), BLACK)
+        if colours.any():
+            return _placed(_in_channels(colours, field), field, size, fit)
     longest = max(size) if fit == "crop" else 0
     pixels = image.rgb(Size(2 * max(size.width, longest), 2 * max(size.height, longest)))
     return _placed(_in_channels(pixels, field), field, size, fit)
+
+
+def load_deep_image(path: str, data: bytes, field: Png, fit: Fit) -> tuple[NDArray[np.uint16], Levels]:
+    """Returns any image in 16 bits, and the values of its file that 0 and 65,535 stand for."""
+    image = ImageFile(path, data)
+    if image.is_deep:
+        samples = _without_alpha(image.samples())
+        levels = levels_for_16_bits(samples)
+    else:
+        samples, levels = image.rgb(), Levels(0, 255)
+    if field.channels == 1 and (samples != samples[..., :1]).any():
+        raise BadInput("invalid", f"{image.name} is in colour, among grey images of 16 bits. Save it as grey.")
+    pixels = _spread(levels.scale(samples, np.uint16), field.channels)
+    return place(pixels, Framing(_size(field, image.size), fit).place(image.size)), levels
+
+
+def _is_as_declared(image: ImageFile, data: bytes, field: Jpeg | Png) -> bool:
+    """Whether the file has the field's format, channels and bits, and decodes to what a viewer shows."""
+    if not image.is_upright or image_format(data) != type(field).__name__.upper():
+        return False
+    try:
+        header = jpeg_header(data) if isinstance(field, Jpeg) else png_header(data)
+    except ValueError:  # Decoding has better words for a damaged file.
+        return False
+    channels = (field.channels,) if field.channels else (1, 3) if isinstance(field, Jpeg) else (1, 3, 4)
+    has_transparent_colour = image.has_transparency and header.channels != 4 and field.channels != 1
+    return header.channels in channels and f"uint{header.bits}" == field.dtype and not has_transparent_colour
+
+
+def _exact_values(image: ImageFile, field: Jpeg | Png) -> NDArray[Any]:
+    """A mask, or a PNG of 16 bits, holds ids or measurements, which no scaling may change."""
+    if not image.is_deep:
+        raise BadInput("invalid", f"{image.name} has 8 bits a channel, and the field has 16.")
+    samples = image.samples()
+    if field.channels in (1, 3):
+        samples = _without_alpha(samples)
+    if field.channels == 1 and (samples != samples[..., :1]).any():
+        raise BadInput("invalid", f"{image.name} is in colour, and the field has one channel. Give it channels: 3.")
+    if not fits_exactly(samples, field.dtype):
+        way_out = "Give it dtype: uint16" if fits_exactly(samples, np.uint16) else "Save them as .npy, for a raw field"
+        raise BadInput("invalid", f"{image.name} has values that a PNG of {field.dtype} cannot hold. {way_out}.")
+    return _spread(samples.astype(field.dtype), field.channels)
+
+
+def _without_alpha(samples: NDArray[Any]) -> NDArray[Any]:
+    return on_ground(samples) if samples.shape[2] == 4 else samples
+
+
+def _spread(pixels: NDArray[Any], channels: int | None) -> NDArray[Any]:
+    """Repeats grey as colours, keeps one of equal colours, or adds opaque alpha."""
+    if channels in (None, pixels.shape[2]):
+        return pixels
+    spread = np.full((*pixels.shape[:2], channels or 0), np.iinfo(pixels.dtype).max, pixels.dtype)
+    spread[..., :3] = pixels[..., :channels]
+    return spread
 
 
 def _size(field: Jpeg | Png, picture: Size) -> Size:
@@ -83,7 +137,7 @@ def _in_channels(rgb: NDArray[np.uint8], field: Jpeg | Png) -> NDArray[np.uint8]
 
 
 def _placed(pixels: NDArray[Any], field: Jpeg | Png, size: Size, fit: Fit) -> NDArray[Any]:
-    placement = Framing(size, fit).place(Size(pixels.shape[1], pixels.shape[0]))
+    placement = Framing(size, fit).place(size_of(pixels))
     if isinstance(field, Png) and field.channels == 1:  # Masks and depths must not be blended.
         return on_canvas(resize_nearest(pixels[placement.source.slices], placement.target.size), placement)
     return place(pixels, placement)

@@ -31,7 +31,7 @@ _Faults = dict[int, tuple[str, str]]
 
 class TableRecipe(Recipe[Table | MediaRow, Sequence[Span]]):
     kind = "table"
-    libraries = ("pyarrow", "av", "opencv-python-headless", "pillow")
+    libraries = ("pyarrow", "av", "opencv-python-headless", "pillow", "pillow-heif")
     preloads = ("pyarrow.compute", "shardwright.formats.columns")
 
     def __init__(self, bindings: Sequence[Binding], key: str | None) -> None:
