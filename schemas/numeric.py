@@ -18,6 +18,7 @@ from shardwright.schemas.fields import Field, Shape, declare_shape, require_shap
 _INTEGERS = ("bool", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64")
 _FLOATS = ("float16", "float32", "float64")
 _INT64_MAX = 2**63 - 1
+_WHOLE_IN_32_BITS = 2**24
 _FEW = 16  # So few numbers are compared sooner in Python than NumPy starts.
 
 
@@ -38,6 +39,37 @@ def declare_bound(name: str, bound: object) -> float | None:
         if isinstance(bound, Real) and not isinstance(bound, bool) and math.isfinite(bound):
             return int(bound) if isinstance(bound, Integral) else float(bound)
     raise ValueError(f"{name} must be a finite number, not {bound!r}")
+
+
+def lost_in_32_bits(numbers: NDArray[np.float64]) -> NDArray[np.bool_]:
+    """Marks the numbers that a float32 does not give back as written. It gives back 0.1, but not 48.1234567."""
+    with np.errstate(all="ignore"):
+        narrow = numbers.astype(np.float32)
+        lost: NDArray[np.bool_] = (narrow != numbers) & np.isfinite(numbers)
+        doubted = lost & (abs(numbers) < _WHOLE_IN_32_BITS)
+        given, narrow = numbers[doubted], narrow[doubted]
+        # Most numbers have up to seven digits, and rounding to those is many times quicker than printing.
+        scale = 10.0 ** (6 - np.floor(np.log10(abs(given))))
+        differs = np.rint(narrow * scale) / scale != given
+    if differs.any():
+        import pyarrow as pa
+
+        printed = pa.array(narrow[differs]).cast(pa.string()).cast(pa.float64()).to_numpy()
+        differs[differs] = printed != given[differs]
+    lost[doubted] = differs
+    return lost
+
+
+def require_whole_part(value: Any) -> None:
+    """Refuses a number, such as a time or an id, that 32 bits would change before its decimal point."""
+    given = np.asarray(value)
+    if not given.size or max(map(abs, _extremes(given))) < _WHOLE_IN_32_BITS:
+        return
+    with np.errstate(over="ignore"):
+        ruined = (abs(given) >= _WHOLE_IN_32_BITS) & (abs(given) < 2.0**64) & (given.astype(np.float32) != given)
+    if ruined.any():
+        expected = 'a number that 32 bits hold (Raw("float64", shape) in a schema keeps all 64, and Float() rounds)'
+        raise Mismatch(expected, _first(given, ruined))
 
 
 class Domain:
@@ -171,7 +203,7 @@ class Int(_Numbers):
 class Float(_Numbers):
     """Numbers in a float list, which has 32 bits whatever `dtype` they decode to. `Raw` keeps all 64.
 
-    NaN and infinities are refused unless `finite` is False.
+    NaN and infinities are refused unless `finite` is False. With float64, so is a number whose whole part would change.
     """
 
     shape: Shape = ()
@@ -189,7 +221,10 @@ class Float(_Numbers):
             self._settle(domain=Domain(np.float32, self.min, self.max, self.finite))
 
     def encode(self, value: Any) -> Feature:
-        return Feature("float", self._array(value).reshape(-1))
+        array = self._array(value)
+        if self.dtype == "float64":
+            require_whole_part(value)
+        return Feature("float", array.reshape(-1))
 
     def decode_values(self, values: Any) -> Any:
         return super().decode_values(values).astype(self.dtype, copy=False)

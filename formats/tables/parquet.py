@@ -1,19 +1,21 @@
 """Parquet, whose spans count rows."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from shardwright.formats import BadInput, heartbeat, storage
 from shardwright.formats.inputs import name_of
-from shardwright.formats.tables.rows import Batch, RowFile, Span
+from shardwright.formats.tables.rows import MOST_ROW_BYTES, ROW_TOO_LARGE, Batch, RowFile, Span
 
 _SPAN_BYTES = 8 << 20
+_MOST_EXPANDED_BYTES = 32 << 20
 _BATCH_ROWS = 50_000
 
 
@@ -41,21 +43,52 @@ class ParquetFile(RowFile):
         with _opened(self.path) as file:
             start, stop = (span.start, span.stop) if span else (0, file.metadata.num_rows)
             for group, rows, step in _groups(file):
-                if (at := rows.start) >= stop or rows.stop <= start:
+                if (at := rows.start) >= stop or rows.stop <= start or not rows:
                     continue
+                step = min(step, _MOST_EXPANDED_BYTES // self._row_bytes(file, group) or 1)
                 for read in file.iter_batches(step, [group], use_threads=False):
                     heartbeat.beat()
+                    self._require_small(read.nbytes // max(1, len(read)))
                     if len(wanted := read[max(0, start - at) : stop - at]):
                         yield _batch(pa.Table.from_batches([wanted]), max(start, at) + 1)
                     if (at := at + len(read)) >= stop:
                         return
 
+    def _row_bytes(self, file: pq.ParquetFile, number: int) -> int:
+        """Estimates a large row's size. The file's own sizes count a repeated value once, however long it is."""
+        group = file.metadata.row_group(number)
+        self._require_small(size := group.total_byte_size // group.num_rows)
+        chunks = {chunk.path_in_schema: chunk for chunk in map(group.column, range(group.num_columns))}
+        size += sum(8 * chunk.num_values for chunk in chunks.values()) // group.num_rows
+        coded = [
+            name for name, chunk in chunks.items() if chunk.physical_type == "BYTE_ARRAY" and chunk.has_dictionary_page
+        ]
+        if coded:
+            with _opened(self.path, metadata=file.metadata, read_dictionary=coded) as undecoded:
+                first = next(undecoded.iter_batches(1, [number], coded, use_threads=False))
+            values_per_row = max(chunks[name].num_values for name in coded) // group.num_rows
+            self._require_small(longest := sum(map(_longest_in_dictionary, first.columns)))
+            size += longest * values_per_row
+        return int(size) + 1
+
+    def _require_small(self, row_bytes: int) -> None:
+        if row_bytes > MOST_ROW_BYTES:
+            raise BadInput("too_large", f"{name_of(self.path)}: {ROW_TOO_LARGE}")
+
+
+def _longest_in_dictionary(values: pa.Array) -> int:
+    if isinstance(values, pa.DictionaryArray):
+        return int(pc.max(pc.binary_length(values.dictionary)).as_py() or 0)
+    if isinstance(values, pa.StructArray):
+        return sum(map(_longest_in_dictionary, values.flatten()))
+    return _longest_in_dictionary(values.values) if hasattr(values, "values") else 0
+
 
 @contextmanager
-def _opened(path: str) -> Iterator[pq.ParquetFile]:
+def _opened(path: str, **options: Any) -> Iterator[pq.ParquetFile]:
     with storage.open(path) as file:
         try:
-            yield pq.ParquetFile(pa.PythonFile(file, "r"), buffer_size=1 << 20, pre_buffer=False)
+            yield pq.ParquetFile(pa.PythonFile(file, "r"), buffer_size=1 << 20, pre_buffer=False, **options)
         except (pa.ArrowException, OSError) as error:
             if getattr(error, "errno", None):  # Arrow's own OSError, for damaged pages, has no number.
                 raise
@@ -87,6 +120,12 @@ def _batch(table: pa.Table, first: int) -> Batch:
 def _plain(values: pa.Array) -> pa.Array:
     if pa.types.is_dictionary(values.type):
         values = values.dictionary_decode()
-    if pa.types.is_decimal(values.type) or pa.types.is_float16(values.type):
-        return values.cast(pa.float64(), safe=False)
+    if pa.types.is_decimal(values.type) and values.type.scale == 0:  # Databases keep their ids so.
+        with suppress(pa.ArrowInvalid):
+            return values.cast(pa.int64())
+        return values.cast(pa.string())
+    if pa.types.is_decimal(values.type):  # The direct cast does not always give the nearest float.
+        return values.cast(pa.string()).cast(pa.float64())
+    if pa.types.is_float16(values.type):
+        return values.cast(pa.float64())
     return values.cast(pa.string()) if pa.types.is_temporal(values.type) else values

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
 from typing import Any, ClassVar
 
 import numpy as np
@@ -11,6 +12,9 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from shardwright.formats.tables.delimited import heading_key
+
+MOST_ROW_BYTES = 64 << 20
+ROW_TOO_LARGE = "a row has more than 64 MiB. Save such values as files, and name those in the cells."
 
 Column = Any
 """An Arrow array, or a list of Python values where they have no one type. Null or None stands for no value."""
@@ -53,6 +57,14 @@ class Batch:
         columns = {name: values[start:stop] for name, values in self.columns.items()}
         return Batch(self.numbers[start:stop], columns, None if self.lines is None else self.lines[start:stop])
 
+    def where(self, kept: NDArray[np.bool_]) -> "Batch":
+        """Returns the rows that a mask keeps, without the faults."""
+        columns = {
+            name: list(compress(values, kept)) if isinstance(values, list) else values.filter(kept)
+            for name, values in self.columns.items()
+        }
+        return Batch(self.numbers[kept], columns, None if self.lines is None else self.lines.filter(kept))
+
     def up_to(self, last: int) -> "Batch":
         kept = self.part(0, int(self.numbers.searchsorted(last, "right")))
         return replace(kept, faults=[fault for fault in self.faults if fault[0] <= last])
@@ -86,8 +98,11 @@ class RowFile(ABC):
 
 def find_column(names: Sequence[str], wanted: str) -> str | None:
     """The very name, or else the only one that differs from it just in case and punctuation."""
-    alike = [name for name in names if heading_key(name) == heading_key(wanted) != ""]
-    return wanted if wanted in names else alike[0] if len(alike) == 1 else None
+    if wanted in names:
+        return wanted
+    key = heading_key(wanted)
+    alike = [name for name in names if key and heading_key(name) == key]
+    return alike[0] if len(alike) == 1 else None
 
 
 def cells_of(column: Column) -> list[Any]:

@@ -14,16 +14,21 @@ from numpy.typing import NDArray
 
 from shardwright.formats.columns import starts_of
 from shardwright.formats.tfrecord import expand
-from shardwright.schemas import Bytes, Field, Float, Int, Schema, Sequence, Text
+from shardwright.schemas import Bytes, Field, Float, Int, Raw, Schema, Sequence, Text
 from shardwright.schemas.encoding.wire import FIELD_1, FIELD_2, LIST_TAGS, Features, serialize, varint, varint_groups
 
 BINARY = pa.large_binary()
+_Plain = Int | Float | Text | Bytes | Raw
 _NOTHING, _NO_CONTEXT = pa.scalar(b"", BINARY), pa.scalar(FIELD_1 + b"\0", BINARY)
 
 
-def entries_of(name: str, field: Field | Sequence, values: pa.Array) -> pa.Array:
-    """The entries of plain values and flat lists. Null marks a value that `entry_of` must encode or refuse."""
-    if not (isinstance(field, Int | Float | Text | Bytes) and len(field.shape) < 2 and len(values)):
+def entries_of(name: str | list[str], field: Field | Sequence, values: pa.Array) -> pa.Array:
+    """The entries of plain values and flat lists. Null marks a value that `entry_of` must encode or refuse.
+
+    With several names, the values are those of as many columns, one after the other.
+    """
+    is_other_raw = isinstance(field, Raw) and field.dtype != "float64"
+    if is_other_raw or not (isinstance(field, _Plain) and len(field.shape) < 2 and len(values)):
         return pa.nulls(len(values), BINARY)
     is_list = isinstance(values, pa.ListArray | pa.LargeListArray | pa.FixedSizeListArray)
     if is_list and field.shape:
@@ -33,9 +38,15 @@ def entries_of(name: str, field: Field | Sequence, values: pa.Array) -> pa.Array
     if encoded is None:
         return pa.nulls(len(values), BINARY)
     # Numbers are packed in one field. Each text is a field of its own, which `_lists` has made of them already.
-    innermost = [] if is_list and field.list_type == "bytes" else [FIELD_1]
-    key = FIELD_1 + varint(len(name.encode())) + name.encode()
-    return _nested([encoded], [*innermost, LIST_TAGS[field.list_type], key + FIELD_2, FIELD_1])
+    tags = [*([] if is_list and isinstance(field, Text | Bytes) else [FIELD_1]), LIST_TAGS[field.list_type]]
+    if isinstance(name, str):
+        return _nested([encoded], [*tags, _key(name) + FIELD_2, FIELD_1])
+    keys = pa.array(map(_key, name), BINARY).take(np.arange(len(name)).repeat(len(values) // len(name)))
+    return _nested([keys, _nested([encoded], [*tags, FIELD_2])], [FIELD_1])
+
+
+def _key(name: str) -> bytes:
+    return FIELD_1 + varint(len(name.encode())) + name.encode()
 
 
 def entry_of(name: str, field: Field | Sequence, value: Any) -> bytes:
@@ -57,14 +68,14 @@ def records_of(schema: Schema, entries: Mapping[str, pa.Array]) -> pa.Array:
     return _join(_nested(context, [FIELD_1]) if context else _NO_CONTEXT, _nested(sequences, [FIELD_2]))
 
 
-def _scalars(field: Int | Float | Text | Bytes, values: pa.Array) -> pa.Array | None:
+def _scalars(field: _Plain, values: pa.Array) -> pa.Array | None:
     kind = values.type
     if isinstance(field, Text | Bytes):
         wanted = (pa.string(), pa.large_string()) if isinstance(field, Text) else (pa.binary(), BINARY)
         return values.cast(BINARY) if kind in wanted else None
     if pa.types.is_boolean(kind):
         values = values.cast(pa.int8())
-    elif not (pa.types.is_integer(kind) or (isinstance(field, Float) and kind in (pa.float32(), pa.float64()))):
+    elif not (pa.types.is_integer(kind) or (isinstance(field, Float | Raw) and kind in (pa.float32(), pa.float64()))):
         return None
     numbers, good = values.fill_null(0).to_numpy(), values.is_valid().to_numpy(zero_copy_only=False)
     domain = field.domain
@@ -73,13 +84,14 @@ def _scalars(field: Int | Float | Text | Bytes, values: pa.Array) -> pa.Array | 
     with np.errstate(over="ignore"):
         numbers = numbers.astype(domain.dtype)
     good = good & np.isfinite(numbers) & (numbers >= domain.low) & (numbers <= domain.high)
-    return _binary(4 * np.arange(len(numbers) + 1), numbers.astype("<f4"), good)
+    stored = numbers.astype("<f8" if isinstance(field, Raw) else "<f4")
+    return _binary(stored.itemsize * np.arange(len(numbers) + 1), stored, good)
 
 
-def _lists(field: Int | Float | Text | Bytes, values: pa.Array) -> pa.Array | None:
+def _lists(field: _Plain, values: pa.Array) -> pa.Array | None:
     if not len(items := values.flatten()) or (encoded := _scalars(field, items)) is None:
         return None
-    encoded = _nested([encoded], [FIELD_1]) if field.list_type == "bytes" else encoded
+    encoded = _nested([encoded], [FIELD_1]) if isinstance(field, Text | Bytes) else encoded
     counts = pc.list_value_length(values).fill_null(0).to_numpy()
     lists = pa.LargeListArray.from_arrays(starts_of(counts), encoded)
     good = counts > 0 if field.shape == (None,) else counts == field.shape[0]

@@ -12,7 +12,7 @@ from shardwright.schemas.errors import Mismatch, SchemaError, describe
 from shardwright.schemas.fields import Bytes, Field, Text
 from shardwright.schemas.numeric import Float, Int
 
-_INTS, _FLOATS, _TEXTS, _BYTES = Int((None,)), Float((None,), finite=False), Text((None,)), Bytes((None,))
+_INTS, _FLOATS, _TEXTS, _BYTES = Int((None,)), Float((None,), "float64", finite=False), Text((None,)), Bytes((None,))
 _BY_TYPE = (
     ((int, np.integer, np.bool_), _INTS),
     ((float, np.floating), _FLOATS),
@@ -25,6 +25,8 @@ _EXPECTED = "an integer, a float, text or bytes, or a list or array of one of th
 
 def encode_plain(values: Mapping[str, Any]) -> list[Chunk]:
     """The chunks of an Example that holds the values. Arrays are flattened, and floats rounded to 32 bits.
+
+    A float whose whole part that would change, such as a time in seconds since 1970, is refused.
 
     >>> decode_plain(b"".join(encode_plain({"label": 3, "tags": ["a", "b"]})))
     {'label': array([3]), 'tags': [b'a', b'b']}

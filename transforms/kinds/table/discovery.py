@@ -2,21 +2,24 @@
 
 import posixpath
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
 
 from shardwright.formats import BadInput, DataError, UsageError, storage
-from shardwright.formats.inputs import name_of
-from shardwright.formats.tables.files import open_rows
+from shardwright.formats.tables import heading_key
+from shardwright.formats.tables.files import DelimitedFile, open_rows
 from shardwright.formats.tables.parquet import ParquetFile
 from shardwright.formats.tables.rows import Batch, RowFile, cells_of, find_column
 from shardwright.transforms.engine.identity import require_unchanged
 from shardwright.transforms.inputs.matching import list_first_few
-from shardwright.transforms.inputs.split_file import USUAL_SPLITS
-from shardwright.transforms.kinds.table.cells import infer
+from shardwright.transforms.inputs.split_names import TRAIN, split_folders, split_named, split_of, splits_among
+from shardwright.transforms.kinds.table import split_column
 from shardwright.transforms.kinds.table.files import InputFile
+from shardwright.transforms.kinds.table.inference import infer
 from shardwright.transforms.kinds.table.options import RowSettings
 from shardwright.transforms.kinds.table.recipe import TableRecipe
 from shardwright.transforms.kinds.table.table import MediaRow, Table, bind, files_by_stem, read_bindings, row_sources
@@ -24,9 +27,9 @@ from shardwright.transforms.recipe import Inventory, Source
 
 _BYTE_COST_S, _FILE_COST_S = 1e-7, 0.01
 _DIVISIBLE_BYTES = 256 << 10
+_COLUMNS_SHOWN = 40
+_AFTER_SHARD_NUMBER = re.compile(r"[-_][0-9].*|\..*")
 _MARKS = {"point": ".", "comma": ",", None: None}
-_TOTAL = re.compile(r"(grand )?(total|sum)s?:?", re.IGNORECASE)
-_SHARD_NUMBER = re.compile(r"[-_][0-9].*")
 
 
 def open_tables(
@@ -36,30 +39,45 @@ def open_tables(
     declared = read_bindings(storage.absolute(settings.schema)) if settings.schema else ()
     needed = [*(column for binding in declared for column in binding.columns), *filter(None, [settings.key])]
     tables = [_open(file, needed, settings) for file in files]
+    splits = _splits_by_name([file.name for file in files])
     if limit:
         tables = list(_first_rows(tables, limit))
     bindings, notices = declared, list[str]()
     if not declared:
+        _refuse_strangers(files, tables, splits)
         inferred, notices = _inferred(tables)
         bindings = bind(inferred)
         if beside_images:
             notices.append("INPUT has tables, so its images were not read. --schema embeds those that a column names.")
-    bound = [(file, replace(table, bindings=bindings)) for file, table in zip(files, tables, strict=False)]
-    sources = _Sources([(file, table) for file, table in bound if table.last != 0], settings.key)
+    opened = [(file, table) for file, table in zip(files, tables, strict=False) if table.last != 0]
+    left_out = [
+        f"{file.name}:{line}"
+        for file, table in opened
+        if isinstance(table.file, DelimitedFile)
+        for line in table.file.left_out
+    ]
+    if left_out:
+        notices.append(f"Rows of units or totals are no records ({len(left_out):,}): {list_first_few(left_out)}")
+    parts = [
+        (file, *part)
+        for file, table in opened
+        for part in _by_split(replace(table, bindings=bindings), splits[file.name])
+    ]
+    sources = _Sources(parts, settings.key)
     return TableRecipe(bindings, settings.key), Inventory(sources, "tables with rows", notices=notices)
 
 
 @dataclass(frozen=True)
 class _Sources:
-    """A table is one source, unless its rows name files. Those are costly, so each row is then a source of its own."""
+    """A table is a source in each of its splits, unless its rows name files. Those are costly, so each is a source."""
 
-    tables: Sequence[tuple[InputFile, Table]]
+    tables: Sequence[tuple[InputFile, Table, str | None]]
     key: str | None
 
     def __iter__(self) -> Iterator[Source[Any]]:
         listed = cache(files_by_stem)
-        for file, table in self.tables:
-            stamp, split = {file.path: file.stamp}, _split(file.name)
+        for file, table, split in self.tables:
+            stamp = {file.path: file.stamp}
             if _names_files(table):
                 yield from row_sources(file.name, table, self.key, split, listed)
                 require_unchanged([stamp])
@@ -85,7 +103,8 @@ def _names_files(table: Table) -> bool:
 def _open(file: InputFile, needed: Sequence[str], settings: RowSettings) -> Table:
     path = file.path
     try:
-        rows = open_rows(path, needed, settings.encoding, _MARKS[settings.decimal])
+        only = [*needed, *split_column.HEADINGS] if settings.schema else []
+        rows = open_rows(path, needed, settings.encoding, _MARKS[settings.decimal], only)
     except BadInput as error:
         return Table(path, (error.reason, error.detail))
     for name in needed:
@@ -93,7 +112,8 @@ def _open(file: InputFile, needed: Sequence[str], settings: RowSettings) -> Tabl
             way = (
                 "Correct --key" if name == settings.key else "Name one with column: in --schema, or --exclude the file"
             )
-            raise UsageError(f"{file.name} has no column {name!r}. Its columns are: {', '.join(rows.columns)}. {way}.")
+            columns = ", ".join(rows.columns[:_COLUMNS_SHOWN]) + (", ..." if rows.columns[_COLUMNS_SHOWN:] else "")
+            raise UsageError(f"{file.name} has no column {name!r}. Its columns are: {columns}. {way}.")
     return Table(path, rows)
 
 
@@ -115,37 +135,56 @@ def _first_rows(tables: Sequence[Table], left: int) -> Iterator[Table]:
 
 
 def _inferred(tables: Sequence[Table]) -> tuple[dict[str, Any], list[str]]:
-    faults, totals = [], []
+    faults = []
 
-    def batches() -> Iterator[tuple[RowFile, Batch]]:
-        for table in tables:
-            last = None
+    def batches() -> Iterator[tuple[int, RowFile, Batch]]:
+        for number, table in enumerate(tables):
             try:
-                for batch in table.batches():
-                    last = batch if len(batch) else last
-                    yield table.rows, batch
+                yield from ((number, table.rows, batch) for batch in table.batches())
             except BadInput as error:  # The build meets it again, and lists it.
                 faults.append(error.detail)
-            if last and not table.rows.typed and _ends_in_total(last):
-                totals.append(f"{name_of(table.path)}, line {last.numbers[-1]}")
 
     declared, notices = infer(batches())
     if not declared:
-        raise DataError(faults[0] if faults else "No table has a row.")
-    if totals:
-        notices.append(
-            f"A last row looks like a total, but becomes a record unless you delete it: {list_first_few(totals)}"
-        )
+        raise DataError(faults[0] if faults else "No table has a sound row.")
     return declared, notices
 
 
-def _ends_in_total(batch: Batch) -> bool:
-    cells = (column[-1].as_py() for column in batch.columns.values())
-    return bool(_TOTAL.fullmatch(next(filter(None, cells), "")))
+def _splits_by_name(names: Sequence[str]) -> dict[str, str | None]:
+    """Goes by a folder such as `val/`, or else by a name such as `val.csv`, or `iris_val.csv` beside its like."""
+    folders = split_folders(map(posixpath.dirname, names))
+    beside = defaultdict(list)
+    for folder, file in map(posixpath.split, names):
+        beside[folder].append(file)
+    partnered = {folder: splits_among(files) for folder, files in beside.items()}
+    splits = {}
+    for name in names:
+        folder, file = posixpath.split(name)
+        # Hugging Face puts a hash after a shard's number.
+        alone = split_named(file) or split_named(_AFTER_SHARD_NUMBER.sub("", file))
+        splits[name] = split_of(name, folders) or partnered[folder].get(file) or alone
+    return splits
 
 
-def _split(name: str) -> str | None:
-    """By a folder such as `val/`, or a name such as `val.csv` or `val-00000-of-00004.parquet`."""
-    folder, file = posixpath.split(name.lower())
-    words = [*folder.split("/"), _SHARD_NUMBER.sub("", file.partition(".")[0])]
-    return next((USUAL_SPLITS[word] for word in words if word in USUAL_SPLITS), None)
+def _by_split(table: Table, split: str | None) -> list[tuple[Table, str | None]]:
+    """A column may divide a table's rows, unless the table's name has put them all aside for evaluation."""
+    with suppress(BadInput):  # The build meets it again, and lists it.
+        if split in (None, TRAIN) and (parts := split_column.find_parts(table.rows.columns, table.batches)):
+            return [(replace(table, part=part), part.split) for part in parts]
+    return [(table, split)]
+
+
+def _refuse_strangers(files: Sequence[InputFile], tables: Sequence[Table], splits: dict[str, str | None]) -> None:
+    """A file such as `sample_submission.csv` would put rows that are no examples in train."""
+    columns = {
+        file.name: set(map(heading_key, table.file.columns))
+        for file, table in zip(files, tables, strict=False)
+        if isinstance(table.file, RowFile) and table.file.lists_columns
+    }
+    train = next((name for name in columns if splits[name] == TRAIN), None)
+    for name in columns:
+        if train and splits[name] is None and columns[name] != columns[train]:
+            raise DataError(
+                f"{name} names no split and has other columns than {train}, so its rows do not belong in train. "
+                f"Leave it out with --exclude, or move it into a folder such as train/."
+            )

@@ -1,6 +1,7 @@
 """Turns the rows of a table into records, a column at a time."""
 
 import reprlib
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain, takewhile
 from typing import Any
@@ -11,7 +12,7 @@ import pyarrow.compute as pc
 
 from shardwright.formats.errors import BadInput
 from shardwright.formats.inputs import rejecting_unavailable
-from shardwright.formats.tables.rows import Batch, RowFile, Span
+from shardwright.formats.tables.rows import Batch, Column, RowFile, Span
 from shardwright.schemas import Jpeg, Png, Schema, SchemaError, fields
 from shardwright.schemas.encoding.columns import BINARY, entries_of, entry_of, records_of
 from shardwright.schemas.encoding.content import ORIGIN
@@ -22,6 +23,7 @@ from shardwright.transforms.recipe import Recipe, Record, Reject, Rows, Source
 
 _SPAN_ROWS, _SPAN_IMAGES = 50_000, 256
 _ROWS_AT_ONCE, _IMAGES_AT_ONCE = 10_000, 4
+_FEW_ROWS = 1000
 _MANY_SPANS, _MOST_JOINED = 32, 4
 _CELL_FAULTS = (BadInput, Mismatch, SchemaError, ValueError, RecursionError)
 
@@ -89,7 +91,7 @@ class TableRecipe(Recipe[Table | MediaRow, Sequence[Span]]):
             names = table.names(batch, self._key)
             empty = np.flatnonzero(pc.binary_length(names).to_numpy() == 0).tolist()
             faults = dict.fromkeys(empty, ("invalid", f"the key {self._key!r} is empty."))
-        entries = {each.name: _entries(table, each, batch, faults) for each in table.bindings}
+        entries = _entries(table, batch, faults)
         others = {name: field for name, field in self._schema.fields.items() if name != ORIGIN}
         anonymous = records_of(Schema(others), entries) if others and ORIGIN in entries else None
         columns = [keys, records_of(self._schema, entries), names, None if self._key else batch.contents(), anonymous]
@@ -106,13 +108,27 @@ def _reject(file: str, table: Table, number: int, name: str | None, reason: str,
     return Reject(name or f"{file}:{number}", reason, f"{file}, {table.rows.unit} {number}: {fault}")
 
 
-def _entries(table: Table, binding: Binding, batch: Batch, faults: _Faults) -> pa.Array:
+def _entries(table: Table, batch: Batch, faults: _Faults) -> dict[str, pa.Array]:
     """Plainly written cells are encoded together. The rest are taken one by one, and may add to `faults`."""
-    name, field, cells = binding.name, binding.field, table.cells(batch, binding)
-    if isinstance(cells, list) or binding.folder is not None:
-        entries = pa.nulls(len(batch), BINARY)
-    else:
-        entries = entries_of(name, field, typed_column(field, cells, table.rows))
+    cells = {binding.name: table.cells(batch, binding) for binding in table.bindings}
+    alike = defaultdict(list)
+    for binding in table.bindings:
+        if binding.folder is None and not isinstance(column := cells[binding.name], list):
+            # A wide table has few rows in a batch, so calls for each column would cost more than its cells.
+            alike[binding.field, column.type, "" if len(batch) < _FEW_ROWS else binding.name].append(binding.name)
+    plain, unmade = {}, pa.nulls(len(batch), BINARY)
+    for (field, _, own_name), names in alike.items():
+        stacked = cells[own_name] if own_name else pa.concat_arrays([cells[name] for name in names])
+        entries = entries_of(own_name or names, field, typed_column(field, stacked, table.rows))
+        plain |= {name: entries.slice(place * len(batch), len(batch)) for place, name in enumerate(names)}
+    return {
+        each.name: _complete(table, each, cells[each.name], plain.get(each.name, unmade), faults)
+        for each in table.bindings
+    }
+
+
+def _complete(table: Table, binding: Binding, cells: Column, entries: pa.Array, faults: _Faults) -> pa.Array:
+    name, field = binding.name, binding.field
     if not entries.null_count:
         return entries
     left = entries.is_null()

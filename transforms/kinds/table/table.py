@@ -7,21 +7,23 @@ from dataclasses import dataclass
 from typing import Any, get_args
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from shardwright.formats import BadInput, UsageError, storage
 from shardwright.formats.documents import read_declaration
 from shardwright.formats.images.framing import Fit
 from shardwright.formats.inputs import name_of
-from shardwright.formats.names import as_text
+from shardwright.formats.names import as_text, is_image, is_video
 from shardwright.formats.storage import File
-from shardwright.formats.tables.rows import Batch, RowFile, Span, cells_of, find_column
-from shardwright.schemas import Bytes, Jpeg, Png, Schema, Sequence
+from shardwright.formats.tables.rows import Batch, Column, RowFile, Span, cells_of, find_column
+from shardwright.schemas import Bytes, Float, Jpeg, Png, Raw, Schema, Sequence, Text
 from shardwright.schemas.fields import Field, per_step
 from shardwright.transforms.hashing import digest, hash_column
-from shardwright.transforms.kinds.table.cells import cell_text, json_list
+from shardwright.transforms.kinds.table.cells import cell_text, is_label, json_list
+from shardwright.transforms.kinds.table.split_column import SplitPart
 from shardwright.transforms.recipe import Source, TableRow
 
-_SETTINGS = ("column", "path", "fit")
+_SETTINGS = ("column", "path", "within", "fit")
 _ROW_COST_S, _BYTE_COST_S = 0.002, 5e-8
 _ByStem = dict[str, list[File]]
 
@@ -33,6 +35,7 @@ class Binding:
     Attributes:
         columns: One whose cell is the value, or several whose cells make a list.
         folder: Where the cells are paths, the folder that they start from, relative to the table's own.
+        within: The folder that the paths must stay under, if that is a wider one.
     """
 
     name: str
@@ -40,6 +43,7 @@ class Binding:
     columns: tuple[str, ...]
     folder: str | None = None
     fit: Fit = "stretch"
+    within: str | None = None
 
 
 def read_bindings(path: str) -> tuple[Binding, ...]:
@@ -67,22 +71,39 @@ def _binding(name: str, field: Field | Sequence, settings: Mapping[str, Any], wh
         raise UsageError(f"{where}: path must be true, or the folder that the paths start from, not {path!r}.")
     if fit not in get_args(Fit) or ("fit" in settings and not is_image):
         raise UsageError(f"{where}: fit is for jpeg and png, and is one of {', '.join(get_args(Fit))}.")
-    return Binding(name, field, tuple(columns), None if path is False else "" if path is True else path, fit)
+    within = settings.get("within")
+    if within is not None and (path is False or not isinstance(within, str)):
+        raise UsageError(f"{where}: within is for cells that name files, and is the folder that those must lie under.")
+    folder = None if path is False else "" if path is True else path
+    return Binding(name, _exact(field), tuple(columns), folder, fit, within)
 
 
-def locate(folder: str, cell: str) -> str:
-    """The absolute path. A table is data, so it cannot lead out of the bucket, or off the disk, that `folder` is on."""
+def _exact(field: Field | Sequence) -> Any:
+    """A float list has 32 bits, so a field that asks for 64 is stored as raw bytes."""
+    if isinstance(field, Sequence):
+        return Sequence(_exact(field.of), field.length)
+    if isinstance(field, Float) and field.dtype == "float64":
+        return Raw("float64", field.shape, min=field.min, max=field.max, finite=field.finite)
+    return field
+
+
+def locate(folder: str, cell: str, within: str | None = None) -> str:
+    """Returns the absolute path. A table is data, so it cannot lead out of `within`, which by default is `folder`."""
     cell = cell.strip().replace("\\", "/")
-    store, inside = _store_and_path(folder)
-    if storage.is_remote(cell):
-        named, cell = _store_and_path(cell)
-    else:
-        named = "" if cell.startswith("/") else store
-    if named != store:
-        raise BadInput("invalid", "it lies in another store than the field's folder. Give that with path: in --schema.")
+    if cell.lower().startswith(("http://", "https://")):
+        fault = "is a URL, and Shardwright does not download files. Fetch them first, for example with img2dataset."
+        raise BadInput("invalid", f"{cell[:80]} {fault}")
     if "\0" in cell or max(map(len, cell.encode().split(b"/"))) > 255:
         raise BadInput("invalid", "no file can have such a name.")
-    return store + posixpath.normpath(posixpath.join(inside, cell))
+    path = _resolve(folder, cell)
+    if not path.startswith((within or folder).rstrip("/") + "/"):
+        raise BadInput("invalid", "it lies outside the field's folder. Name a wider one with within: in --schema.")
+    return path
+
+
+def _resolve(folder: str, path: str) -> str:
+    store, inside = _store_and_path(path if storage.is_remote(path) or path.startswith("/") else f"{folder}/{path}")
+    return store + posixpath.normpath("/" + inside.lstrip("/"))
 
 
 def _store_and_path(path: str) -> tuple[str, str]:
@@ -102,16 +123,26 @@ def files_by_stem(folder: str) -> _ByStem:
     return by_stem
 
 
-def _find(path: str, listed: Callable[[str], _ByStem]) -> File:
-    """Describes the file, or raises `BadInput` with those that differ from it only in letter case and extension."""
-    by_stem, name = listed(posixpath.dirname(path)), posixpath.basename(path)
+def _find(path: str, field: Field | Sequence, listed: Callable[[str], _ByStem]) -> tuple[str, File]:
+    """Finds a file, whose extension a cell may leave out. Raises `BadInput` with those that the cell may mean."""
+    folder, name = posixpath.split(path)
+    by_stem = listed(folder)
     stems = dict.fromkeys([name.casefold(), posixpath.splitext(name.casefold())[0]])
     near = [file for stem in stems for file in by_stem.get(stem, ())]
     exact = next((file for file in near if file.name == name), None)
+    completed = [file for file in near if posixpath.splitext(file.name)[0] == name and _suits(field, file.name)]
+    if not exact and len(completed) == 1:
+        return posixpath.join(folder, completed[0].name), completed[0]
     if file := exact or (near and storage.stat(path)):  # Some file systems ignore letter case.
-        return file
+        return path, file
     names = " or ".join(as_text(file.name) for file in near[:3])
     raise BadInput("missing", f"{name_of(path)} does not exist." + (f" Did you mean {names}?" if names else ""))
+
+
+def _suits(field: Field | Sequence, name: str) -> bool:
+    if isinstance(per_step(field), Jpeg | Png):
+        return is_image(name) or (isinstance(field, Sequence) and is_video(name))
+    return isinstance(field, Text | Bytes) or name.lower().endswith(".npy")
 
 
 @dataclass(frozen=True, slots=True)
@@ -121,12 +152,14 @@ class Table:
     Attributes:
         file: How it is read, or the reason and detail of why it cannot be.
         last: The number of the last row to take.
+        part: The rows to take, where a column divides them among splits.
     """
 
     path: str
     file: RowFile | tuple[str, str]
     bindings: tuple[Binding, ...] = ()
     last: int | None = None
+    part: SplitPart | None = None
 
     @property
     def rows(self) -> RowFile:
@@ -136,16 +169,19 @@ class Table:
 
     def batches(self, span: Span | None = None) -> Iterator[Batch]:
         for batch in self.rows.batches(span):
-            yield batch if self.last is None else batch.up_to(self.last)
+            taken = batch if self.last is None else batch.up_to(self.last)
+            yield self.part.of(taken) if self.part else taken
             if self.last is not None and len(batch) and batch.numbers[-1] >= self.last:
                 return
 
     def column(self, batch: Batch, name: str) -> Any:
-        name = find_column(self.rows.columns, name) or name
+        name = name if name in batch.columns else find_column(self.rows.columns, name) or name
         return batch.columns[name] if name in batch.columns else pa.nulls(len(batch))
 
     def cells(self, batch: Batch, binding: Binding) -> Any:
         columns = [self.column(batch, name) for name in binding.columns]
+        if isinstance(binding.field, Text) and not binding.field.shape and is_label(binding.name):
+            columns = list(map(_without_empty_texts, columns))
         return columns[0] if len(columns) == 1 else list(map(list, zip(*map(cells_of, columns), strict=True)))
 
     def names(self, batch: Batch, key: str) -> pa.Array:
@@ -157,14 +193,19 @@ class Table:
 
     def paths(self, binding: Binding, cell: Any) -> list[str] | str | None:
         """The file or the list of files that a cell names, if it does."""
-        folder = binding.folder or ""
-        if not (storage.is_remote(folder) or folder.startswith("/")):
-            folder = locate(posixpath.dirname(self.path), folder)
+        folder = _resolve(posixpath.dirname(self.path), binding.folder or "")
+        within = None if binding.within is None else _resolve(posixpath.dirname(self.path), binding.within)
         if isinstance(cell, str) and isinstance(binding.field, Sequence):
             cell = json_list(cell) or cell
         if isinstance(cell, list):
-            return [locate(folder, cell_text(each)) for each in cell]
-        return None if cell in (None, "") or isinstance(cell, bytes) else locate(folder, cell_text(cell))
+            return [locate(folder, cell_text(each), within) for each in cell]
+        return None if cell in (None, "") or isinstance(cell, bytes) else locate(folder, cell_text(cell), within)
+
+
+def _without_empty_texts(cells: Column) -> Column:
+    if isinstance(cells, list):
+        return [None if cell == "" else cell for cell in cells]
+    return pc.if_else(pc.equal(cells, ""), None, cells) if cells.type in (pa.string(), pa.large_string()) else cells
 
 
 @dataclass(frozen=True, slots=True)
@@ -226,9 +267,13 @@ def _with_files(
     all_paths, files = [], dict[str, File]()
     for binding, cell in zip(table.bindings, cells, strict=True):
         try:
-            all_paths.append(paths := None if binding.folder is None else table.paths(binding, cell))
-            files |= {path: _find(path, listed) for path in ([paths] if isinstance(paths, str) else paths or ())}
+            paths = None if binding.folder is None else table.paths(binding, cell)
+            found = [
+                _find(path, binding.field, listed) for path in ([paths] if isinstance(paths, str) else paths or ())
+            ]
         except BadInput as error:
             return MediaRow(fault=(error.reason, f"{binding.name}: {error.detail}")), {}
+        files.update(found)
+        all_paths.append(found[0][0] if isinstance(paths, str) else paths and [path for path, _ in found])
     fits = tuple(binding.fit for binding in table.bindings)
     return MediaRow(cells, tuple(all_paths), fits, table.rows.typed, table.rows.decimal_mark, digest(cells)), files

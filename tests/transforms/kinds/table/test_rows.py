@@ -95,9 +95,9 @@ def test_an_ambiguous_number_is_not_guessed(tmp_path):
 
 
 def test_inference_reads_every_row_and_prints_a_schema_that_works(tmp_path):
-    path, rows = tmp_path / "t.csv", "no,b,c,d,e\n" + '1,1,1,true,"[1, 2]"\n' * 3000 + "0.5,,x,FALSE,[3]\n"
+    path, rows = tmp_path / "t.csv", "no,b,c,d,e\n" + '1,1,1,true,"[1, 2]"\n' * 3000 + "0.5,,01,FALSE,[3]\n"
     records, rejects = made(path, rows)
-    assert (records["3002"], rejects) == ({"no": 0.5, "b": [], "c": "x", "d": False, "e": [3]}, [])
+    assert (records["3002"], rejects) == ({"no": 0.5, "b": [], "c": "01", "d": False, "e": [3]}, [])
     recipe, found = prepare(path)
     assert prepare(path, found.notices[0].partition("\n")[2])[0].schema == recipe.schema
 
@@ -173,9 +173,9 @@ def test_files_are_loaded_and_near_matches_named(tmp_path):
 
 
 def test_a_path_stays_in_its_store():
-    assert locate("s3://b/t", "../../x\\a.png") == locate("s3://b/t", "s3://b/x/a.png") == "s3://b/x/a.png"
-    for folder, cell in [("/t", "s3://b/a"), ("s3://b/t", "/a"), ("s3://b/t", "s3://c/a"), ("s3://b/t", "gs://b/a")]:
-        with pytest.raises(BadInput, match="another store"):
+    assert locate("s3://b/t", "../x\\a.png", "s3://b") == locate("s3://b/x", "s3://b/x/a.png") == "s3://b/x/a.png"
+    for folder, cell in [("/t", "s3://b/a"), ("s3://b/t", "/t/a"), ("s3://b/t", "s3://c/t/a"), ("/t", "../tt/a")]:
+        with pytest.raises(BadInput, match="outside the field's folder"):
             locate(folder, cell)
 
 
@@ -201,13 +201,6 @@ def test_json_lines_reject_one_line_at_a_time(tmp_path):
     lines = [json.dumps({"a": {"b": 1}}), "{oops", "[1]", json.dumps({"a": {"b": None}}), '{"a": {"b": "\\ud800"}}']
     records, rejects = made(tmp_path / "t.jsonl", "\n".join(lines), "a.b: int")
     assert (records, len(rejects)) == ({"1": {"a.b": 1}}, 4)
-
-
-@pytest.mark.parametrize(("last", "noted"), [("Total,5", True), (",Grand total:\n,", True), ("Totalbet,5", False)])
-def test_a_last_row_that_looks_like_a_total_is_pointed_out(tmp_path, last, noted):
-    (tmp_path / "t.csv").write_text(f"name,n\nTotal,2\nb,3\n{last}\n")
-    notices = prepare(tmp_path / "t.csv")[1].notices
-    assert any("looks like a total" in each and "t.csv, line 4" in each for each in notices) == noted
 
 
 def test_a_typographic_minus_keeps_a_column_whole(tmp_path):
