@@ -55,7 +55,7 @@ def show_records(
     if sample and sample.kind:
         kind, decoder = sample.kind, sample.decode_all
     return (
-        {"record": number, **_describe(found, kind, decoder or plain_values)}
+        {"record": number, **_describe(found, kind, decoder)}
         for number, found in enumerate(_from_files(path, files, first, count), first)
     )
 
@@ -90,14 +90,19 @@ def _from_files(path: str, files: list[str], first: int, count: int) -> Iterator
         raise UsageError(f"{path} has {read:,} records, so none has the number {first}. They count from 0.")
 
 
-def _describe(found: LocatedRecord, kind: str | None, decoder: Decoder) -> dict[str, Any]:
-    features = found.features()
+def _describe(found: LocatedRecord, kind: str | None, decoder: Decoder | None) -> dict[str, Any]:
+    """Without a decoder, a record that holds no Example is shown as its bytes."""
+    place = {"file": found.file, "offset": found.offset, "compression": found.compression}
+    try:
+        features = found.features()
+    except DataError:
+        if decoder:
+            raise
+        return {**place, "format": "raw", "bytes": len(found.payload), "values": {"record": summarise(found.payload)}}
     with found.blamed():
-        values = decoder(features)
+        values = (decoder or plain_values)(features)
     return {
-        "file": found.file,
-        "offset": found.offset,
-        "compression": found.compression,
+        **place,
         "format": "SequenceExample" if features.sequences else "Example",
         **({"kind": kind} if kind else {}),
         "values": {name: summarise(value) for name, value in values.items()},

@@ -9,7 +9,7 @@ from dataclasses import replace
 from shardwright.dataset import foreign
 from shardwright.dataset.check.listing import check_listing
 from shardwright.dataset.check.report import LISTED_PER_FILE, Fault, Report
-from shardwright.dataset.check.shard import Outcome, Task, check_tasks
+from shardwright.dataset.check.shard import Outcome, RawRecords, Task, check_tasks
 from shardwright.dataset.check.twins import Place, check_twins
 from shardwright.dataset.check.values import Rules
 from shardwright.formats import UsageError, storage
@@ -95,8 +95,14 @@ def _notes_on_loose_files(loose: Sequence[tuple[Task, list[Outcome]]], is_guesse
     formats = {
         "SequenceExample" if any(lane.has_sequences for lane in lanes) else "Example"
         for task, lanes in loose
-        if lanes[0].records and not task.rules.decoders
+        if lanes[0].records > sum(lane.raw.count for lane in lanes) and not task.rules.decoders
     }
+    if (raw := sum((lane.raw for _, lanes in loose for lane in lanes), RawRecords())).count:
+        sizes = f"{raw.largest:,}" if raw.smallest == raw.largest else f"{raw.smallest:,} to {raw.largest:,}"
+        yield (
+            f"Records that hold no Example, of which only the framing and checksums were checked: {raw.count:,}, "
+            f"of {sizes} bytes. Give --kind table if they should hold one."
+        )
     if formats:
         yield (
             f"Read as {' and '.join(sorted(formats))} of no known kind, so sizes and missing features "
@@ -147,6 +153,9 @@ def _with_sampled_rules(loose: list[Task], rules: Rules) -> list[Task]:
     tasks = []
     for own in folders.values():
         sample = foreign.sample_files({task.path: task.size for task in own})
-        sampled = rules.with_sample(sample, recognise=rules.kind is None) if sample else rules
+        if sample:
+            sampled = rules.with_sample(sample, recognise=rules.kind is None)
+        else:
+            sampled = replace(rules, allows_raw=rules.kind is None)
         tasks += [replace(task, rules=sampled) for task in own]
     return tasks

@@ -22,7 +22,7 @@ from shardwright.formats import DataError, ShardwrightError, storage, tfrecord
 from shardwright.formats.deflate import Compression, inflate
 from shardwright.formats.processes.pool import Died, Pool, cancel
 from shardwright.formats.threads import map_ordered
-from shardwright.schemas.encoding.wire import parse
+from shardwright.schemas.encoding.wire import Feature, Features, parse
 from shardwright.schemas.errors import SchemaError
 
 _READ_BYTES = 1 << 20
@@ -61,6 +61,20 @@ class Task:
     lanes: int = 1
 
 
+@dataclass(frozen=True, slots=True)
+class RawRecords:
+    """The records that hold no Example: how many, and the bytes of the smallest and the largest."""
+
+    count: int = 0
+    smallest: float = math.inf
+    largest: int = 0
+
+    def __add__(self, other: "RawRecords") -> "RawRecords":
+        return RawRecords(
+            self.count + other.count, min(self.smallest, other.smallest), max(self.largest, other.largest)
+        )
+
+
 @dataclass
 class Outcome:
     """`misfits` are the first few of the `misfit_count` records whose values are wrong; `faults` are the file's."""
@@ -74,6 +88,7 @@ class Outcome:
     not_finite: Counter[str] = field(default_factory=Counter)  # records, by the field that may hold such numbers
     has_labels: bool = False
     has_sequences: bool = False
+    raw: RawRecords = field(default_factory=RawRecords)
     spill: Spill | None = None
 
 
@@ -120,9 +135,20 @@ def differs(size: int, sha256: str, listed: FileInfo) -> str | None:
     return None if sha256 == listed.sha256 else "its SHA-256 is not the one in the manifest"
 
 
+def _features_of(payload: bytes, rules: Rules, outcome: Outcome) -> Features:
+    """Takes a raw record for a single bytes feature, so that it is compared across splits like any other."""
+    try:
+        return parse(payload)
+    except SchemaError:
+        if not rules.allows_raw:
+            raise
+    outcome.raw += RawRecords(1, len(payload), len(payload))
+    return Features({"record": Feature("bytes", [payload])}, {})
+
+
 def _check_record(task: Task, stored: tfrecord.Stored, outcome: Outcome, spill: IO[bytes] | None) -> None:
     try:
-        features = parse(stored.payload)
+        features = _features_of(stored.payload, task.rules, outcome)
         if spill:
             spill.write(fingerprint(features, outcome.records, stored.offset, bool(task.rules.layout)))
         outcome.has_sequences |= bool(features.sequences)

@@ -29,6 +29,7 @@ class Rules:
         step_types: That of each feature list, which may share its name with a single feature.
         images: The features that hold images.
         unbounded: The raw arrays whose schema allows NaN.
+        allows_raw: Whether a record may be any bytes, as no sampled one has features.
     """
 
     decoders: tuple[Decoder, ...] = ()
@@ -41,6 +42,7 @@ class Rules:
     step_types: Mapping[str, str] = field(default_factory=dict)
     images: frozenset[str] = frozenset()
     unbounded: frozenset[str] = frozenset()
+    allows_raw: bool = False
 
     def with_kind(self, kind: str) -> "Rules":
         return replace(self, kind=kind, layout=layout_of(kind))

@@ -261,3 +261,34 @@ def test_an_exported_schema_checks_its_files_and_replaces_nothing(tf, write, tmp
     for target, fault in [(name, "exists already"), ("schema.txt", "name the file")]:
         with pytest.raises(UsageError, match=fault):
             export_schema(path, str(tmp_path / target))
+
+
+def write_raw(tf, path, *records):
+    with tf.io.TFRecordWriter(str(path)) as writer:
+        for record in records:
+            writer.write(record)
+    return path
+
+
+def test_records_that_hold_no_example_are_checked_and_shown_as_bytes(tf, tmp_path):
+    path = write_raw(tf, tmp_path / "words.tfrecord", b"one word", tf.io.serialize_tensor([1.5, 2.5]).numpy())
+    report = check_paths(path)
+    assert (report.ok, report.records) == (True, 2)
+    (note,) = report.notes
+    assert "no Example" in note
+    assert "2, of 8 to 18 bytes" in note
+    first, second = show_records(str(path), count=2)
+    assert (first["format"], first["bytes"], first["values"]) == ("raw", 8, {"record": "one word"})
+    assert second["bytes"] == 18
+    assert check_paths(path, kind="table").fault_count == 2
+    path.write_bytes(path.read_bytes().replace(b"word", b"ward"))
+    assert not check_paths(path).ok
+
+
+def test_raw_records_are_faults_among_examples_and_in_two_splits(tf, write, tmp_path):
+    for split in ("train", "test"):
+        write_raw(tf, tmp_path / f"{split}.tfrecord", b"a long line " * 30)
+    assert check_paths(tmp_path).fault_count == 1
+    write("train.tfrecord", [{"a": 1}])
+    (fault,) = check_paths(tmp_path).faults
+    assert fault.file.endswith("test.tfrecord")
