@@ -73,7 +73,8 @@ class PictureRecipe(_PlainRecipe[str]):
 
 class PoseRecipe(_PlainRecipe[RecordingSpec]):
     def records(self, source: Source[RecordingSpec], span: None) -> Iterator[Record]:
-        poses = read_recording(source.spec).trajectory
+        logged = read_recording(source.spec).trajectory
+        poses = logged[logged.known.nonzero()[0]]
         values = {
             "stamps_ns": poses.stamps_ns,
             "positions": poses.positions,

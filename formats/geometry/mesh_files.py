@@ -3,6 +3,7 @@
 import os
 import posixpath
 import re
+from urllib.parse import unquote
 
 from shardwright.formats.documents import parse_json
 from shardwright.formats.errors import BadInput
@@ -42,12 +43,18 @@ def beside(path: str, name: str) -> str:
     return bucket + posixpath.normpath(f"{folder}/{name}".replace("//", "/"))
 
 
+def named_by(mesh: str, name: str) -> str:
+    """The path of a file that a mesh names. glTF writes URIs, in which a space is `%20`."""
+    name = name.strip()
+    return beside(mesh, unquote(name).replace("\0", "%00") if mesh.lower().endswith(".glb") else name)
+
+
 def _named_in_glb(path: str) -> list[str]:
     try:
         end = GLB_HEADER + int.from_bytes(input_bytes(path, GLB_HEADER)[12:16], "little")
         stated = parse_json(input_bytes(path, end)[GLB_HEADER:])
         uris = [each.get("uri", "") for section in ("buffers", "images") for each in stated.get(section, ())]
-        return [beside(path, uri.strip()) for uri in uris if uri and "base64," not in uri and "\0" not in uri]
+        return [named_by(path, uri) for uri in uris if uri and "base64," not in uri and "\0" not in uri]
     except (BadInput, ValueError, TypeError, AttributeError):  # Loading the mesh reports the damage.
         return []
 

@@ -15,7 +15,7 @@ from PIL import Image
 from shardwright.formats import storage
 from shardwright.formats.documents import parse_json
 from shardwright.formats.errors import BadInput, StorageError, needs_extra
-from shardwright.formats.geometry.mesh_files import GLB_HEADER, HEAD_BYTES, beside
+from shardwright.formats.geometry.mesh_files import GLB_HEADER, HEAD_BYTES, named_by
 from shardwright.formats.images.codecs import limit_pixels
 from shardwright.formats.images.framing import MOST_PIXELS, Size
 from shardwright.formats.images.opening import FORMATS
@@ -56,7 +56,8 @@ class Surface:
 Mesh = Sequence[Surface]
 
 
-def read_mesh(path: str) -> Mesh:
+def read_mesh(path: str, *, needs_colours: bool = True) -> Mesh:
+    """Rejects a mesh whose material or texture file is absent, if it `needs_colours`."""
     with needs_extra("meshes", "Reading meshes"):
         import trimesh
 
@@ -75,6 +76,13 @@ def read_mesh(path: str) -> Mesh:
         raise BadInput("undecodable", f"{name} is damaged: {type(error).__name__}: {str(error)[:200]}") from None
     if assets.failure:
         raise assets.failure
+    # Some programs name a material file in every OBJ, also where no face uses it.
+    if assets.absent and needs_colours and (kind != "obj" or b"usemtl" in data.replace(b"\0", b"")):
+        raise BadInput(
+            "missing_texture",
+            f"{name} names {name_of(assets.absent[0])}, which is not there. Add that file, or take the name out of "
+            "the mesh, or give the mesh a `colour` in a scene file.",
+        )
     # trimesh takes a text file that is cut short for a smaller mesh.
     if faces < (stated := stated_faces(kind, data)):
         raise BadInput("truncated", f"{name} holds {faces:,} of its {stated:,} faces. Is it cut short?")
@@ -92,18 +100,21 @@ def bounds(mesh: Mesh) -> NDArray[np.float64]:
 
 
 class _Assets:
-    """Gives trimesh the files beside a mesh. It would pass over a failing store or a refusal, so those are kept."""
+    """Gives trimesh the files beside a mesh. It would pass over any that it cannot have, so those are noted."""
 
     def __init__(self, mesh: str) -> None:
         self._mesh = mesh
         self.failure: Exception | None = None
+        self.absent: list[str] = []
 
     def get(self, name: str) -> bytes:
+        path = named_by(self._mesh, name)
         try:
-            refuse_special(path := beside(self._mesh, name.strip()))
+            refuse_special(path)
             data = storage.read_whole(path)
             check_texture(name_of(self._mesh), data, must_be_image=is_image(path))
         except (FileNotFoundError, NotADirectoryError, IsADirectoryError):
+            self.absent.append(path)
             raise
         except (OSError, StorageError, BadInput) as error:
             self.failure = error
@@ -132,7 +143,7 @@ def _surface(matrix: NDArray[np.float64], part: Any) -> Surface:
 
 def _texture(visual: Any) -> NDArray[np.uint8] | None:
     image = getattr(visual.material, "baseColorTexture", None) or getattr(visual.material, "image", None)
-    if image is None or visual.uv is None or image.size == _STAND_IN_SIZE:
+    if image is None or visual.uv is None or (image.size == _STAND_IN_SIZE and not image.format):
         return None
     return resize(np.asarray(image.convert("RGB")), Size(*(min(side, _TEXTURE_SIDE) for side in image.size)))
 
@@ -207,7 +218,8 @@ def _check_glb(name: str, data: bytes) -> None:
     if zeros > 3 * MOST_FACES:
         raise BadInput("too_large", f"{name} claims {zeros:,} values that it does not hold.")
     for image in stated.get("images", ()):
-        check_texture(name, _embedded(image, stated, memoryview(data)[end + _GLB_CHUNK_HEADER :]))
+        embedded = _embedded(image, stated, memoryview(data)[end + _GLB_CHUNK_HEADER :])
+        check_texture(name, embedded, must_be_image=bool(embedded))
 
 
 def _embedded(image: Any, stated: Any, binary: memoryview) -> bytes:

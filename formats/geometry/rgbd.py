@@ -17,15 +17,28 @@ from shardwright.formats.images.framing import Intrinsics, Size
 from shardwright.formats.inputs import input_names, input_text, name_of
 from shardwright.formats.names import IMAGE_EXTENSIONS, as_text, natural_key
 from shardwright.formats.poses.conventions import Conventions
-from shardwright.formats.poses.layouts import read_image_list, read_table
+from shardwright.formats.poses.layouts import read_each, read_image_list, read_table
 from shardwright.formats.poses.logs import read_log
-from shardwright.formats.poses.trajectory import Floats, from_matrices, pair_by_time, pose_matrices
+from shardwright.formats.poses.recording import Clock, ImageFiles, Recording
+from shardwright.formats.poses.screening import logged_path, too_many_bad
+from shardwright.formats.poses.trajectory import (
+    Floats,
+    are_finite,
+    are_rigid,
+    from_matrices,
+    pair_by_time,
+    pose_matrices,
+)
 
 RgbdLayout = Literal["tum", "redwood", "scannet", "7scenes"]
 
 UNITS_PER_METRE: dict[RgbdLayout, float] = {"tum": 5000, "redwood": 1000, "scannet": 1000, "7scenes": 1000}
 SEVEN_SCENES_FILE = re.compile(r"(?P<stem>frame-[0-9]+)\.(?P<end>color\.(?:png|jpg)|depth\.png|pose\.txt)")
 
+SEVEN_SCENES_CAMERA, SEVEN_SCENES_SIZE = Intrinsics(585, 585, 320, 240), Size(640, 480)
+"""The depth camera with which its authors made the poses."""
+
+_KINECT_FPS = 30
 _COLOUR_ENDS = tuple(IMAGE_EXTENSIONS)
 _USUAL_LOG = "trajectory.log"
 _MOST_APART_NS = 20_000_000  # Of a colour image and its depth, as in TUM's own tools.
@@ -87,7 +100,7 @@ def _tum(folder: str) -> Capture:
     """Each colour image takes the nearest depth, and the pose at that depth's time."""
     colour_ns, colours = read_image_list(storage.join(folder, "rgb.txt"), "s")
     depth_ns, depths = read_image_list(storage.join(folder, "depth.txt"), "s")
-    log = read_table(storage.join(folder, "groundtruth.txt"), Conventions())
+    log = read_table(storage.join(folder, "groundtruth.txt"), Conventions(), in_tum_layout=True)
     order = depth_ns.argsort(kind="stable")
     midpoints_ns = depth_ns[order][:-1] + np.diff(depth_ns[order]) // 2
     nearest = order[midpoints_ns.searchsorted(colour_ns)]
@@ -120,7 +133,7 @@ def _redwood(folder: str, log: str | None) -> Capture:
     if len(set(cameras.values())) > 1:
         raise BadInput("bad_calibration", f"{' and '.join(cameras)} give different cameras. Keep one.")
     camera, size = next(iter(cameras.values()), (None, None))
-    return Capture(list(map(Frame, colours, depths, poses)), camera=camera, size=size)
+    return replace(_posed_frames(colours, depths, poses), camera=camera, size=size)
 
 
 def _scannet(folder: str) -> Capture:
@@ -136,12 +149,46 @@ def _scannet(folder: str) -> Capture:
 
 
 def _seven_scenes(folder: str) -> Capture:
+    camera = next(filter(None, map(read_matrix_camera, seven_scenes_cameras(folder))), None)
+    return replace(_paired_by_stem(folder, *_seven_scenes_files(folder)), camera=camera)
+
+
+def _seven_scenes_files(folder: str) -> list[dict[str, str]]:
+    """The colour images, the depth images and the poses, each by their stems."""
     matches = [match for name in _names(folder) if (match := SEVEN_SCENES_FILE.fullmatch(name))]
+    parts = ("color", "depth", "pose")
+    return [{match["stem"]: match.string for match in matches if match["end"].startswith(part)} for part in parts]
 
-    def by_stem(part: str) -> dict[str, str]:
-        return {match["stem"]: match.string for match in matches if match["end"].startswith(part)}
 
-    return _paired_by_stem(folder, by_stem("color"), by_stem("depth"), by_stem("pose"))
+def seven_scenes_cameras(folder: str) -> list[str]:
+    """Where other sets in this layout, such as 3DMatch, describe their camera."""
+    return [storage.join(place, "camera-intrinsics.txt") for place in (folder, posixpath.dirname(folder))]
+
+
+def seven_scenes_lists(folder: str) -> dict[str, str]:
+    """Where each split's sequences are listed."""
+    return {split: storage.join(posixpath.dirname(folder), f"{split.title()}Split.txt") for split in ("test", "train")}
+
+
+def seven_scenes_split(folder: str) -> str | None:
+    """The split of `seq-03`, where a list beside that folder has the line `sequence3`."""
+    if own := re.fullmatch(r"seq-0*([0-9]+)", posixpath.basename(folder)):
+        for split, path in seven_scenes_lists(folder).items():
+            if (file := storage.stat(path)) and file.size and f"sequence{own[1]}" in input_text(path).split():
+                return split
+    return None
+
+
+def read_seven_scenes_recording(folder: str) -> Recording:
+    """Gives the colour frames with their poses. Times follow from the frames' numbers."""
+    colours, _, poses = _seven_scenes_files(folder)
+    if not (posed := [stem for stem in colours if stem in poses]):
+        raise BadInput("missing", "It has no frame-N.color.png with a frame-N.pose.txt.")
+    by_stem = dict(zip(posed, _read_poses(folder, [poses[stem] for stem in posed]), strict=True))
+    matrices = np.array([by_stem.get(stem, np.full((4, 4), np.nan)) for stem in colours])
+    stamps_ns = np.array([int(stem.removeprefix("frame-")[-9:]) * 10**9 // _KINECT_FPS for stem in colours])
+    trajectory = logged_path(stamps_ns, matrices[:, :3, 3], matrices, "matrix")
+    return Recording(ImageFiles.of(folder, list(colours.values())), trajectory, Clock.INDEX)
 
 
 def _paired_by_stem(
@@ -153,11 +200,12 @@ def _paired_by_stem(
             f"It has {len(colours):,} colour images, {len(depths):,} depths and {len(poses):,} poses. "
             f"Frame {as_text(min(lacking, key=natural_key))} lacks one of the three.",
         )
-    frames = [
-        Frame(colour, depths[stem], pose)
-        for stem, colour in colours.items()
-        if (pose := read_pose(storage.join(folder, poses[stem]), as_text(poses[stem]))) is not None
-    ]
+    matrices = _read_poses(folder, [poses[stem] for stem in colours])
+    return _posed_frames(list(colours.values()), [depths[stem] for stem in colours], matrices)
+
+
+def _posed_frames(colours: Sequence[str], depths: Sequence[str], poses: Floats) -> Capture:
+    frames = [Frame(colours[k], depths[k], poses[k]) for k in np.flatnonzero(are_finite(poses))]
     return Capture(frames, skipped=len(colours) - len(frames))
 
 
@@ -188,10 +236,8 @@ def read_redwood_log(path: str) -> Floats:
     return _rigid(np.reshape(values, (-1, 4, 4)), log.name)
 
 
-def read_pose(path: str, name: str) -> Floats | None:
-    """None for a matrix that is not finite, which marks a frame on which tracking was lost."""
-    matrix = _matrix(path, 4)
-    return _rigid(matrix[None], name)[0] if np.isfinite(matrix).all() else None
+def _read_poses(folder: str, names: Sequence[str]) -> Floats:
+    return read_each(names, lambda name: _rigid(_matrix(storage.join(folder, name), 4)[None], as_text(name))[0], (4, 4))
 
 
 def read_matrix_camera(path: str) -> Intrinsics | None:
@@ -217,13 +263,24 @@ def read_open3d_camera(path: str) -> tuple[Intrinsics, Size] | None:
 
 
 def _rigid(matrices: Floats, name: str) -> Floats:
-    if len(wrong := np.flatnonzero(abs(matrices[:, 3] - (0, 0, 0, 1)).max(axis=1) > 1e-3)):
-        row = " ".join(f"{value:.6g}" for value in matrices[wrong[0], 3])
-        raise BadInput("bad_poses", f"{name}: matrix {wrong[0] + 1:,} ends in {row}, not 0 0 0 1. Is it transposed?")
-    try:
-        return pose_matrices(*from_matrices(matrices))
-    except BadInput as error:
-        raise BadInput(error.reason, f"{name}: {error}") from None
+    """Gives NaN for a matrix that is not finite, as marks lost tracking, and for the odd one that is no pose."""
+    tracked = are_finite(matrices)
+    ends_well = abs(matrices[:, 3] - (0, 0, 0, 1)).max(axis=1) <= 1e-3
+    good = tracked & ends_well & are_rigid(matrices)
+    if too_many_bad(np.count_nonzero(tracked & ~good), np.count_nonzero(tracked)):
+        if len(wrong := np.flatnonzero(tracked & ~ends_well)):
+            row = " ".join(f"{value:.6g}" for value in matrices[wrong[0], 3])
+            raise BadInput(
+                "bad_poses", f"{name}: matrix {wrong[0] + 1:,} ends in {row}, not 0 0 0 1. Is it transposed?"
+            )
+        try:
+            from_matrices(matrices[tracked])
+        except BadInput as error:
+            raise BadInput(error.reason, f"{name}: {error}") from None
+    poses = np.full(matrices.shape, np.nan)
+    if good.any():
+        poses[good] = pose_matrices(*from_matrices(matrices[good]))
+    return poses
 
 
 def _matrix(path: str, side: int | None = None) -> Floats:

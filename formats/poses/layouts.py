@@ -1,10 +1,13 @@
 """Reads each layout of files as a `Recording`.
 
-In TUM RGB-D, EuRoC and a video beside a table, frames and poses have clocks of their own. comma2k19 and KITTI have a
-pose for each frame.
+In TUM RGB-D, EuRoC, TUM-VI and a video beside a table, frames and poses have clocks of their own. comma2k19 and
+KITTI have a pose for each frame.
 """
 
 import posixpath
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -18,14 +21,13 @@ from shardwright.formats.names import is_stray
 from shardwright.formats.poses.conventions import Conventions, TimeUnit, axes_in_frd
 from shardwright.formats.poses.logs import LEAST_WIDTH, find_columns, read_log, read_poses, require_euroc_order
 from shardwright.formats.poses.recording import Clock, ImageFiles, Recording, VideoFile
+from shardwright.formats.poses.screening import NO_TIME, logged_path, too_many_bad
 from shardwright.formats.poses.trajectory import (
     Floats,
     Stamps,
     Trajectory,
+    are_finite,
     from_matrices,
-    from_quaternions,
-    from_roll_pitch_yaw,
-    require_finite,
     require_paired,
     rotation_of,
     speeds_of,
@@ -43,35 +45,63 @@ COMMA2K19_FILES = (
 
 KITTI_CALIBRATION_FILES = ("calib_imu_to_velo.txt", "calib_velo_to_cam.txt", "calib_cam_to_cam.txt")
 
+_LATEST_S = 2**62 / 1e9
 _KITTI_PERIOD_NS = 100_000_000
 _EARTH_RADIUS_M = 6_378_137
 _OXTS_VALUES = 30
 
 
 def read_tum(folder: str, given: Conventions) -> Recording:
-    trajectory = read_table(storage.join(folder, "groundtruth.txt"), given)
+    trajectory = read_table(storage.join(folder, "groundtruth.txt"), given, in_tum_layout=True)
     stamps_ns, names = read_image_list(storage.join(folder, "rgb.txt"), "s")
     return Recording(ImageFiles.of(folder, names), trajectory, stamps_ns)
 
 
 def read_euroc(folder: str) -> Recording:
     """`folder` is the one called `mav0`."""
-    log = read_log(storage.join(folder, "state_groundtruth_estimate0", "data.csv"), 8)
+    return _with_sensor(_read_mav0(folder, "state_groundtruth_estimate0"), folder)
+
+
+def read_tum_vi(folder: str) -> Recording:
+    """`folder` is the one called `mav0`. Without a calibration, the path is the IMU's."""
+    recording = _read_mav0(folder, "mocap0")
+    if storage.stat(storage.join(folder, "cam0", "sensor.yaml")):
+        return _with_sensor(recording, folder)
+    if not storage.stat(camchain := tum_vi_camchain(folder)):
+        return recording
+    camera_from_imu, intrinsics = _calibration(camchain, "cam0's T_cam_imu", _in_camchain)
+    (shift,), turns = from_matrices(camera_from_imu[None], "camera's mount T_cam_imu")
+    imu_from_camera = turns[0].inv()
+    camera = recording.trajectory.carrying(-imu_from_camera.apply(shift), imu_from_camera)
+    return replace(recording, trajectory=camera, intrinsics=intrinsics)
+
+
+def tum_vi_camchain(folder: str) -> str:
+    """Where the download puts the calibration of a `mav0`."""
+    return storage.join(posixpath.dirname(folder), "dso", "camchain.yaml")
+
+
+def _read_mav0(folder: str, poses: str) -> Recording:
+    """Gives the frames of `cam0`, with the body's path from the folder `poses`."""
+    log = read_log(storage.join(folder, poses, "data.csv"), 8)
     require_euroc_order(log)
-    columns = range(1, _EUROC_POSE_VALUES if log.width >= _EUROC_POSE_VALUES else 8)
-    pose_stamps_ns, values = log.read("a EuRoC state", log.width, columns, time=0, unit="ns")
-    body = Trajectory(pose_stamps_ns, values[:, :3], from_quaternions(values[:, 3:7], "wxyz"), speeds_of(values[:, 7:]))
-    body_from_camera, intrinsics = _sensor(storage.join(folder, "cam0", "sensor.yaml"))
-    offsets, rotations = from_matrices(body_from_camera[None], "camera's mount T_BS")
+    velocity = range(8, _EUROC_POSE_VALUES) if log.width >= _EUROC_POSE_VALUES else ()
+    pose_stamps_ns, values = log.read("a EuRoC state", log.width, range(1, 8), 0, "ns", velocity)
+    body = logged_path(pose_stamps_ns, values[:, :3], values[:, 3:7], "wxyz", speeds_of(values[:, 7:]))
     stamps_ns, names = read_image_list(storage.join(folder, "cam0", "data.csv"), "ns")
-    frames = ImageFiles.of(storage.join(folder, "cam0", "data"), names)
-    return Recording(frames, body.carrying(offsets[0], rotations[0]), stamps_ns, intrinsics)
+    return Recording(ImageFiles.of(storage.join(folder, "cam0", "data"), names), body, stamps_ns)
 
 
-def read_table(path: str, given: Conventions) -> Trajectory:
+def _with_sensor(recording: Recording, folder: str) -> Recording:
+    body_from_camera, intrinsics = _calibration(storage.join(folder, "cam0", "sensor.yaml"), "T_BS's data", _in_sensor)
+    offsets, rotations = from_matrices(body_from_camera[None], "camera's mount T_BS")
+    return replace(recording, trajectory=recording.trajectory.carrying(offsets[0], rotations[0]), intrinsics=intrinsics)
+
+
+def read_table(path: str, given: Conventions, *, in_tum_layout: bool = False) -> Trajectory:
     """Reads a table's poses, in its own axes."""
     log = read_log(path, LEAST_WIDTH)
-    return read_poses(log, find_columns(log, given))
+    return read_poses(log, find_columns(log, given, in_tum_layout=in_tum_layout))
 
 
 def read_image_list(path: str, unit: TimeUnit) -> tuple[Stamps, list[str]]:
@@ -101,31 +131,43 @@ def image_places(path: str, unit: TimeUnit, under: str = "") -> list[str]:
     return sorted(hidden | {posixpath.dirname(name) or name for name in names if name not in hidden})
 
 
-def _sensor(path: str) -> tuple[Floats, Intrinsics | None]:
+def _in_sensor(stated: Any) -> tuple[Any, Any]:
+    return stated["T_BS"]["data"], stated.get("intrinsics")
+
+
+def _in_camchain(stated: Any) -> tuple[Any, Any]:
+    camera = stated["cam0"]
+    matrix = [value for row in camera["T_cam_imu"] for value in row]
+    return matrix, camera.get("intrinsics") if camera.get("camera_model") == "pinhole" else None
+
+
+def _calibration(path: str, key: str, find: Callable[[Any], tuple[Any, Any]]) -> tuple[Floats, Intrinsics | None]:
+    """Reads a mount and any intrinsics. `find` takes their numbers from the parsed file, where the first is `key`."""
     # OpenCV writes a first line and tags that are not YAML.
     text = input_text(path, 1 << 16).replace("%YAML:1.0", "").replace("!!opencv-matrix", "")
     try:
-        sensor = parse_yaml(text)
-        intrinsics = Intrinsics(*map(float, sensor["intrinsics"])) if "intrinsics" in sensor else None
-        return np.array([float(value) for value in sensor["T_BS"]["data"]]).reshape(4, 4), intrinsics
+        matrix, lens = find(parse_yaml(text))
+        intrinsics = None if lens is None else Intrinsics(*map(float, lens))
+        return np.array([float(value) for value in matrix]).reshape(4, 4), intrinsics
     except PastLimit as error:
-        raise BadInput("too_large", f"sensor.yaml {error}.") from None
+        raise BadInput("too_large", f"{name_of(path)} {error}.") from None
     except (LookupError, TypeError, ValueError, OverflowError):
         raise BadInput(
-            "bad_calibration", "sensor.yaml must be YAML with 16 numbers in T_BS's data, and 4 in any intrinsics."
+            "bad_calibration", f"{name_of(path)} must be YAML with 16 numbers in {key}, and 4 in any intrinsics."
         ) from None
 
 
 def read_comma2k19(folder: str) -> Recording:
     """Reads a segment: a bare HEVC stream, and NumPy files without an extension that have a pose for each frame."""
     times_s = _global_pose(folder, "frame_times", (-1,))
-    require_finite(times_s, "time")
     count = len(times_s)
-    ecef_from_camera = from_quaternions(_global_pose(folder, "frame_orientations", (count, 4)), "wxyz")
+    ecef_from_camera = _global_pose(folder, "frame_orientations", (count, 4))
     has_velocities = storage.stat(storage.join(folder, "global_pose", "frame_velocities"))
     speeds = speeds_of(_global_pose(folder, "frame_velocities", (count, 3))) if has_velocities else None
-    stamps_ns = np.rint(times_s * 1e9).astype(np.int64)
-    trajectory = Trajectory(stamps_ns, _global_pose(folder, "frame_positions", (count, 3)), ecef_from_camera, speeds)
+    is_time = abs(times_s) < _LATEST_S
+    stamps_ns = np.where(is_time, np.rint(np.where(is_time, times_s, 0) * 1e9).astype(np.int64), NO_TIME)
+    positions = _global_pose(folder, "frame_positions", (count, 3))
+    trajectory = logged_path(stamps_ns, positions, ecef_from_camera, "wxyz", speeds)
     video = VideoFile(storage.join(folder, "video.hevc"))
     if not storage.stat(video.path):
         raise BadInput("missing", "It has global_pose, but no video.hevc.")
@@ -161,7 +203,8 @@ def read_kitti_odometry(folder: str) -> Recording:
     camera = "2" if storage.is_folder(storage.join(folder, "image_2")) else "0"
     images, calibration = storage.join(folder, f"image_{camera}"), storage.join(folder, "calib.txt")
     intrinsics = _intrinsics(_matrix(calibration, f"P{camera}", 3, 4)) if storage.stat(calibration) else None
-    trajectory = Trajectory(stamps_ns, *from_matrices(rows.reshape(-1, 3, 4)))
+    matrices = rows.reshape(-1, 3, 4)
+    trajectory = logged_path(stamps_ns, matrices[:, :, 3], matrices, "matrix")
     return Recording(ImageFiles.of(images, frame_names(images)), trajectory, Clock.INDEX, intrinsics)
 
 
@@ -176,8 +219,7 @@ def read_kitti_raw(folder: str) -> Recording:
         (place for place in places if storage.stat(storage.join(place, KITTI_CALIBRATION_FILES[0]))), None
     )
     if calibrated is None:
-        remark = "KITTI drives have no calibration files, so their targets are the IMU's motion and not the camera's"
-        return Recording(frames, imu, Clock.INDEX, remarks=(remark,))
+        return Recording(frames, imu, Clock.INDEX)
     camera, intrinsics = _camera_on(imu, calibrated)
     return Recording(frames, camera, Clock.INDEX, intrinsics)
 
@@ -185,10 +227,13 @@ def read_kitti_raw(folder: str) -> Recording:
 def _imu_path(stamps_ns: Stamps, packets: Floats) -> Trajectory:
     """In the Mercator projection of KITTI's own development kit: east, north, up."""
     (latitude, longitude), altitude = np.radians(packets[:, :2].T), packets[:, 2]
-    scale = _EARTH_RADIUS_M * np.cos(latitude[0])
-    east, north = scale * np.unwrap(longitude), scale * np.log(np.tan(np.pi / 4 + latitude / 2))
-    positions = np.column_stack([east, north, altitude])
-    return Trajectory(stamps_ns, positions, from_roll_pitch_yaw(packets[:, 3:6]), speeds_of(packets[:, 8:11]))
+    has_fix = are_finite(packets[:, :2]) & packets[:, :2].any(axis=1)
+    first = has_fix.argmax()
+    scale = _EARTH_RADIUS_M * np.cos(latitude[first])
+    longitude[has_fix] = np.unwrap(longitude[has_fix])
+    with np.errstate(all="ignore"):
+        positions = np.column_stack([scale * longitude, scale * np.log(np.tan(np.pi / 4 + latitude / 2)), altitude])
+    return logged_path(stamps_ns, positions, packets[:, 3:6], "radians", speeds_of(packets[:, 8:11]))
 
 
 def _camera_on(imu: Trajectory, folder: str) -> tuple[Trajectory, Intrinsics]:
@@ -218,10 +263,26 @@ def _oxts(folder: str) -> Floats:
     names = [name for name in input_names(folder) if name.endswith(".txt")]
     if not names:
         raise BadInput("missing", "It has no files in oxts/data.")
-    logs = (read_log(storage.join(folder, name)) for name in names)
-    packets = np.array([log.read("an OXTS packet", _OXTS_VALUES, range(_OXTS_VALUES))[1][0, :11] for log in logs])
-    require_finite(packets, "OXTS packet")
-    return packets
+
+    def packet(name: str) -> Floats:
+        return read_log(storage.join(folder, name)).read("an OXTS packet", _OXTS_VALUES, range(_OXTS_VALUES))[1][0]
+
+    return read_each(names, packet, (_OXTS_VALUES,))
+
+
+def read_each(names: Sequence[str], read: Callable[[str], Floats], shape: tuple[int, ...]) -> Floats:
+    """Reads a file for each pose. One that is damaged gives NaN, unless too many are."""
+    values, faults = np.full((len(names), *shape), np.nan), []
+    for row, name in enumerate(names):
+        try:
+            values[row] = read(name)
+        except BadInput as fault:
+            if fault.reason in ("missing", "unreadable"):  # This may pass, and the loss would be cached for good.
+                raise
+            faults.append(fault)
+    if too_many_bad(len(faults), len(names)):
+        raise faults[0]
+    return values
 
 
 def _dates(folder: str, count: int) -> Stamps:

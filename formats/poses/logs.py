@@ -1,8 +1,10 @@
 """Reads logs of numbers, however they were saved, and finds the poses in them. Times never pass through a float."""
 
+import math
 import re
 from array import array
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from decimal import Decimal, DecimalException
 from itertools import islice
@@ -14,7 +16,8 @@ from numpy.typing import NDArray
 from shardwright.formats import BadInput, UsageError, heartbeat
 from shardwright.formats.inputs import input_text, name_of
 from shardwright.formats.poses.conventions import AngleUnit, Conventions, QuaternionOrder, TimeUnit
-from shardwright.formats.poses.trajectory import Trajectory, from_quaternions, from_roll_pitch_yaw, speeds_of
+from shardwright.formats.poses.screening import NO_TIME, logged_path, require_metres, too_many_bad
+from shardwright.formats.poses.trajectory import Trajectory, speeds_of
 from shardwright.formats.tables.delimited import HEAD_BYTES, WORDS, Row, find_layout, find_number_separator, split_rows
 from shardwright.formats.tables.numbers import find_decimal_mark, is_number, plain_number
 
@@ -24,11 +27,14 @@ _COMMENT_AT_END = re.compile(r' #(?:[^"\n]++|"[^"\n]*+")*+$', re.MULTILINE)  # N
 _DIGITS = {"s": 9, "ms": 6, "us": 3, "ns": 0}
 # Unix time in each unit is above these, and nothing else in seconds is.
 _EPOCH_FROM: tuple[tuple[int, TimeUnit], ...] = ((10**17, "ns"), (10**14, "us"), (10**11, "ms"))
+_UNIX_SECONDS = 10**9
 _ROWS_SEARCHED = 200
+_ROWS_SAMPLED = 15
 
 LEAST_WIDTH = 7
 
 _TUM_HEADER = ["timestamp", "tx", "ty", "tz", "qx", "qy", "qz", "qw"]
+_UNTURNED = [[0], [0], [0], [1]]
 _TIMES = ("headerstamp", "timestamp", "time", "t", "stamp", "ts", "seconds")
 _POSITIONS = ("t{}", "p{}", "pos{}", "position{}", "translation{}", "{}pos", "prsr{}", "{}")
 _QUATERNIONS = ("q{}", "quat{}", "quaternion{}", "orientation{}", "ori{}", "rotation{}", "rot{}", "qrs{}")
@@ -61,6 +67,11 @@ _UNITS = {*_TIME_UNITS, *_METRES, *_METRES_A_SECOND, *_ANGLES, "-"}
 
 _WHICH_ANGLES = "the unit of its angles", "--angles degrees or radians"
 _WHICH_ORDER = "which of its quaternion's parts is w", "--quaternion wxyz or xyzw"
+_WHICH_TIME = "the unit of its times, which are whole numbers", "--time-unit, or turn frame numbers into seconds"
+_WHICH_COLUMNS = (
+    "what its columns are",
+    "--quaternion xyzw or wxyz, and --axes, if they are a time, a position and a quaternion. TUM's are xyzw and rdf",
+)
 _WHICH_AXES = "which way its axes point", "--axes: flu for forward, left, up as in ROS; rdf for a camera's; or frd"
 
 
@@ -111,21 +122,52 @@ class Log:
         return values
 
     def read(
-        self, what: str, width: int, columns: Sequence[int], time: int | None = None, unit: TimeUnit | None = None
+        self,
+        what: str,
+        width: int,
+        columns: Sequence[int],
+        time: int | None = None,
+        unit: TimeUnit | None = None,
+        optional: Sequence[int] = (),
     ) -> tuple[NDArray[np.int64], NDArray[np.float64]]:
-        """The times in nanoseconds, if a column has them, and some other columns. `what` has `width` values."""
+        """The times in nanoseconds, if a column has them, and some other columns. `what` has `width` values.
+
+        A bad line gives NaN, and `NO_TIME` if its time is bad too. The `optional` columns follow the others, and a
+        fault in them spoils only them. Where too many lines are bad, the first fault is raised.
+        """
         stamps, values = array("q"), array("d")
         # Between spaces, a value that is lacking moves the later ones into the wrong columns.
         needed = width if self.separator == WORDS else max([*columns, time or 0]) + 1
+        unit = unit or ("s" if time is None else self._unit_of(time))
+        first_fault, bad = None, 0
         for number, cells in self.rows():
-            if not needed <= len(cells) <= width:
-                hint = "Is the file cut short?" if len(cells) < needed else "Is it another kind of file?"
-                raise self.fault(number, f"{len(cells)} values where {what} has {max(width, needed)}. {hint}")
-            values.extend(self.numbers(number, [cells[column] for column in columns]))
-            if time is not None:
-                unit = unit or self._unit_of(cells[time])
-                stamps.append(self.stamp_ns(number, cells[time], unit))
-        return np.array(stamps), np.array(values).reshape(-1, len(columns) or 1)
+            stamp, extras = NO_TIME, [math.nan] * len(optional)
+            try:
+                if not needed <= len(cells) <= width:
+                    hint = "Is the file cut short?" if len(cells) < needed else "Is it another kind of file?"
+                    raise self.fault(number, f"{len(cells)} values where {what} has {max(width, needed)}. {hint}")
+                if time is not None:
+                    stamp = self.stamp_ns(number, cells[time], unit)
+                values.extend(self.numbers(number, [cells[column] for column in columns]))
+            except BadInput as fault:
+                first_fault, bad = first_fault or fault, bad + 1
+                values.extend([math.nan] * len(columns))
+            if optional:
+                with suppress(BadInput, IndexError):
+                    extras = self.numbers(number, [cells[column] for column in optional])
+                values.extend(extras)
+            stamps.append(stamp)
+        if first_fault and too_many_bad(bad, len(stamps)):
+            raise first_fault
+        return np.array(stamps), np.array(values).reshape(len(stamps), len(columns) + len(optional))
+
+    def first_values(self, column: int) -> list[float]:
+        """The finite numbers in a column's first few lines."""
+        values = []
+        for number, cells in islice(self.rows(), _ROWS_SAMPLED):
+            with suppress(BadInput):
+                values += self.numbers(number, cells[column : column + 1])
+        return list(filter(math.isfinite, values))
 
     def stamp_ns(self, number: int, cell: str, unit: TimeUnit) -> int:
         try:
@@ -142,11 +184,8 @@ class Log:
     def fault(self, number: int, fault: str) -> BadInput:
         return BadInput("bad_poses", f"{self.name}, line {number}: {fault}")
 
-    def _unit_of(self, cell: str) -> TimeUnit:
-        try:
-            size = float(plain_number(cell, self.decimal_mark))
-        except ValueError:
-            return "s"
+    def _unit_of(self, column: int) -> TimeUnit:
+        size = np.median(self.first_values(column) or [0])
         return next((unit for least, unit in _EPOCH_FROM if size >= least), "s")
 
 
@@ -211,14 +250,21 @@ class Columns:
     metres: float = 1
     metres_a_second: float = 1
     width: int = len(_TUM_HEADER)
+    states_length_unit: bool = False
 
 
-def find_columns(log: Log, given: Conventions) -> Columns:
+def find_columns(log: Log, given: Conventions, *, in_tum_layout: bool = False) -> Columns:
     """Finds TUM's columns or named ones. Raises `OpenConvention` where only an option can say what the table means."""
     header = _header(log)
     if not header and log.width == len(_TUM_HEADER):
-        if len(log.header) == log.width and not (given.quaternion and given.axes):
-            _ask(log, "in known words what its columns are", "--quaternion and --axes if they are in TUM's order")
+        if in_tum_layout and len(log.header) != log.width:
+            return Columns(0, range(1, 4), range(4, 8), given.quaternion or "xyzw", given.time_unit)
+        if not (given.quaternion or _starts_unturned(log)):
+            _ask(log, *_WHICH_COLUMNS)
+        if not given.axes:
+            _ask(log, *_WHICH_AXES)
+        if not given.time_unit:
+            _require_evident_time_unit(log, 0)
         return Columns(0, range(1, 4), range(4, 8), given.quaternion or "xyzw", given.time_unit)
     names, units = [name for name, _ in map(_split, header)], [unit for _, unit in map(_split, header)]
 
@@ -255,23 +301,38 @@ def find_columns(log: Log, given: Conventions) -> Columns:
     if not given.axes and names != _TUM_HEADER:
         _ask(log, *_WHICH_AXES)
     time_unit = _TIME_UNITS.get(unit_of(time, _TIME_UNITS)) or given.time_unit
-    metres = _METRES[unit_of(position, _METRES)]
+    if not (time_unit or in_tum_layout):
+        _require_evident_time_unit(log, time[0])
+    length_unit = unit_of(position, _METRES)
+    metres = _METRES[length_unit]
     metres_a_second = _METRES_A_SECOND[unit_of(velocity, _METRES_A_SECOND)]
-    return Columns(time[0], position, rotation, order, time_unit, velocity, metres, metres_a_second, len(header))
+    return Columns(
+        time[0], position, rotation, order, time_unit, velocity, metres, metres_a_second, len(header), bool(length_unit)
+    )
+
+
+def _starts_unturned(log: Log) -> bool:
+    """Whether eight bare columns start with the quaternion 0 0 0 1, which shows that w is last."""
+    return len(log.header) != log.width and [log.first_values(column)[:1] for column in range(4, 8)] == _UNTURNED
+
+
+def _require_evident_time_unit(log: Log, column: int) -> None:
+    """Fractions are seconds, and a Unix time shows its unit by its size. Other whole numbers could count anything."""
+    times = set(log.first_values(column))
+    if len(times) > 1 and all(time.is_integer() and time < _UNIX_SECONDS for time in times):
+        _ask(log, *_WHICH_TIME)
 
 
 def read_poses(log: Log, columns: Columns) -> Trajectory:
     """In the table's own axes."""
-    wanted = [*columns.position, *columns.rotation, *columns.velocity]
-    stamps, values = log.read("a pose", columns.width, wanted, columns.time, columns.time_unit)
-    turns, velocities = values[:, 3 : 3 + len(columns.rotation)], values[:, 3 + len(columns.rotation) :]
-    if columns.order == "degrees" or columns.order == "radians":
-        rotations = from_roll_pitch_yaw(turns, degrees=columns.order == "degrees")
-    else:
-        rotations = from_quaternions(turns, columns.order)
-    return Trajectory(
-        stamps, values[:, :3] * columns.metres, rotations, speeds_of(velocities * columns.metres_a_second)
-    )
+    wanted = [*columns.position, *columns.rotation]
+    stamps, values = log.read("a pose", columns.width, wanted, columns.time, columns.time_unit, columns.velocity)
+    positions, turns, velocities = np.hsplit(values, [3, len(wanted)])
+    speeds = speeds_of(velocities * columns.metres_a_second)
+    path = logged_path(stamps, positions * columns.metres, turns, columns.order, speeds)
+    if not columns.states_length_unit:
+        require_metres(path, log.name)
+    return path
 
 
 def require_euroc_order(log: Log) -> None:

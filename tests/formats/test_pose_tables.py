@@ -45,11 +45,12 @@ def read(text, **given):
 @pytest.mark.parametrize("form", SAVED)
 def test_a_table_reads_the_same_however_it_was_saved(form, tmp_path):
     (tmp_path / "drive.txt").write_bytes(SAVED[form].encode())
-    poses = read_table(str(tmp_path / "drive.txt"), Conventions())
+    given = Conventions() if "qw" in SAVED[form] else Conventions("rdf", "xyzw")
+    poses = read_table(str(tmp_path / "drive.txt"), given)
     assert poses.stamps_ns.tolist() == [1305031098_665900001, 1305031098_700000000]
     assert poses.positions.tolist() == [[1234.5, -2.25, 0.125], [1235, -2.5, 0.25]]
     assert np.allclose(poses.rotations.as_rotvec(), [0, 0, YAW])
-    camera = read_recording(RecordingSpec(VIDEO, "drive.mp4", Conventions(), str(tmp_path / "drive.txt"))).trajectory
+    camera = read_recording(RecordingSpec(VIDEO, "drive.mp4", given, str(tmp_path / "drive.txt"))).trajectory
     assert np.allclose(camera.rotations.apply([1, 0, 0]), poses.rotations.apply([0, 0, 1]))  # Its z is forward,
     assert np.allclose(camera.rotations.apply([0, 1, 0]), poses.rotations.apply([1, 0, 0]))  # and its x is right.
 
@@ -85,7 +86,7 @@ def test_an_open_convention_is_asked_for(header, option):
     [
         (CSV.replace("1305031098.665900001", "#DIV/0!"), "line 2: '#DIV/0!' is not a time in s"),
         (CSV.replace("1305031098.665900001", ""), "line 2: '' is not a time"),
-        (TUM + "1305031099 1 2", "line 4: 3 values where a pose has 8"),
+        (TUM + "1305031099 1 2\n" * 2, "line 4: 3 values where a pose has 8"),
         (TUM.replace("-2.5", "n/a"), "line 3: 'n/a' is not a number"),
         (TUM.replace("1305031098.7", "noon"), "line 3: 'noon' is not a time"),
         (TUM.replace("1305031098.665900001", "1.30503E+18"), "lost digits"),
@@ -93,7 +94,7 @@ def test_an_open_convention_is_asked_for(header, option):
         (CSV.replace("tx", "tx [mm]"), "must have one unit of m"),
         ("# when east north up qw qx qy qz\n" + ROWS, "Its columns are when, east"),
         ("t x y z qx qy qz qw x\n0 1 2 3 0 0 0 1 5", "several columns named x"),
-        ("t x y z qx qy qz qw n\n0 1 2 3 0 0 0 1 1\n1 2 3 0 0 0 1 0", "line 3: 8 values"),
+        ("t x y z qx qy qz qw n\n0.5 1 2 3 0 0 0 1 1\n1 2 3 0 0 0 1 0", "line 3: 8 values"),
     ],
 )
 def test_a_fault_is_named(text, fault):

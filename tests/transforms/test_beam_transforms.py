@@ -81,7 +81,7 @@ def test_videos_images_and_poses_are_read_and_a_damaged_source_gives_nothing(tmp
     write_video(tmp_path / "videos" / "cat" / "a.mp4", 20, fps=10)
     (write_frames(tmp_path / "videos" / "dog" / "b", 3) / "frame2.png").write_text("no image")
     write_video(tmp_path / "drive" / "c.mp4", 4)
-    (tmp_path / "drive" / "c.txt").write_text("0 1 2 3 0 0 0 1\n0.5 1 2 4 0 0 0 1\n")
+    (tmp_path / "drive" / "c.txt").write_text("timestamp tx ty tz qx qy qz qw\n0 1 2 3 0 0 0 1\n0.5 1 2 4 0 0 0 1\n")
     with local() as pipeline:
         frames = pipeline | ReadVideos(tmp_path / "videos", fps=2, folder_fps=2)
         seen = frames | beam.MapTuple(

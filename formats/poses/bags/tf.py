@@ -10,7 +10,8 @@ import numpy as np
 from shardwright.formats.errors import BadInput
 from shardwright.formats.poses.bags.messages import stamp_ns
 from shardwright.formats.poses.conventions import Conventions, axes_in_frd
-from shardwright.formats.poses.trajectory import Trajectory, from_quaternions, pair_by_time, rotation_of, speeds_of
+from shardwright.formats.poses.screening import logged_path
+from shardwright.formats.poses.trajectory import Trajectory, pair_by_time, rotation_of, speeds_of
 
 _BODIES = ("base_link", "base_footprint")  # REP 105 and REP 120
 _WORLDS = ("map", "odom", "world")
@@ -43,8 +44,7 @@ class PoseLog:
     def trajectory(self) -> Trajectory:
         order = np.argsort(self.stamps_ns, kind="stable")  # Messages may overtake each other.
         rows = np.array(self.values).reshape(-1, 10)[order]
-        rotations = from_quaternions(rows[:, 3:7], "xyzw")
-        return Trajectory(np.array(self.stamps_ns)[order], rows[:, :3], rotations, speeds_of(rows[:, 7:]))
+        return logged_path(np.array(self.stamps_ns)[order], rows[:, :3], rows[:, 3:7], "xyzw", speeds_of(rows[:, 7:]))
 
 
 class FrameTree:

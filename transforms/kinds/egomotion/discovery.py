@@ -8,11 +8,18 @@ from functools import partial
 
 from shardwright.formats import storage
 from shardwright.formats.errors import BadInput, needs_extra
+from shardwright.formats.geometry.rgbd import SEVEN_SCENES_FILE, seven_scenes_lists, seven_scenes_split
 from shardwright.formats.inputs import input_text, name_of
 from shardwright.formats.names import as_text, is_video
 from shardwright.formats.poses.bags.copies import copy_bytes
 from shardwright.formats.poses.conventions import Conventions, spell_axes
-from shardwright.formats.poses.layouts import COMMA2K19_FILES, KITTI_CALIBRATION_FILES, image_places, kitti_shared_poses
+from shardwright.formats.poses.layouts import (
+    COMMA2K19_FILES,
+    KITTI_CALIBRATION_FILES,
+    image_places,
+    kitti_shared_poses,
+    tum_vi_camchain,
+)
 from shardwright.formats.poses.logs import LEAST_WIDTH, Columns, OpenConvention, find_columns, parse_log
 from shardwright.formats.threads import map_requests
 from shardwright.transforms.inputs.listing import Stamps, Tree, list_input, with_folder_splits
@@ -22,9 +29,11 @@ from shardwright.transforms.kinds.egomotion.layouts import RecordingLayout, Reco
 from shardwright.transforms.recipe import Inventory, Reject, Source
 
 _SOUGHT = (
-    "recordings: comma2k19 (global_pose/), KITTI (image_2/, image_0/ or image_02/), TUM (rgb.txt), EuRoC (mav0/cam0/), "
-    "ROS bags (.bag, .mcap, .db3), and videos beside a .csv or .txt of the same name"
+    "recordings: comma2k19 (global_pose/), KITTI (image_2/, image_0/ or image_02/), TUM (rgb.txt), "
+    "EuRoC and TUM-VI (mav0/cam0/), 7-Scenes (frame-N.pose.txt), ROS bags (.bag, .mcap, .db3), "
+    "and videos beside a .csv or .txt of the same name"
 )
+_IN_MAV0 = (layouts.EUROC, layouts.TUM_VI)
 _BAG_ENDS = (".bag", ".mcap", ".db3")
 _BAG_PART_ENDS = (".db3", ".mcap", ".zstd")
 _TABLE_ENDS = (".csv", ".tsv", ".txt")
@@ -70,7 +79,11 @@ def find_recordings(
             sources.append(_source(top, each, stamps))
     sources, notices = _apply_conventions(sources, given, top, only_describe=only_describe)
     disk_bytes = [size for each in seen if (size := _disk_bytes(top, each))]
-    return Inventory(with_folder_splits(sources), _SOUGHT, rejects, notices=notices, disk_bytes=disk_bytes)
+    sequences = [each.spec.path for each in sources if each.spec.layout == layouts.SEVEN_SCENES]
+    lists = [path for each in sequences for path in seven_scenes_lists(each).values()]
+    return Inventory(
+        with_folder_splits(sources), _SOUGHT, rejects, notices=notices, disk_bytes=disk_bytes, also_read=lists
+    )
 
 
 def _recognise(tree: Tree) -> Iterator[_Seen]:
@@ -99,10 +112,14 @@ def _layout(own_name: str, files: Collection[str], folders: Collection[str]) -> 
         return layouts.KITTI_ODOMETRY
     if "rgb.txt" in files and not any(is_video(name) and name.startswith("rgb.") for name in files):
         return layouts.TUM
+    if "cam0" in folders and "mocap0" in folders and "state_groundtruth_estimate0" not in folders:
+        return layouts.TUM_VI
     if "cam0" in folders and (own_name == "mav0" or "imu0" in folders or "state_groundtruth_estimate0" in folders):
         return layouts.EUROC
     if "metadata.yaml" in files and any(name.endswith(_BAG_PART_ENDS) for name in files):
         return layouts.BAG
+    if any(map(SEVEN_SCENES_FILE.fullmatch, files)):
+        return layouts.SEVEN_SCENES
     return None
 
 
@@ -145,14 +162,17 @@ def _stamps(tree: Tree, seen: _Seen) -> Stamps:
             return own(["image_02/data", "oxts/data"]) | dates | calibration
         case layouts.TUM:
             return own(["groundtruth.txt", "rgb.txt", *image_places(storage.join(path, "rgb.txt"), "s")])
-        case layouts.EUROC:
+        case layouts.EUROC | layouts.TUM_VI:
             places = image_places(storage.join(path, "cam0/data.csv"), "ns", under="cam0/data")
-            return own(["state_groundtruth_estimate0/data.csv", "cam0/sensor.yaml", "cam0/data.csv", *places])
+            camchain = _stamps_outside([tum_vi_camchain(path)] if seen.layout == layouts.TUM_VI else [])
+            return own([str(seen.layout.poses), "cam0/sensor.yaml", "cam0/data.csv", *places]) | camchain
+        case layouts.SEVEN_SCENES:
+            return own(sorted(name for name in files if SEVEN_SCENES_FILE.fullmatch(name) and ".depth." not in name))
     return own(["metadata.yaml", *sorted(name for name in files if name.endswith(_BAG_PART_ENDS))])
 
 
 def _stamps_outside(paths: Iterable[str]) -> Stamps:
-    """KITTI keeps a sequence's poses, and a day's calibration, above the recording and perhaps above INPUT."""
+    """KITTI and TUM-VI keep poses or calibrations above the recording and perhaps above INPUT."""
     return {path: file.stamp for path in paths if (file := storage.stat(path))}
 
 
@@ -173,10 +193,21 @@ def _lack_of_poses(top: str, seen: _Seen, stamps: Stamps) -> str | None:
     return f"It has no poses.txt, and there is no ../../poses/{name_of(sequence)}.txt."
 
 
+def _lacking_calibration(layout: RecordingLayout, stamps: Stamps) -> str:
+    def has(*names: str) -> bool:
+        return any(path.endswith(names) for path in stamps)
+
+    if layout == layouts.KITTI_RAW and not has(KITTI_CALIBRATION_FILES[0]):
+        return KITTI_CALIBRATION_FILES[0]
+    if layout == layouts.TUM_VI and not has("cam0/sensor.yaml", "dso/camchain.yaml"):
+        return "dso/camchain.yaml"
+    return ""
+
+
 def _name(top: str, seen: _Seen) -> str:
     """A recording that is INPUT itself takes INPUT's name, and EuRoC's takes that of the folder around `mav0`."""
     name = seen.name
-    if seen.layout == layouts.EUROC and posixpath.basename(name) == "mav0":
+    if seen.layout in _IN_MAV0 and posixpath.basename(name) == "mav0":
         name = posixpath.dirname(name)
     return as_text(name) or name_of(top.removesuffix("/mav0"))
 
@@ -197,12 +228,14 @@ def _source(top: str, seen: _Seen, stamps: Stamps) -> Source[RecordingSpec]:
     cost_s = _LEAST_S + sum(file.size for file in seen.files.values()) / bytes_per_s
     needs_copy = _disk_bytes(top, seen) > 0
     can_seek = layout != layouts.COMMA2K19 and not needs_copy  # comma2k19's video is a bare stream.
+    table = seen.table and storage.join(top, seen.table)
     return Source(
         name,
-        RecordingSpec(layout, path, Conventions(), seen.table and storage.join(top, seen.table), needs_copy),
+        RecordingSpec(layout, path, Conventions(), table, needs_copy, _lacking_calibration(layout, stamps)),
         stamps,
         cost_s,
         divisible=can_seek and cost_s > _DIVISIBLE_S,
+        split=seven_scenes_split(path) if layout == layouts.SEVEN_SCENES else None,
         group=_route(path) if layout == layouts.COMMA2K19 else None,
     )
 
@@ -237,6 +270,8 @@ def _apply_conventions(
             own, columns = Conventions(), header.alone
         elif not header.is_open and any_open:
             own, columns = replace(given, axes=None, quaternion=None), header.alone
+        if source.spec.layout in _IN_MAV0 and not header.is_open and own.axes != source.spec.layout.axes:
+            own = replace(own, axes=None)  # The calibration has turned the logged axes into the camera's.
         if isinstance(columns, OpenConvention) and not only_describe:
             raise columns
         settled.append(replace(source, spec=replace(source.spec, given=own)))
@@ -247,13 +282,20 @@ def _apply_conventions(
 
 
 def _header(found: RecordingSpec, given: Conventions) -> _Header:
+    if found.lacks:
+        question = OpenConvention(
+            as_text(found.path),
+            f"has no {found.lacks}, so its poses are the IMU's and not the camera's. Add the calibration files, or "
+            "give the IMU's --axes (flu in KITTI), with --mount if the camera is elsewhere.",
+        )
+        return _Header(question, None if given.axes else question)
     if found.layout not in (layouts.VIDEO, layouts.TUM):
         return _Header()
     table = found.table or storage.join(found.path, "groundtruth.txt")
 
     def columns(conventions: Conventions) -> Columns | OpenConvention:
         try:
-            return find_columns(log, conventions)
+            return find_columns(log, conventions, in_tum_layout=found.layout == layouts.TUM)
         except OpenConvention as error:
             return error
 
@@ -268,14 +310,14 @@ def _describe(found: RecordingSpec, columns: Columns | OpenConvention | None, gi
     layout, own = found.layout, found.given
     if isinstance(columns, OpenConvention):
         return f"{layout.title} that cannot be built yet: it {columns.question}"
-    rotation = layout.rotation
+    rotation = f"the IMU's poses, as there is no {found.lacks}" if found.lacks else layout.rotation
     if columns:
         are_angles = columns.order in ("degrees", "radians")
         rotation = f"roll, pitch and yaw in {columns.order}" if are_angles else f"quaternions {' '.join(columns.order)}"
     parts = [f"{layout.title}: axes {spell_axes(own.axes or layout.axes)}", rotation]
     if own.mount:
         parts.append("the camera at --mount")
-    if own.clock_offset_ns and layout in (layouts.VIDEO, layouts.BAG, layouts.TUM, layouts.EUROC):
+    if own.clock_offset_ns and layout in (layouts.VIDEO, layouts.BAG, layouts.TUM, *_IN_MAV0):
         parts.append("frames shifted by --clock-offset")
     if not columns or columns.order != own.quaternion:
         own = replace(own, quaternion=None)

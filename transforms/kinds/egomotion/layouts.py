@@ -5,9 +5,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from shardwright.formats.errors import BadInput
+from shardwright.formats.geometry.rgbd import read_seven_scenes_recording
 from shardwright.formats.poses import layouts
 from shardwright.formats.poses.conventions import Conventions
 from shardwright.formats.poses.recording import Clock, Recording, VideoFile
+from shardwright.formats.poses.screening import require_true_speeds
 from shardwright.formats.poses.trajectory import from_roll_pitch_yaw
 
 
@@ -39,6 +41,10 @@ EUROC = RecordingLayout(
     "quaternions w x y z, with the camera's mount from sensor.yaml",
     "state_groundtruth_estimate0/data.csv",
 )
+TUM_VI = RecordingLayout(
+    "TUM-VI", "rdf", "quaternions w x y z, with the camera's mount from the calibration", "mocap0/data.csv"
+)
+SEVEN_SCENES = RecordingLayout("7-Scenes", "rdf", "4×4 matrices")
 BAG = RecordingLayout("ROS bag", "flu", "quaternions x y z w")
 VIDEO = RecordingLayout("video with a pose table", "rdf", "quaternions x y z w")
 
@@ -50,6 +56,7 @@ class RecordingSpec:
     Attributes:
         table: A video's pose table.
         needs_copy: Whether it is a bag that is fetched or unpacked to be read, which one worker then does once.
+        lacks: The calibration that would place the camera on the logged body, where it is absent.
     """
 
     layout: RecordingLayout
@@ -57,13 +64,15 @@ class RecordingSpec:
     given: Conventions
     table: str = ""
     needs_copy: bool = False
+    lacks: str = ""
 
 
 def read_recording(found: RecordingSpec) -> Recording:
-    """Its trajectory is the camera's, with axes forward, right and down."""
+    """Its trajectory is the camera's, with axes forward, right and down. Some of its poses may be lost."""
     recording, given = _read(found), found.given
     if not len(recording.trajectory):
         raise BadInput("missing", "It has no poses.")
+    require_true_speeds(recording.trajectory)
     trajectory = recording.trajectory.in_frd(given.axes or found.layout.axes)
     if given.mount:
         body_from_camera = from_roll_pitch_yaw(np.array([given.mount[3:]]), degrees=True)[0]
@@ -85,5 +94,7 @@ def _read(found: RecordingSpec) -> Recording:
         KITTI_ODOMETRY: layouts.read_kitti_odometry,
         KITTI_RAW: layouts.read_kitti_raw,
         EUROC: layouts.read_euroc,
+        TUM_VI: layouts.read_tum_vi,
+        SEVEN_SCENES: read_seven_scenes_recording,
     }
     return readers[found.layout](found.path)

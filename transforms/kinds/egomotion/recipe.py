@@ -21,7 +21,7 @@ from shardwright.formats.video.timeline import Timeline
 from shardwright.schemas import Schema
 from shardwright.schemas.kinds.egomotion import FRAMES, ORIENTATIONS, POSITIONS, egomotion_schema
 from shardwright.transforms.inputs.gathering import Gathering, Group
-from shardwright.transforms.kinds.egomotion.layouts import COMMA2K19, RecordingSpec, read_recording
+from shardwright.transforms.kinds.egomotion.layouts import COMMA2K19, VIDEO, RecordingSpec, read_recording
 from shardwright.transforms.kinds.egomotion.options import EgomotionSettings
 from shardwright.transforms.recipe import Recipe, Record, Source, Tally
 
@@ -160,7 +160,7 @@ class EgomotionRecipe(Recipe[RecordingSpec, WindowSpan]):
         starts = every[(first >= 0) & (first == last)]
         if not len(starts):
             raise BadInput("no_windows", _why_none(posed, recording.trajectory))
-        tallies = tuple(_tallies(recording, posed, left_out=len(every) - len(starts)))
+        tallies = tuple(_tallies(found, recording, posed, left_out=len(every) - len(starts)))
         framing, intrinsics = self._framing(found), recording.intrinsics
         return WindowSpan(recording.frames, framing, timeline, posed.poses, starts, settings.step, intrinsics, tallies)
 
@@ -210,20 +210,32 @@ def _divide_plan(everything: WindowSpan, stride: int, span_frames: float) -> lis
     ]
 
 
-def _tallies(recording: Recording, posed: Posed, left_out: int) -> Iterator[Tally]:
+def _tallies(found: RecordingSpec, recording: Recording, posed: Posed, left_out: int) -> Iterator[Tally]:
     yield Tally("windows were left out, as they lie beyond the poses or across a gap; see --max-gap", left_out)
+    yield Tally("poses were passed over, as they are damaged or tracking was lost", _lost(recording.trajectory))
     yield from map(Tally, recording.remarks)
     if direction := _odd_direction(posed):
+        if found.layout == VIDEO and not found.given.axes:  # Many tools write TUM's header above a body's poses.
+            raise BadInput(
+                "unknown_axes",
+                f"With a camera's axes, as TUM's header implies, it moves like a vehicle but mostly {direction}. "
+                "Give --axes: rdf if that is so, or flu for forward, left, up as in ROS.",
+            )
         yield Tally(
             f"recordings move like a vehicle but mostly {direction}, so a convention may be wrong: "
             "check --axes, and then --quaternion and --mount"
         )
 
 
+def _lost(log: Trajectory) -> int:
+    return int(np.count_nonzero(~log.known))
+
+
 def _why_none(posed: Posed, log: Trajectory) -> str:
     frame_s, pose_s = (np.median(np.diff(each.stamps_ns)) / 1e9 if len(each) > 1 else 0 for each in (posed.poses, log))
     return (
-        f"No window is free of gaps: {(posed.stretches >= 0).sum():,} of {len(posed.poses):,} frames have a pose. "
+        f"No window is free of gaps: {(posed.stretches >= 0).sum():,} of {len(posed.poses):,} frames have a pose, "
+        f"and {_lost(log):,} of {len(log):,} poses are damaged or were logged while tracking was lost. "
         f"Frames are {frame_s:.4g} s apart and poses {pose_s:.4g} s. See --max-gap, --clock-offset and --time-unit."
     )
 
@@ -249,7 +261,7 @@ def _odd_direction(posed: Posed) -> str | None:
     fast = start[poses.speeds[start] > _VEHICLE_SPEED]
     if not reach or len(fast) <= _VEHICLE_SHARE * len(start):
         return None
-    travelled = np.concatenate([[0], np.linalg.norm(np.diff(poses.positions, axis=0), axis=1).cumsum()])
+    travelled = np.concatenate([[0], np.nancumsum(np.linalg.norm(np.diff(poses.positions, axis=0), axis=1))])
     moves, _ = relative_motion(poses, fast, fast + reach)
     distance = np.linalg.norm(moves, axis=1).sum()
     if distance <= _VEHICLE_STRAIGHTNESS * (travelled[fast + reach] - travelled[fast]).sum():

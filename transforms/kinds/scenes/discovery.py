@@ -9,14 +9,13 @@ from typing import Any
 from shardwright.formats import storage
 from shardwright.formats.errors import BadInput, UsageError, needs_extra
 from shardwright.formats.geometry.mesh_files import MESH_EXTENSIONS, companions
-from shardwright.formats.geometry.rgbd import layout_of
+from shardwright.formats.geometry.rgbd import layout_of, seven_scenes_cameras, seven_scenes_lists, seven_scenes_split
 from shardwright.formats.inputs import input_text, name_of
 from shardwright.formats.names import as_text
 from shardwright.formats.poses.layouts import image_places
 from shardwright.formats.tables import Row, Table, parse_table, read_table
 from shardwright.transforms.inputs.drawn import random_for
-from shardwright.transforms.inputs.listing import Stamps, Tree, find_files, list_input, with_folder_splits
-from shardwright.transforms.inputs.matching import list_first_few
+from shardwright.transforms.inputs.listing import Stamps, Tree, file_stamps, find_files, list_input, with_folder_splits
 from shardwright.transforms.inputs.pools import divide_pool
 from shardwright.transforms.kinds.scenes import spec
 from shardwright.transforms.kinds.scenes.spec import Arrangement, Box, PreparedFolder, RgbdFolder, SceneSpec, Synthetic
@@ -54,19 +53,9 @@ class _MeshStamps:
 
     def __init__(self) -> None:
         self._stamps: dict[str, Stamps] = {}
-        self._lacking: set[str] = set()
 
     def of(self, meshes: Iterable[str]) -> Stamps:
         return {path: stamp for mesh in meshes for path, stamp in self._stamp(mesh).items()}
-
-    @property
-    def notices(self) -> list[str]:
-        if not self._lacking:
-            return []
-        return [
-            f"{len(self._lacking):,} material or texture file(s) were not found, so their meshes are drawn in a plain "
-            f"colour: {list_first_few(self._lacking)}"
-        ]
 
     def _stamp(self, mesh: str) -> Stamps:
         if mesh not in self._stamps:
@@ -74,8 +63,6 @@ class _MeshStamps:
                 import embreex  # noqa: F401
             files = {path: storage.stat(path) for path in (mesh, *companions(mesh))}
             self._stamps[mesh] = {path: file.stamp for path, file in files.items() if file}
-            lacking = [path for path, file in files.items() if not file and path != mesh]
-            self._lacking.update(f"{name_of(path)} of {name_of(mesh)}" for path in lacking)
         return self._stamps[mesh]
 
 
@@ -99,7 +86,8 @@ def find_scenes(
         if layout := layouts[folder]:
             try:
                 rgbd = RgbdFolder(path, layout, listed.get(name) or read_own_boxes(_own_table(path, files)), pose_log)
-                found.append(Source(name, rgbd, _rgbd_stamps(tree, folder, rgbd), _RGBD_COST_S))
+                split = seven_scenes_split(path) if layout == "7scenes" else None
+                found.append(Source(name, rgbd, _rgbd_stamps(tree, folder, rgbd), _RGBD_COST_S, split=split))
                 continue  # Its JSON files are no scene files.
             except BadInput as error:
                 found.append(Reject(name, error.reason, error.detail))
@@ -117,8 +105,9 @@ def find_scenes(
         for file in tree.files[folder]
         if file.lower() == _OWN_BOXES
     ]
-    notices += stamps.notices
-    return Inventory(with_folder_splits(sources), _SOUGHT, rejects, notices=notices, also_read=own_boxes)
+    sequences = [storage.join(tree.top, folder) for folder in names if layouts[folder] == "7scenes"]
+    also_read = [*own_boxes, *(path for each in sequences for path in seven_scenes_lists(each).values())]
+    return Inventory(with_folder_splits(sources), _SOUGHT, rejects, notices=notices, also_read=also_read)
 
 
 def draw_scenes(
@@ -134,7 +123,7 @@ def draw_scenes(
         drawn = pools.draw(split, objects, random)
         sample, stamp = Synthetic(options.seed, number, drawn), stamps.of(path for _, path in drawn.files)
         sources.append(Source(f"scene-{number:06}", sample, stamp, _RENDERED_COST_S, split=split))
-    return Inventory(sources, "", pools.rejects, notices=[*pools.notices, *stamps.notices], settled=True)
+    return Inventory(sources, "", pools.rejects, notices=pools.notices, settled=True)
 
 
 def _scene_files(tree: Tree, folder: str, stamps: _MeshStamps) -> Iterator[Source[Arrangement] | Reject]:
@@ -166,7 +155,8 @@ def _rgbd_stamps(tree: Tree, folder: str, rgbd: RgbdFolder) -> Stamps:
         case "scannet":
             names = [colours, "depth", "pose", "intrinsic/intrinsic_depth.txt", "intrinsic/intrinsic_color.txt"]
         case "7scenes":
-            return tree.stamps("", [folder])
+            _, shared_camera = seven_scenes_cameras(rgbd.path)
+            return tree.stamps("", [folder]) | file_stamps(shared_camera, storage.stat(shared_camera))
     return tree.stamps(folder, names)
 
 

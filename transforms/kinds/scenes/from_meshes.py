@@ -3,7 +3,7 @@
 import colorsys
 from collections.abc import Generator, Sequence
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from shardwright.formats.geometry.meshes import Mesh, bounds, read_mesh
 from shardwright.schemas.kinds.scenes import Anchors
 from shardwright.transforms.inputs.drawn import random_for
 from shardwright.transforms.kinds.scenes import scene
-from shardwright.transforms.kinds.scenes.options import SceneSettings
+from shardwright.transforms.kinds.scenes.options import SceneSettings, Up
 from shardwright.transforms.kinds.scenes.raycasting import render, voxelise
 from shardwright.transforms.kinds.scenes.scene import DISTANCES, WORLD_REACH, Floats, Scene
 from shardwright.transforms.kinds.scenes.spec import Arrangement, Placed, Synthetic
@@ -26,8 +26,11 @@ _SATURATION, _BRIGHTNESS = 0.6, 0.9  # Of the colour that a mesh without one is 
 def arranged(name: str, arrangement: Arrangement, settings: SceneSettings) -> Scene:
     """What the scene file leaves open is drawn by its name."""
     scene.require_room(len(arrangement.objects), settings)
-    random, read = random_for(0, "scene file", name), cache(read_mesh)
-    objects = [_place(read(each.mesh), each, settings, random) for each in arrangement.objects]
+    random, read = random_for(0, "scene file", name), cache(_read_upright)
+    objects = []
+    for placed in arrangement.objects:
+        mesh = read(placed.mesh, placed.up or settings.up, repainted=placed.colour is not None)
+        objects.append(_place(mesh, placed, random))
     return _scene(objects, arrangement.distance or random.uniform(*DISTANCES), settings)
 
 
@@ -36,12 +39,12 @@ def synthesised(sample: Synthetic, settings: SceneSettings) -> Generator[Reject,
     random = random_for(sample.seed, "arrangement", sample.number)
     voxel_side = 2 * WORLD_REACH / settings.grid
     smallest_voxels, largest_voxels = settings.object_size
-    meshes = yield from sample.meshes.load(cache(read_mesh))
+    meshes = yield from sample.meshes.load(cache(partial(_read_upright, up=settings.up)))
     objects = []
     for mesh in meshes:
         size = random.uniform(smallest_voxels, largest_voxels) * voxel_side
         at_origin = Placed(mesh="", yaw=random.uniform(0, 360), size=size, position=(0, 0, 0))
-        objects.append(_place(mesh, at_origin, settings, random))
+        objects.append(_place(mesh, at_origin, random))
     footprints = np.array([np.ptp(bounds(mesh), axis=0)[:2] for mesh in objects]) / voxel_side
     centres = _scatter(footprints, settings, random) * voxel_side - WORLD_REACH
     objects = [_moved(mesh, np.eye(3), [*centre, 0]) for mesh, centre in zip(objects, centres, strict=True)]
@@ -63,10 +66,16 @@ def _scatter(sizes: Floats, settings: SceneSettings, random: np.random.Generator
     )
 
 
-def _place(mesh: Mesh, placed: Placed, settings: SceneSettings, random: np.random.Generator) -> Mesh:
+def _read_upright(path: str, up: Up | None, *, repainted: bool = False) -> Mesh:
+    """glTF says that y is up. The other formats say nothing, and most of their tools take z."""
+    mesh = read_mesh(path, needs_colours=not repainted)
+    return _moved(mesh, scene.upright_from(up or ("y" if path.lower().endswith(".glb") else "z")))
+
+
+def _place(mesh: Mesh, placed: Placed, random: np.random.Generator) -> Mesh:
     cos, sin = np.cos(np.radians(placed.yaw)), np.sin(np.radians(placed.yaw))
     turn = np.array([[cos, -sin, 0], [sin, cos, 0], [0, 0, 1]])
-    mesh = _moved(mesh, turn @ scene.upright_from(placed.up or settings.up))
+    mesh = _moved(mesh, turn)
     low, high = bounds(mesh)
     scale = placed.size / (high - low).max() if placed.size else placed.scale or 1
     underside = np.array([*(low + high)[:2] / 2, low[2]])

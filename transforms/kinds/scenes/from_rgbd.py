@@ -1,19 +1,28 @@
 """Makes a scene of posed RGB-D frames, with one full-sized frame in memory at a time."""
 
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterator, Sequence
+from typing import get_args
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 
 from shardwright.formats import BadInput, storage
-from shardwright.formats.geometry.rgbd import UNITS_PER_METRE, Capture, Frame, read_capture
+from shardwright.formats.geometry.rgbd import (
+    SEVEN_SCENES_CAMERA,
+    SEVEN_SCENES_SIZE,
+    UNITS_PER_METRE,
+    Capture,
+    Frame,
+    RgbdLayout,
+    read_capture,
+)
 from shardwright.formats.images.files import ImageFile, read_depth
 from shardwright.formats.images.framing import Framing, Intrinsics, Size, size_of
 from shardwright.formats.images.resize import resize, resize_nearest
 from shardwright.formats.names import as_text
 from shardwright.transforms.kinds.scenes import scene
-from shardwright.transforms.kinds.scenes.options import SceneSettings
+from shardwright.transforms.kinds.scenes.options import SceneSettings, Up
 from shardwright.transforms.kinds.scenes.scene import Floats, Grid, Scene
 from shardwright.transforms.kinds.scenes.spec import RgbdFolder
 from shardwright.transforms.recipe import Tally
@@ -27,13 +36,14 @@ def fused(folder: RgbdFolder, settings: SceneSettings) -> Generator[Tally, None,
     scene.require_room(len(folder.boxes), settings)
     capture = read_capture(folder.path, folder.layout, folder.pose_log)
     views = _Views(folder, capture, settings)
+    up = settings.up or _up_of(folder.layout, capture.frames)
     centres_m, sizes_m = np.hsplit(np.array(folder.boxes), 2)
     if settings.bounds:
-        voxel_from_world = _cube_around(np.reshape(settings.bounds, (2, 3)), 0, settings)
+        voxel_from_world = _cube_around(np.reshape(settings.bounds, (2, 3)), 0, up, settings)
     else:
         ends = [end for points in views.points() if points.size for end in (points.min(axis=1), points.max(axis=1))]
         corners = np.vstack([*ends, centres_m - sizes_m / 2, centres_m + sizes_m / 2])
-        voxel_from_world = _cube_around(corners, _MARGIN_VOXELS, settings)
+        voxel_from_world = _cube_around(corners, _MARGIN_VOXELS, up, settings)
     turn, shift = voxel_from_world[:3, :3], voxel_from_world[:3, 3]
     boxes = np.hstack([centres_m @ turn.T + shift, sizes_m @ abs(turn).T])
     scene.require_boxes(boxes, settings)
@@ -43,8 +53,29 @@ def fused(folder: RgbdFolder, settings: SceneSettings) -> Generator[Tally, None,
     images, depths = views.resized()
     intrinsics = np.tile(views.camera_at(settings.size), (settings.views, 1, 1))
     world_from_camera = np.array([frame.world_from_camera for frame in views.frames])
-    yield Tally("RGB-D frame(s) have no pose or no depth, and were passed over", capture.skipped)
+    yield Tally("RGB-D frames have no pose or no depth, and were passed over", capture.skipped)
     return Scene(images, depths, boxes, occupancy, grids, voxel_from_world, intrinsics, world_from_camera)
+
+
+def _up_of(layout: RgbdLayout, frames: Sequence[Frame]) -> Up:
+    """TUM and ScanNet have z up. The other worlds are a tracker's, so the cameras must stand upright in them."""
+    if layout in ("tum", "scannet"):
+        return "z"
+    top_of_pictures = -np.mean([frame.world_from_camera[:3, 1] for frame in frames], axis=0)
+
+    def uprightness(up: Up) -> float:
+        return float(scene.upright_from(up)[2] @ top_of_pictures)
+
+    likeliest: Up = max(get_args(Up), key=uprightness)
+    if layout == "7scenes" and likeliest == "-y":  # KinectFusion's world has a camera's axes.
+        return likeliest
+    if likeliest != "z":
+        raise BadInput(
+            "unknown_axes",
+            f"Its files do not say which way is up, and the tops of its pictures point along {likeliest}. "
+            f"Give --up={likeliest} if the camera was held upright, or else the world's axis that points up.",
+        )
+    return "z"
 
 
 class _Views:
@@ -59,13 +90,14 @@ class _Views:
                 + (f" Give --views {count} or fewer." if count else ""),
             )
         given = Intrinsics(*settings.intrinsics) if settings.intrinsics else None
-        if not (camera := capture.camera or given):
-            raise BadInput("no_intrinsics", "Its files describe no depth camera. Give --intrinsics FX,FY,CX,CY.")
         self.frames = [capture.frames[round(place)] for place in np.linspace(0, count - 1, settings.views)]
         self.units_per_metre = settings.depth_scale or UNITS_PER_METRE[folder.layout]
         self._folder, self._settings = folder.path, settings
-        self._camera, self._colour_camera = camera, capture.colour_camera
         self._size = capture.size or size_of(read_depth(storage.join(folder.path, self.frames[0].depth)))
+        usual = SEVEN_SCENES_CAMERA if (folder.layout, self._size) == ("7scenes", SEVEN_SCENES_SIZE) else None
+        if not (camera := capture.camera or given or usual):
+            raise BadInput("no_intrinsics", "Its files describe no depth camera. Give --intrinsics FX,FY,CX,CY.")
+        self._camera, self._colour_camera = camera, capture.colour_camera
         if not (0 < camera.cx < self._size.width and 0 < camera.cy < self._size.height):
             raise BadInput(
                 "bad_calibration",
@@ -112,11 +144,11 @@ class _Views:
         return np.asarray(warped, np.uint8)
 
 
-def _cube_around(world_points: Floats, margin_voxels: int, settings: SceneSettings) -> Floats:
+def _cube_around(world_points: Floats, margin_voxels: int, up: Up, settings: SceneSettings) -> Floats:
     """The `voxel_from_world` that stands these points upright in the middle of the grid."""
     low, high = world_points.min(axis=0), world_points.max(axis=0)
     matrix = np.eye(4)
-    matrix[:3, :3] = scene.upright_from(settings.up) * (settings.grid - 2 * margin_voxels) / ((high - low).max() or 1)
+    matrix[:3, :3] = scene.upright_from(up) * (settings.grid - 2 * margin_voxels) / ((high - low).max() or 1)
     matrix[:3, 3] = settings.grid / 2 - matrix[:3, :3] @ (low + high) / 2
     return matrix
 

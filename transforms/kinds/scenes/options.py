@@ -23,7 +23,7 @@ class SceneSettings(Settings):
     positive_overlap: float = option(0.6, "A cell is positive above this overlap.", gt=0, le=1)
     negative_overlap: float = option(0.4, "A cell is negative where all overlaps are below it.", ge=0, le=1)
     depth_range: _Pair = option((0, 20), "The distances that depths 0 and 1 stand for.", "NEAR,FAR")
-    up: Up = option("z", "The axis that points up in meshes, or in the world of a pose log.")
+    up: Up | None = option(None, "The axis that points up in meshes, or in a pose log's world. [default: the format's]")
     object_size: _Pair = option((20, 28), "The longest side of a synthesised object, in voxels.", "MIN,MAX")
     intrinsics: Annotated[tuple[FiniteFloat, ...], numbers(4)] | None = option(
         None, "The depth camera of RGB-D frames whose files have none, in pixels.", "FX,FY,CX,CY"

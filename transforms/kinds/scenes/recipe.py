@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from shardwright.formats.errors import BadInput
 from shardwright.schemas import Schema
 from shardwright.schemas.coded import Coded
 from shardwright.schemas.kinds.scenes import Anchors, Targets, scene_schema
 from shardwright.transforms.kinds.scenes.options import SceneSettings
-from shardwright.transforms.kinds.scenes.scene import FARTHEST, Scene, cells_of
+from shardwright.transforms.kinds.scenes.scene import FARTHEST, Floats, Grid, Scene, cells_of
 from shardwright.transforms.kinds.scenes.spec import Arrangement, PreparedFolder, RgbdFolder, SceneSpec, Synthetic
 from shardwright.transforms.recipe import Recipe, Record, Reject, Source, Tally
 
@@ -42,6 +43,7 @@ class SceneRecipe(Recipe[SceneSpec, None]):
 
     def records(self, source: Source[SceneSpec], span: None) -> Iterator[Record | Reject | Tally]:
         scene = yield from self._scene(source)
+        _require_objects_in_boxes(scene)
         targets = Anchors.from_options(self.options).targets(scene.boxes)
         grids = np.zeros((self.settings.max_objects, *scene.occupancy.shape), bool)
         for place, grid in enumerate(scene.grids):
@@ -87,12 +89,30 @@ class SceneRecipe(Recipe[SceneSpec, None]):
     def _remarks(self, scene: Scene, targets: Targets) -> Iterator[Tally]:
         last_voxel = self.settings.grid - 1
         for number, (box, grid) in enumerate(zip(scene.boxes, scene.grids, strict=True)):
-            filled = np.count_nonzero(grid)
             if number not in targets.owners:
-                yield Tally("object(s) have no positive anchor of their own")
-            if not filled:
-                yield Tally("object(s) have no voxels, so check their boxes and axes")
-            if filled > np.count_nonzero(grid[cells_of(box, _ROUNDING_VOXELS)]):
-                yield Tally("object(s) have voxels outside their box")
+                yield Tally("objects have no positive anchor of their own")
+            if np.count_nonzero(grid) > _voxels_inside(box, grid):
+                yield Tally("objects have some voxels outside their box")
             if (box[:3] + box[3:] / 2 >= last_voxel).any():
-                yield Tally(f"box(es) reach voxel {last_voxel}, on which the trainer's viewer fails")
+                yield Tally(f"boxes reach voxel {last_voxel}, on which the trainer's viewer fails")
+
+
+def _voxels_inside(box: Floats, grid: Grid) -> int:
+    return int(np.count_nonzero(grid[cells_of(box, _ROUNDING_VOXELS)]))
+
+
+def _require_objects_in_boxes(scene: Scene) -> None:
+    """A box that misses its object would teach a detector to find things where there are none."""
+    for number, (box, grid) in enumerate(zip(scene.boxes, scene.grids, strict=True), 1):
+        filled, inside = np.count_nonzero(grid), _voxels_inside(box, grid)
+        if not filled:
+            raise BadInput(
+                "empty_box",
+                f"Box {number} holds no voxel. Check its axes and units, or leave it out if no view shows its object.",
+            )
+        if 2 * inside < filled:
+            raise BadInput(
+                "misplaced_box",
+                f"Box {number} holds {inside:,} of its object's {filled:,} voxels. "
+                "Boxes and grids must have the same order and the same axes.",
+            )

@@ -24,6 +24,7 @@ from tests.transforms.kinds.egomotion.known_path import (
 
 FRAMES = 12
 WORLD = rigid(turn(0.7, -1.1, 2.4), (40, -70, 15))
+BODY_FROM_CAMERA = rigid(turn(0.03, -0.2, 1.55), (-0.2, -0.65, 0.1))
 INTRINSICS = (50.0, 52.0, 30.5, 22.25)
 
 
@@ -119,24 +120,43 @@ def tum(folder, frames=FRAMES, times_ns=None, without=()):
 
 
 def euroc(folder, frames=FRAMES):
-    body_from_camera = rigid(turn(0.03, -0.2, 1.55), (-0.2, -0.65, 0.1))
     eye = folder / "mav0" / "cam0"
     write_frames(eye / "data", frames, name="{}.png")
     put(eye / "data.csv", ["#timestamp [ns],filename", *(f"{EPOCH_NS + n * PERIOD_NS},{n}.png" for n in range(frames))])
-    mount = ["T_BS:", "  cols: 4", "  rows: 4", f"  data: [{spell(body_from_camera, ', ')}]"]
+    mount = ["T_BS:", "  cols: 4", "  rows: 4", f"  data: [{spell(BODY_FROM_CAMERA, ', ')}]"]
     put(eye / "sensor.yaml", ["%YAML:1.0", *mount, f"intrinsics: {list(INTRINSICS)} #fu, fv, cu, cv"])
     rows = ["#timestamp, p_RS_R_x [m], p_RS_R_y [m], p_RS_R_z [m], q_RS_w [], q_RS_x [], q_RS_y [], q_RS_z []"]
     for ns in pose_times_ns(frames):
-        body = WORLD @ camera(ns / 1e9, RDF) @ np.linalg.inv(body_from_camera)
+        body = WORLD @ camera(ns / 1e9, RDF) @ np.linalg.inv(BODY_FROM_CAMERA)
         state = [*body[:3, 3], *np.roll(xyzw_of(body[:3, :3]), 1), *WORLD[:3, :3] @ velocity(ns / 1e9), *[0.5] * 6]
         rows.append(f"{EPOCH_NS + ns},{spell(state, ',')}")
     put(folder / "mav0" / "state_groundtruth_estimate0" / "data.csv", rows)
     return folder
 
 
-def video_with_rows(folder, frames=FRAMES, times_ns=None, **convention):
+def tum_vi(folder, frames=FRAMES):
+    """EuRoC's files under other names, with the mount inverted as Kalibr writes it."""
+    mav0 = euroc(folder, frames) / "mav0"
+    poses = (mav0 / "state_groundtruth_estimate0").rename(mav0 / "mocap0") / "data.csv"
+    put(poses, [",".join(line.split(",")[:8]) for line in poses.read_text().splitlines()])
+    (mav0 / "cam0/sensor.yaml").unlink()
+    rows = [f"  - [{spell(row, ', ')}]" for row in np.linalg.inv(BODY_FROM_CAMERA)]
+    lens = ["  camera_model: pinhole", f"  intrinsics: {list(INTRINSICS)}"]
+    put(folder / "dso/camchain.yaml", ["cam0:", "  T_cam_imu:", *rows, *lens])
+    return folder
+
+
+def seven_scenes(folder, frames=FRAMES):
+    write_frames(folder, frames, name="frame-{:06}.color.png")
+    for n in range(frames):
+        put(folder / f"frame-{n:06}.pose.txt", (spell(row, "\t") + "\t" for row in WORLD @ camera(n / 10, RDF)))
+    return folder
+
+
+def video_with_rows(folder, frames=FRAMES, times_ns=None, header=True, **convention):
     """The log's clock is 5 s ahead of the video's."""
-    put(folder / "drive.txt", tum_rows(times_ns or pose_times_ns(frames), 5 * 10**9, **convention))
+    rows = tum_rows(times_ns or pose_times_ns(frames), 5 * 10**9, **convention)
+    put(folder / "drive.txt", ["# timestamp tx ty tz qx qy qz qw"] * header + list(rows))
     return write_video(folder / "drive.mp4", frames, fps=10, gop=8)
 
 

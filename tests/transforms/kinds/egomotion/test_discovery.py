@@ -123,7 +123,7 @@ def write_drive(folder, name, table):
 
 def test_axes_that_one_table_needs_do_not_turn_its_neighbour(tmp_path):
     write_drive(tmp_path, "named.csv", "time,x,y,z,qx,qy,qz,qw\n0,0,0,0,0,0,0,1\n")
-    write_drive(tmp_path, "rows.txt", "0 0 0 0 0 0 0 1\n")
+    write_drive(tmp_path, "rows.txt", "# timestamp tx ty tz qx qy qz qw\n0 0 0 0 0 0 0 1\n")
     found = find_recordings(str(tmp_path), Conventions(axes="flu"), lambda path: False)
     assert {source.name: source.spec.given.axes for source in found.sources} == {"named.mp4": "flu", "rows.mp4": None}
     assert found.notices[1].endswith("right, down, forward; quaternions x y z w; not changed by --axes (rows.mp4)")

@@ -3,9 +3,10 @@
 import numpy as np
 import pytest
 
+from shardwright.formats.errors import UsageError
 from tests.support.media import decode_image, write_video
 from tests.transforms.kinds.egomotion import recordings as write
-from tests.transforms.kinds.egomotion.known_path import EPOCH_NS, PERIOD_NS, assert_on_path, rigid, run, turn
+from tests.transforms.kinds.egomotion.known_path import EPOCH_NS, PERIOD_NS, assert_on_path, prepare, rigid, run, turn
 
 MOUNTED = {"axes": "flu", "mount": "1.5,-0.4,-1.2,3,-10,25", "clock_offset": write.seconds(EPOCH_NS)}
 LAYOUTS = {
@@ -15,6 +16,7 @@ LAYOUTS = {
     "kitti raw": (lambda at: write.kitti_raw(at / "2011_09_26"), {}),
     "tum": (write.tum, {}),
     "euroc": (write.euroc, {}),
+    "euroc as tum-vi": (write.tum_vi, {}),
     "ros1 raw": (lambda at: write.bag(at / "a.bag"), {}),
     "ros1 compressed": (lambda at: write.bag(at / "a.bag", images="png", pose="TransformStamped"), {}),
     "ros2 sqlite": (lambda at: write.bag(at / "a", kind="sqlite", images="rgb8", pose="PoseStamped"), {}),
@@ -63,11 +65,37 @@ def test_frames_stay_with_their_poses_in_any_container(tmp_path, name):
     assert_on_path(run(write_video(tmp_path / name, 12, fps=10), clock_offset=5)[0], range(9))
 
 
-def test_a_kitti_drive_without_calibration_says_whose_motion_it_gives(tmp_path):
+def test_a_kitti_drive_without_calibration_gives_the_imus_motion_only_if_asked(tmp_path):
     drive = write.kitti_raw(tmp_path, 4)
     for path in tmp_path.glob("calib*"):
         path.unlink()
-    (record,), (remark,) = run(drive)
-    assert "IMU's motion" in remark
+    with pytest.raises(UsageError, match=r"no calib_imu_to_velo\.txt, so its poses are the IMU's"):
+        run(drive)
+    (record,), _ = run(drive, axes="flu")
     np.testing.assert_allclose(record["plus_three_position"], (2.7, 0, 0), atol=0.4)
     np.testing.assert_allclose(record["plus_three_orientation"][2], 0.09, atol=0.02)
+
+
+def test_tum_vi_needs_axes_only_without_its_calibration(tmp_path):
+    folder = write.tum_vi(tmp_path / "room1", 4)
+    assert_on_path(run(folder, axes="flu")[0], [0])
+    (folder / "dso/camchain.yaml").unlink()
+    write.put(
+        folder / "mav0/mocap0/data.csv", (f"{EPOCH_NS + n * PERIOD_NS},{n / 4},{n / 8},0,1,0,0,0" for n in range(4))
+    )
+    with pytest.raises(UsageError, match=r"no dso/camchain\.yaml"):
+        run(folder)
+    (record,), _ = run(folder, axes="flu")
+    assert record["filename"] == "room1"
+    np.testing.assert_allclose(record["plus_one_position"], (0.25, -0.125, 0), atol=1e-9)
+
+
+def test_seven_scenes_has_30_frames_a_second_and_its_own_splits(tmp_path):
+    for name in ("seq-01", "seq-10"):
+        write.seven_scenes(tmp_path / name)
+    write.put(tmp_path / "TrainSplit.txt", ["sequence1"])
+    write.put(tmp_path / "TestSplit.txt", ["sequence10"])
+    assert {each.name: each.split for each in prepare(tmp_path)[1].sources} == {"seq-01": "train", "seq-10": "test"}
+    write.put(tmp_path / "seq-01/frame-000005.pose.txt", ["INF INF INF INF"] * 4)
+    records, _ = run(tmp_path / "seq-01")
+    assert_on_path([record | {"speed": record["speed"] / 3} for record in records], [0, 1, 6, 7, 8])

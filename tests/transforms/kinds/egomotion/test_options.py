@@ -83,10 +83,10 @@ def test_wrong_axes_are_warned_of(tmp_path, options, direction):
 
 
 def test_a_wrong_quaternion_order_is_warned_of(tmp_path):
-    video = write.video_with_rows(tmp_path, roll=1)
-    (warning,) = run(video, clock_offset=5)[1]
+    video = write.video_with_rows(tmp_path, header=False, roll=1)
+    (warning,) = run(video, clock_offset=5, axes="rdf", quaternion="xyzw")[1]
     assert "--quaternion" in warning
-    records, tallies = run(video, clock_offset=5, quaternion="wxyz")
+    records, tallies = run(video, clock_offset=5, axes="rdf", quaternion="wxyz")
     assert_on_path(records, range(9))
     assert not tallies
 

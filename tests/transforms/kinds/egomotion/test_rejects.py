@@ -2,7 +2,6 @@ import shutil
 import sqlite3
 from contextlib import closing
 
-import numpy as np
 import pytest
 
 from shardwright.formats.errors import BadInput
@@ -16,12 +15,6 @@ def assert_rejected(root, reason, *parts, **options):
     assert caught.value.reason == reason, caught.value.detail
     assert all(part in caught.value.detail for part in parts), caught.value.detail
     assert str(root.parent) not in caught.value.detail
-
-
-def replace_line(path, index, line):
-    lines = path.read_text().splitlines()
-    lines[index] = line
-    write.put(path, lines)
 
 
 @pytest.mark.parametrize("pictures", [11, 13])
@@ -38,43 +31,6 @@ def test_a_lost_image(tmp_path, writer):
 
 def test_clocks_that_do_not_overlap(tmp_path):
     assert_rejected(write.video_with_rows(tmp_path), "no_overlap", "0.000 to 1.100", "4.987 to 6.117", "--clock-offset")
-
-
-@pytest.mark.parametrize(
-    ("line", "reason", "parts"),
-    [
-        ("1 0 0 nan 0 1 0 0 0 0 1 0", "not_finite", ["pose 4 of 12", "nan"]),
-        ("1 0 0 0 0 1 0 0 0 0 -1 0", "bad_rotation", ["pose 4 of 12", "determinant is -1"]),
-        ("2 0 0 0 0 2 0 0 0 0 2 0", "bad_rotation", ["pose 4 of 12", "determinant is 8"]),
-        ("1 0 0 0 0 1 0 0 0 0 1", "bad_poses", ["line 4", "11 values"]),
-    ],
-)
-def test_a_bad_matrix(tmp_path, line, reason, parts):
-    replace_line(write.kitti_odometry(tmp_path) / "poses.txt", 3, line)
-    assert_rejected(tmp_path, reason, *parts)
-
-
-@pytest.mark.parametrize(
-    ("line", "reason", "parts"),
-    [
-        ("5.017 0 inf 0 0 0 0 1", "not_finite", ["pose 4 of 114", "inf"]),
-        ("5.017 0 1e300 0 0 0 0 1", "not_finite", ["pose 4 of 114", "1e+300"]),
-        ("5.017 0 0 0 0 0 nan 1", "not_finite", ["pose 4 of 114", "nan"]),
-        ("5.017 0 0 0 0 0 0 0", "bad_rotation", ["pose 4 of 114", "length is 0"]),
-        ("5.017 0 0 0 1 1 1 1", "bad_rotation", ["pose 4 of 114", "length is 2"]),
-        ("2 0 0 0 0 0 0 1", "bad_timestamps", ["pose 4", "5.007 to 2.000"]),
-    ],
-)
-def test_a_bad_row(tmp_path, line, reason, parts):
-    video = write.video_with_rows(tmp_path)
-    replace_line(tmp_path / "drive.txt", 3, line)
-    assert_rejected(video, reason, *parts, clock_offset=5)
-
-
-def test_a_velocity_that_is_not_finite(tmp_path):
-    with (write.comma2k19(tmp_path, 4) / "global_pose/frame_velocities").open("wb") as file:
-        np.save(file, [[1, 0, 0]] * 3 + [[np.nan, 0, 0]])
-    assert_rejected(tmp_path, "not_finite", "velocity of pose 4 of 4")
 
 
 @pytest.mark.parametrize(

@@ -110,18 +110,47 @@ def test_a_texture_shows_unmirrored_and_is_stamped(tmp_path, how):
 def test_a_texture_inside_a_glb(tmp_path):
     visual = trimesh.visual.TextureVisuals(UV, trimesh.visual.material.PBRMaterial(baseColorTexture=QUARTERS))
     trimesh.Trimesh(WALL, FACES, visual=visual).export(tmp_path / "wall.glb")
-    assert quarters_of(scene_of(tmp_path, {"mesh": "wall.glb"})) == [RED, GREEN, BLUE, YELLOW]
+    assert quarters_of(scene_of(tmp_path, {"mesh": "wall.glb", "up": "z"})) == [RED, GREEN, BLUE, YELLOW]
 
 
 @pytest.mark.parametrize("lacking", ["wall.png", "wall.mtl"])
-def test_a_mesh_without_its_texture_is_plain_and_named(tmp_path, lacking):
+def test_a_mesh_without_its_texture_is_rejected_unless_it_is_painted(tmp_path, lacking):
     textured_wall(tmp_path)
-    scene_of(tmp_path, {"mesh": "wall.obj"})
-    assert not find(tmp_path).notices
     (tmp_path / lacking).unlink()
-    assert len(set(quarters_of(scene_of(tmp_path, {"mesh": "wall.obj"})))) == 1
-    for found in find(tmp_path), draw_scenes(str(tmp_path), lambda _: False, 1, 4, WriteOptions()):
-        assert found.notices[-1].endswith(f"plain colour: {lacking} of wall.obj")
+    with pytest.raises(BadInput, match=f"wall.obj names {lacking}, which is not there"):
+        scene_of(tmp_path, {"mesh": "wall.obj"})
+    assert quarters_of(scene_of(tmp_path, {"mesh": "wall.obj", "colour": BLUE})) == [BLUE] * 4
+
+
+def test_a_material_file_that_no_face_uses_may_be_absent(tmp_path):
+    (tmp_path / "a.obj").write_text("mtllib a.mtl\nv 0 0 0\nv 1 0 0\nv 0 1 0\nf 1 2 3\n")
+    assert len(read_mesh(str(tmp_path / "a.obj"))[0].faces) == 1
+
+
+def test_a_texture_outside_a_glb(tmp_path):
+    visual = trimesh.visual.TextureVisuals(UV, trimesh.visual.material.PBRMaterial(baseColorTexture=QUARTERS))
+    data = trimesh.Trimesh(WALL, FACES, visual=visual).export(file_type="glb")
+    end = 20 + int.from_bytes(data[12:16], "little")
+    stated = json.loads(data[20:end]) | {"images": [{"uri": "a%20b.png"}]}
+    (tmp_path / "wall.glb").write_bytes(
+        data[:20] + json.dumps(stated, separators=(",", ":")).encode().ljust(end - 20) + data[end:]
+    )
+    with pytest.raises(BadInput, match=r"wall\.glb names a b\.png"):
+        scene_of(tmp_path, {"mesh": "wall.glb"})
+    before = find(tmp_path).sources[0].stamp
+    QUARTERS.save(tmp_path / "a b.png")
+    assert quarters_of(scene_of(tmp_path, {"mesh": "wall.glb"}, up="z")) == [RED, GREEN, BLUE, YELLOW]
+    assert find(tmp_path).sources[0].stamp != before
+
+
+def test_a_glb_stands_on_y_beside_a_mesh_that_stands_on_z(tmp_path):
+    trimesh.creation.box([1, 3, 1]).export(tmp_path / "post.glb")
+    trimesh.creation.box([1, 1, 3]).export(tmp_path / "post.stl")
+    boxes = scene_of(tmp_path, {"mesh": "post.glb"}, {"mesh": "post.stl"}).boxes
+    assert np.allclose(boxes[:, 3:] / 12.8, [1, 1, 3])
+    [source] = draw_scenes(str(tmp_path), lambda _: False, 1, 4, WriteOptions()).sources
+    boxes = next(SceneRecipe(SceneSettings(views=1, size=8)).records(source, None)).values["bboxes"]
+    assert (boxes[:, 5] > 2 * boxes[:, 3:5].max(axis=1)).all()
 
 
 @pytest.mark.parametrize("spoil", [lambda data: b"<html>404</html>", lambda data: data[:60]], ids=["no image", "cut"])
@@ -158,7 +187,7 @@ def test_vertex_colours_show(tmp_path, name):
         mesh.visual = trimesh.visual.TextureVisuals(material=trimesh.visual.material.PBRMaterial(roughnessFactor=0.5))
         mesh.visual.vertex_attributes["color"] = colours
     mesh.export(tmp_path / name)
-    assert quarters_of(scene_of(tmp_path, {"mesh": name})) == [RED, GREEN, BLUE, YELLOW]
+    assert quarters_of(scene_of(tmp_path, {"mesh": name}, up="z")) == [RED, GREEN, BLUE, YELLOW]
 
 
 def test_a_stated_colour_replaces_the_texture(tmp_path):

@@ -157,8 +157,8 @@ def test_a_reject_gives_the_numbers(tmp_path, spoil, reason, said):
 @pytest.mark.parametrize(
     ("boxes", "expected"),
     [
-        ([BOXES[0], [12, 20, 30, 8, 12, 6]], {"object(s) have no positive anchor of their own": 1}),
-        ([BOXES[0], [28, 14, 35, 10, 6, 8]], {"box(es) reach voxel 39, on which the trainer's viewer fails": 1}),
+        ([BOXES[0], [12, 20, 30, 8, 12, 6]], {"objects have no positive anchor of their own": 1}),
+        ([BOXES[0], [28, 14, 35, 10, 6, 8]], {"boxes reach voxel 39, on which the trainer's viewer fails": 1}),
         ([BOXES[0], [28, 14, 34, 10, 6, 8]], {}),
     ],
 )
@@ -167,15 +167,15 @@ def test_warnings_about_boxes(tmp_path, boxes, expected):
     assert made(tmp_path)[1] == expected
 
 
-def test_grids_that_miss_their_boxes_are_stored_as_read_and_counted(tmp_path):
-    expected = write_scene(tmp_path)
+def test_grids_that_miss_their_boxes_are_rejected(tmp_path):
+    write_scene(tmp_path)
     save_boxes(tmp_path, BOXES[::-1])
-    stored, warnings = made(tmp_path)
-    np.testing.assert_array_equal(stored["voxel_obj"], expected["voxel_obj"])
-    assert warnings == {"object(s) have voxels outside their box": 2}
+    with pytest.raises(BadInput, match=r"Box 1 holds 0 of .* the same order"):
+        made(tmp_path)
 
 
-def test_an_empty_grid_is_counted(tmp_path):
+def test_an_empty_grid_is_rejected(tmp_path):
     write_scene(tmp_path)
     (tmp_path / "voxel10.binvox").write_bytes(binvox(np.zeros((40, 40, 40), int)))
-    assert made(tmp_path)[1] == {"object(s) have no voxels, so check their boxes and axes": 1}
+    with pytest.raises(BadInput, match="Box 2 holds no voxel"):
+        made(tmp_path)

@@ -81,9 +81,9 @@ def write(folder, layout):
     if layout == "tum":
         put("rgb.txt", "# colour\n" + "".join(f"{100.01 + k:.2f} rgb/{5 * k}.png\n" for k in range(8)))
         put("depth.txt", "99.5 depth/none.png\n" + "".join(f"{100 + k} depth/{5 * k}.png\n" for k in range(8)))
-        # No pose is at a frame's time: each true one is halfway between two that are 40 cm apart.
+        # No pose is at a frame's time: each true one is halfway between two that are 20 cm apart.
         rows = [
-            [100 + k + side / 50, *pose(k)[:3, 3] + side / 5, *Rotation.from_matrix(pose(k)[:3, :3]).as_quat()]
+            [100 + k + side / 50, *pose(k)[:3, 3] + side / 10, *Rotation.from_matrix(pose(k)[:3, :3]).as_quat()]
             for k in range(7)
             for side in (-1, 1)
         ]
@@ -153,7 +153,8 @@ def test_fitted_bounds_are_a_cube_with_a_margin(tmp_path, up, height):
 
 
 def test_depth_scale_multiplies_distances(tmp_path):
-    usual, halved = (build(write(tmp_path, "7scenes"), depth_scale=scale)["depths"] for scale in (None, 2000))
+    (write(tmp_path, "7scenes") / "boxes.csv").write_text("x,y,z,dx,dy,dz\n0,1,0,6,3,6")
+    usual, halved = (build(tmp_path, depth_scale=scale)["depths"] for scale in (None, 2000))
     np.testing.assert_allclose(halved, np.where(usual < 1, usual / 2, 1), atol=2e-5)
 
 
@@ -171,6 +172,34 @@ def test_boxes_from_one_table_by_their_corners(tmp_path):
         build(tmp_path / "in", table)
 
 
+def spoiled(matrix):
+    return {f"pose/{5 * k}.txt": matrix for k in range(4)}
+
+
+@pytest.mark.parametrize("matrix", ["2 0 0 0\n0 1 0 0\n0 0 1 0\n0 0 0 1", "1 0 0 0\n0 1", ""])
+def test_one_bad_pose_costs_its_frame(tmp_path, matrix):
+    (write(tmp_path, "scannet") / "pose/0.txt").write_text(matrix)
+    np.testing.assert_allclose(build(tmp_path, views=6)["world_from_camera"], [pose(k) for k in range(1, 7)], atol=1e-5)
+
+
+def test_seven_scenes_needs_no_option(tmp_path):
+    """A wall 2 m in front of the camera, with a box that is tallest along y."""
+    (folder := tmp_path / "seq-02").mkdir()
+    Image.new("RGB", (640, 480)).save(folder / "frame-000000.color.png")
+    Image.fromarray(np.full((480, 640), 2000, np.uint16)).save(folder / "frame-000000.depth.png")
+    np.savetxt(folder / "frame-000000.pose.txt", np.eye(4))
+    (folder / "boxes.csv").write_text("x,y,z,dx,dy,dz\n0,-0.3,2,0.2,1,0.2")
+    (tmp_path / "TestSplit.txt").write_text("sequence2\r\n")
+    record = build(tmp_path, views=1, size="64x48", up=None, intrinsics=None)
+    np.testing.assert_allclose(record["intrinsics"][0], [[58.5, 0, 31.55], [0, 58.5, 23.55], [0, 0, 1]])
+    (box,) = record["bboxes"]
+    assert box[5] == pytest.approx(5 * box[3])
+    assert box[2] > 32
+    assert find_scenes(str(tmp_path), lambda path: False).sources[0].split == "test"
+    np.savetxt(tmp_path / "camera-intrinsics.txt", [[570, 0, 320], [0, 570, 240], [0, 0, 1]])
+    assert build(tmp_path, views=1, size="64x48", intrinsics=None)["intrinsics"][0, 0, 0] == pytest.approx(57)
+
+
 @pytest.mark.parametrize(
     ("layout", "files", "options", "said"),
     [
@@ -179,8 +208,11 @@ def test_boxes_from_one_table_by_their_corners(tmp_path):
         ("tum", {}, {"views": 8}, r"7 frames .*\(and 1 without\), and --views is 8"),
         ("tum", {"groundtruth.txt": None}, {}, "groundtruth.txt does not exist"),
         ("scannet", {"pose/10.txt": None}, {}, "8 depths and 7 poses. Frame 10 lacks"),
-        ("scannet", {"pose/0.txt": "2 0 0 0\n0 1 0 0\n0 0 1 0\n0 0 0 1"}, {}, "pose/0.txt: .* determinant is 2"),
-        ("scannet", {"pose/0.txt": "1 0 0 0\n0 1 0 0\n0 0 1 0\n3 0 0 1"}, {}, "ends in 3 0 0 1"),
+        ("scannet", spoiled("2 0 0 0\n0 1 0 0\n0 0 1 0\n0 0 0 1"), {}, "pose/0.txt: .* determinant is 2"),
+        ("scannet", spoiled("1 0 0 0\n0 1 0 0\n0 0 1 0\n3 0 0 1"), {}, "ends in 3 0 0 1"),
+        ("redwood", {}, {"up": None}, "point along y. Give --up=y"),
+        ("7scenes", {}, {"intrinsics": None}, "Give --intrinsics"),
+        ("7scenes", {"boxes.csv": TABLE + "0,2,0,0.2,0.2,0.2"}, {}, "Box 3 holds no voxel"),
         ("redwood", {"depth/5.png": None}, {}, "7 colour images, 6 depths and 7 poses"),
         ("redwood", {"trajectory.log": "0 0 1\n1 0 0 0\n"}, {}, "line 2: the last pose has 2 of its 5"),
         ("redwood", {}, {"pose_log": "other.log"}, "no other.log. Choose among trajectory.log"),
@@ -210,7 +242,7 @@ def test_bad_input_is_a_reject_with_the_numbers(tmp_path, layout, files, options
 
 @pytest.mark.parametrize(("log", "eye"), [(None, (-0.31058, 0.57301, 2.12648)), ("odometry.log", (2, 2, -0.3))])
 def test_redwood_depths_land_on_occupied_cells(tmp_path, samples, log, eye):
-    (table := tmp_path / "boxes.csv").write_text("scene,x,y,z,dx,dy,dz\nredwood,{},{},{},0.2,0.2,0.2".format(*eye))
+    (table := tmp_path / "boxes.csv").write_text("scene,x,y,z,dx,dy,dz\nredwood,{},{},{},6,6,6".format(*eye))
     record = build(samples / "rgbd/redwood", table, log, views=5, size=128, grid=128, intrinsics=None)
     np.testing.assert_allclose(record["world_from_camera"][0, :3, 3], eye, atol=1e-5)
     np.testing.assert_allclose(record["intrinsics"][0], [[105, 0, 63.5], [0, 140, 63.5], [0, 0, 1]])
