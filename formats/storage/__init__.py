@@ -70,6 +70,11 @@ def size(path: str) -> int:
         return file.seek(0, os.SEEK_END)
 
 
+def is_encoded(path: str) -> bool:
+    """Whether a file is an object with a compression in its `Content-Encoding`."""
+    return _store(path).is_encoded(path)
+
+
 def is_folder(path: str) -> bool:
     return _store(path).is_folder(path)
 

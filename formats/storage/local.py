@@ -28,6 +28,9 @@ class LocalStore:
             return None
         return _describe(os.path.basename(path), found) if stat.S_ISREG(found.st_mode) else None
 
+    def is_encoded(self, path: str) -> bool:
+        return False
+
     def is_folder(self, path: str) -> bool:
         return os.path.isdir(expanduser(path))
 

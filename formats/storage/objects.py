@@ -143,6 +143,10 @@ class ObjectStore(ABC):
             return replace(self.describe(at), name=posixpath.basename(at.key))
         return None
 
+    def is_encoded(self, path: str) -> bool:
+        with self._object(path) as at:
+            return bool(compressions(self.inspect(at).encoding))
+
     def is_folder(self, path: str) -> bool:
         prefix = Address.of(path).as_folder()
         return any(self._listing(prefix, deep=True, page_size=1)) or not prefix.key

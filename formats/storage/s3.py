@@ -38,7 +38,7 @@ _TRANSIENT_CODES = {
     "OperationAborted",
     "ServiceUnavailable",
 }
-_SIGN_IN_OPERATIONS = ("AssumeRole", "CreateOAuth2Token", "CreateToken", "GetRoleCredentials")
+_SIGN_IN_OPERATIONS = ("AssumeRole", "CreateOAuth2Token", "CreateSession", "CreateToken", "GetRoleCredentials")
 _NETWORK_ERRORS = (
     exceptions.ConnectionError,
     exceptions.HTTPClientError,
@@ -63,8 +63,8 @@ class Store(ObjectStore):
         if isinstance(error, exceptions.ClientError):
             fault, status = error.response.get("Error", {}), error.response["ResponseMetadata"]["HTTPStatusCode"]
             refusal = _refusal(at, fault.get("Code", ""), fault.get("Message", ""), status)
-            # Credentials are renewed inside a request, and a role that is refused says nothing about the object.
-            if error.operation_name.startswith(_SIGN_IN_OPERATIONS) and not isinstance(refusal, Transient):
+            # Credentials are renewed inside a request, and a refused role or session says nothing about the object.
+            if error.operation_name.startswith(_SIGN_IN_OPERATIONS) and not isinstance(refusal, Transient | UsageError):
                 return StorageError(f"{at}: {str(error).rstrip('.')}. {_SIGN_IN}")
             return refusal
         if isinstance(error, _NETWORK_ERRORS):

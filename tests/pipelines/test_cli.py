@@ -127,7 +127,7 @@ def test_a_bug_gives_json_beside_its_traceback(in_process, monkeypatch):
 
 def test_an_interrupted_build_says_where_and_how_far(tmp_path, in_process):
     video, output = write_video(tmp_path / "in" / "0.mp4", 400), tmp_path / "out"
-    for number in range(1, 3000):
+    for number in range(1, 100):  # The first task takes a quarter of them.
         os.link(video, video.with_stem(str(number)))
     command = command_line("build", "clips", video.parent, output, "--size", 16, "--workers", 1, "--json")
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as process:

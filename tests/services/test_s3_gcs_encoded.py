@@ -109,7 +109,7 @@ def write_table(folder):
 
 def write_footage(folder):
     write_video(folder / "a" / "video.mp4", 40)
-    write_frames(folder / "b" / "frames", 16)
+    write_frames(folder / "b" / "frames", 32)
 
 
 @pytest.mark.parametrize(("kind", "write"), [("table", write_table), ("clips", write_footage)])

@@ -228,6 +228,21 @@ def test_a_directory_bucket_lists_in_no_order_and_gives_each_folder_once(remote,
     assert sorted((folder.name, len(folder.files)) for folder in folders) == [("", 1), ("a", 2), ("a/c", 1), ("b", 2)]
 
 
+@only_s3
+@pytest.mark.parametrize(
+    ("answer", "kind", "said"),
+    [
+        (refusal(403, "AccessDenied"), StorageError, "CreateSession"),
+        (refusal(404, "NoSuchBucket"), UsageError, "does not exist"),
+        (refusal(503, "SlowDown"), StorageError, "failed 9 times"),
+    ],
+)
+def test_a_directory_bucket_that_gives_no_session_makes_no_reject(remote, proxy, answer, kind, said):
+    proxy.fault = lambda request: answer
+    assert said in failure_of(kind, input_bytes, "s3://frames--use1-az4--x-s3/a.png")
+    assert all(request.path.endswith("?session") for request in proxy.requests)
+
+
 def test_a_store_that_keeps_failing(remote, proxy):
     proxy.fault = lambda request: refusal(500, "InternalError")
     assert "failed 9 times" in failure_of(StorageError, storage.read, f"{remote}/a")

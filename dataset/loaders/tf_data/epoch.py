@@ -34,8 +34,7 @@ def serialized(
     # Handing a record from one thread to the next costs more than reading a small one, so they travel in runs.
     run = _RUN_BYTES // record_bytes
 
-    scheme = dataset.path.partition(":")[0]
-    is_native = not storage.is_remote(dataset.path) or scheme in tf.io.gfile.get_registered_schemes()
+    is_native = _tensorflow_can_read(dataset, ranges[0])
     records_of = _read_by_tensorflow(dataset, ranges) if is_native else _read_in_python(dataset, ranges)
 
     def read(number: Any) -> Any:
@@ -119,6 +118,15 @@ def _padded(declared: Mapping[str, Any], batch: tuple[int | None, ...], values: 
 def _as_written(function: Callable[..., Any]) -> Any:
     """Spares the time that AutoGraph takes, as nothing in the loader branches on a tensor."""
     return tf.autograph.experimental.do_not_convert(lambda *element: function(*element))
+
+
+def _tensorflow_can_read(dataset: Dataset, first: ShardRange) -> bool:
+    """TensorFlow reads by ranges, which an object with a `Content-Encoding` does not allow."""
+    if not storage.is_remote(dataset.path):
+        return True
+    if dataset.path.partition(":")[0] not in tf.io.gfile.get_registered_schemes():
+        return False
+    return not any(storage.is_encoded(storage.join(dataset.path, name)) for name in (MANIFEST, first.shard.path))
 
 
 def _read_by_tensorflow(dataset: Dataset, ranges: Sequence[ShardRange]) -> Callable[[Any], Any]:
