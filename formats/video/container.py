@@ -3,12 +3,13 @@
 import errno
 import os
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from fractions import Fraction
 from itertools import chain
 from typing import TYPE_CHECKING, Any, BinaryIO, cast
 
 import av
+import av.logging
 from av.container import InputContainer
 from av.stream import Discard, Disposition
 from av.video.frame import PictureType, VideoFrame
@@ -109,6 +110,19 @@ class Track:
             self._file.raise_failure()
             raise BadInput("undecodable", f"The container is damaged: {error.strerror}.") from None
 
+    def listed_packets(self) -> Iterator[Packet]:
+        """Yields all packets from the start. Raises `BadInput` at the end if the container passed over data."""
+        end = 0
+        with _logged_errors() if self.format == "matroska" else nullcontext([]) as errors:
+            for packet in self.packets():
+                end = (packet.pos or 0) + packet.size
+                yield packet
+        messages = "".join(message for _, name, message in errors if name.startswith("matroska"))
+        if "ended prematurely" in messages or (self.format == "yuv4mpegpipe" and 0 < end < self.file_size):
+            raise BadInput("truncated", "The file ends in the middle of a frame. Copy it again.")
+        if messages:
+            raise BadInput("undecodable", "The container is damaged, and frames are lost with it.")
+
     def seek(self, stamp: int) -> bool:
         """Moves to about `stamp` and resets the decoder. Says whether the container could."""
         try:
@@ -118,6 +132,20 @@ class Track:
         finally:
             self._file.raise_failure()
         return True
+
+
+@contextmanager
+def _logged_errors() -> Iterator[list[tuple[int, str, str]]]:
+    """Collects the errors of this thread. Matroska's reader skips to the next intact part, and tells only the log."""
+    level, skips_repeats = av.logging.get_level(), av.logging.get_skip_repeated()
+    av.logging.set_level(av.logging.ERROR)
+    av.logging.set_skip_repeated(False)
+    try:
+        with av.logging.Capture() as errors:
+            yield errors
+    finally:
+        av.logging.set_level(level)
+        av.logging.set_skip_repeated(skips_repeats)
 
 
 def stamp_of(item: Packet | VideoFrame) -> int:

@@ -22,6 +22,8 @@ _TRANSPORT_PACKETS = ((188, 0), (192, 4), (204, 0))  # A packet's length, and wh
 _PACK_START = bytes.fromhex("000001ba")
 _MXF_HEADER = bytes.fromhex("060e2b34020501010d0102010102")
 _OGG_PAGE = b"OggS\0"
+_GIF_STARTS = (b"GIF87a", b"GIF89a")
+_GIF_END = b"\0;"
 _TAIL_BYTES = 1 << 17  # Holds the last page or pack.
 
 
@@ -44,6 +46,8 @@ def declared_length(read_at: ReadAt, size: int) -> int:
         # The header gives the place of the footer, after a length of varying width and 24 bytes of other fields.
         start = 17 + (head[16] - 128 if head[16] > 128 else 0) + 24
         return int.from_bytes(head[start : start + 8])
+    if head.startswith(_GIF_STARTS):
+        return 0 if _GIF_END in read_at(max(0, size - 64), 64) else size + 1
     if head.startswith(_OGG_PAGE):
         return _ogg(read_at, size)
     if head.startswith(_PACK_START):

@@ -7,6 +7,7 @@ from contextlib import ExitStack
 from itertools import islice, pairwise
 from typing import Self
 
+import numpy as np
 from av.video.frame import VideoFrame
 
 from shardwright.formats.errors import BadInput
@@ -40,6 +41,8 @@ class Video(Reel):
         self._at_start = True
         self._kept: list[Packet] | None = None
         self._scaler: Scaler | None = None
+        self._listed: Timeline | None = None
+        self._is_interlaced = False
         self._true_timeline: Timeline | None = None
         pixels = self._track.decoder.width * self._track.decoder.height
         self.frame_cost_s = pixels * _H264_PIXEL_COST_S * _COST_AGAINST_H264.get(self._track.codec, 1)
@@ -52,15 +55,16 @@ class Video(Reel):
         self._exits.close()
 
     def timeline(self) -> Timeline:
-        packets: Iterable[Packet] = self._packets_from_start()
+        packets: Iterable[Packet] = self._packets_from_start(listing=True)
         if self._track.file_size <= _KEPT_BYTES:
             packets = self._kept = list(packets)
-        return listed_timeline(self._track, packets)
+        self._listed = listed_timeline(self._track, packets)
+        return self._listed
 
     def true_timeline(self) -> Timeline:
         if self._true_timeline is None:
             stamps = array("q", map(stamp_of, self._frames_from_start()))
-            self._true_timeline = counted_timeline(self._track, stamps)
+            self._true_timeline = self._counted(stamps)
         return self._true_timeline
 
     def pictures(self, timeline: Timeline, frames: range) -> Iterator[Picture]:
@@ -76,7 +80,7 @@ class Video(Reel):
             if len(found) != 1 or (timeline.stamped and number >= first and seen[-1] != listed[number - first]):
                 if start == 0 and len(timeline.frames) == timeline.total:  # Going on is quicker than starting anew.
                     seen.extend(map(stamp_of, decoded))
-                    self._true_timeline = counted_timeline(self._track, seen)
+                    self._true_timeline = self._counted(seen)
                 detail = f"The container lists a frame {number:,} that does not decode as listed."
                 raise WrongTimeline("undecodable", detail)
             if number >= frames.start:
@@ -94,14 +98,25 @@ class Video(Reel):
                 return False
         return True
 
-    def _packets_from_start(self) -> Iterator[Packet]:
+    def _counted(self, stamps: Sequence[int]) -> Timeline:
+        """Rejects a video that lost a frame on the way, which shows where each packet is a frame with its own time."""
+        counted, listed = counted_timeline(self._track, stamps), self._listed
+        if listed and listed.stamped and self._track.codec in _FRAME_PER_PACKET and not self._is_interlaced:
+            promised = listed.stamps()
+            lost = np.setdiff1d(promised[promised >= stamps[0]], stamps)
+            if len(lost) and counted.total < listed.total and NO_STAMP not in stamps:
+                at_s = float((int(lost[0]) - listed.origin) * listed.tick_s)
+                raise BadInput("undecodable", f"The video is damaged at {at_s:.2f} s, where a frame does not decode.")
+        return counted
+
+    def _packets_from_start(self, *, listing: bool = False) -> Iterator[Packet]:
         """Opens the file anew if need be, since not every container can seek to its own start."""
         if not self._at_start:
             self._kept = None
             self._exits.close()
             self._track = self._exits.enter_context(open_track(self._path))
         self._at_start = False
-        return self._track.packets()
+        return self._track.listed_packets() if listing else self._track.packets()
 
     def _frames_from_start(self) -> Iterator[VideoFrame]:
         packets = self._packets_from_start() if self._kept is None else self._kept
@@ -109,6 +124,7 @@ class Video(Reel):
         for frame in decode(self._track, packets):
             if self._scaler is None:
                 self._scaler = Scaler(self._framing, Orientation.of(frame), self._track.stream.sample_aspect_ratio)
+            self._is_interlaced |= frame.interlaced_frame  # Each field may then be a packet.
             yield frame
 
     def _frames_from(self, key_stamp: int) -> Iterator[VideoFrame] | None:

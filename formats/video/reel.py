@@ -16,6 +16,7 @@ from shardwright.formats.images.framing import Framing, Placement, Size
 from shardwright.formats.images.resize import place
 from shardwright.formats.inputs import input_names
 from shardwright.formats.names import is_image
+from shardwright.formats.video.series import frames_among
 from shardwright.formats.video.timeline import Timeline
 
 SPAN_S = 3.0
@@ -146,8 +147,8 @@ def frame_folder(path: str, names: Mapping[int, str], framing: Framing, fps: Fra
 
 
 def frame_names(folder: str) -> list[str]:
-    """The images of a folder, in the natural order of their names."""
+    """The frames of a folder, in order."""
     names = list(filter(is_image, input_names(folder)))
     if not names:
         raise BadInput("missing", "The folder does not exist, or holds no images.")
-    return names
+    return frames_among(names)

@@ -96,6 +96,20 @@ def write_video_with_a_silent_frame(path, frames, silent, **how):
     return path
 
 
+def write_video_with_a_hidden_frame(path, frames, hidden, **how):
+    """Frame `hidden` only serves as a reference, as VP8 allows. The container lists it, and it is not shown."""
+    whole = write_video(Path(path).with_suffix(".ivf"), frames, codec="libvpx", gop=hidden + 1, **how)
+    with av.open(str(whole)) as given, av.open(str(path), "w", format="matroska") as changed:
+        stream = changed.add_stream_from_template(given.streams.video[0])
+        for number, packet in enumerate(packet for packet in given.demux(video=0) if packet.size):
+            if number == hidden:
+                packet.update(bytes([bytes(packet)[0] & ~0x10]) + bytes(packet)[1:])  # The flag `show_frame`.
+            packet.stream = stream
+            changed.mux(packet)
+    whole.unlink()
+    return Path(path)
+
+
 def write_audio(path, seconds=1):
     """Writes a file that has sound and no picture."""
     with av.open(str(path), "w") as container:

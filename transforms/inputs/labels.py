@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from shardwright.formats.errors import UsageError
 from shardwright.transforms.inputs.classes import (
@@ -24,6 +25,18 @@ from shardwright.transforms.recipe import Reject
 _FROM_ZERO = "The ids in --labels start at 0. Each label is one more, since 0 means no label."
 
 
+class Limits(NamedTuple):
+    """A segment's start and end. Frames count from 0, and `stop_frame` is the first that is left out."""
+
+    start_s: float | None = None
+    end_s: float | None = None
+    start_frame: int | None = None
+    stop_frame: int | None = None
+
+
+_WHOLE = Limits()
+
+
 @dataclass(frozen=True, slots=True)
 class Entry:
     """What one row says.
@@ -43,8 +56,7 @@ class Entry:
     class_name: str | None = None
     class_id: int | None = None
     split: str | None = None
-    start_s: float | None = None
-    end_s: float | None = None
+    limits: Limits = _WHOLE
     bare: bool = False
     is_split_implied: bool = False
 

@@ -10,9 +10,9 @@ from shardwright.formats import UsageError, storage
 from shardwright.formats.names import is_image
 from shardwright.formats.tables import Row, Table, heading_key, read_table, whole_number
 from shardwright.transforms.inputs import matching, split_file
-from shardwright.transforms.inputs.labels import Entry
+from shardwright.transforms.inputs.labels import Entry, Limits
 from shardwright.transforms.inputs.matching import NAME_HEADINGS, Matcher, list_first_few
-from shardwright.transforms.inputs.split_file import END_HEADINGS, SPLIT_HEADINGS, START_HEADINGS
+from shardwright.transforms.inputs.split_file import SPLIT_HEADINGS
 from shardwright.transforms.inputs.split_names import (
     USUAL_SPLITS,
     partner_names,
@@ -22,12 +22,11 @@ from shardwright.transforms.inputs.split_names import (
 )
 from shardwright.transforms.kinds.clips.footage import Box
 from shardwright.transforms.kinds.clips.options import ClipInputs
+from shardwright.transforms.kinds.clips.segment_columns import LIMIT_HEADINGS, NO_VALUE, SegmentColumns
 
 _LABEL_HEADINGS = ("template", "label_name", "class_name", "label", "labels", "class", "category", "action", "activity")
 _ID_HEADINGS = ("label_id", "class_id", "label_index", "class_index", "category_id", "action_id", "target")
-_HEADINGS = NAME_HEADINGS + _LABEL_HEADINGS + _ID_HEADINGS + SPLIT_HEADINGS + START_HEADINGS + END_HEADINGS
-_NO_VALUE = frozenset({"", "-1", "-1.0", "N/A", "n/a", "#N/A", "NA", "NaN", "nan", "NULL", "null", "-"})
-_TIME_WORDS = re.compile(r"(^|[\W_])(start|end|stop|segment)", re.IGNORECASE)
+_HEADINGS = NAME_HEADINGS + _LABEL_HEADINGS + _ID_HEADINGS + SPLIT_HEADINGS + LIMIT_HEADINGS
 _HMDB_LIST = re.compile(r"(.+)_test_split[0-9]+\.txt")
 _HMDB_SPLITS = {"1": "train", "2": "test", "0": None}
 
@@ -53,8 +52,7 @@ class _Columns:
     class_name: int | None
     class_id: int | None
     split: int | None
-    start: int | None
-    end: int | None
+    segment: SegmentColumns
 
 
 class _NoLabelColumn(str):
@@ -153,18 +151,17 @@ def _columns(table: Table, inputs: ClipInputs) -> _Columns:
     name = table.column(NAME_HEADINGS, inputs.name_column)
     label = table.column(_LABEL_HEADINGS, inputs.label_column)
     split = table.column(SPLIT_HEADINGS, inputs.split_column)
-    start = table.column(START_HEADINGS, inputs.start_column)
-    end = table.column(END_HEADINGS, inputs.end_column)
+    segment = SegmentColumns(table, inputs.start_column, inputs.end_column)
     if not table.header:
         name = name or 0
         if inputs.label_column is None:
-            label, split = _unheaded_columns(table, {name, split, start, end}, split)
+            label, split = _unheaded_columns(table, {name, split, *segment.places}, split)
     if name is None:
         raise UsageError(
             f"{table.path}: no column names the videos. {table.describe_columns()} Choose one with --name-column."
         )
     class_name, class_id = _name_and_id_columns(table, label, is_chosen=inputs.label_column is not None)
-    return _Columns(name, class_name, class_id, split, start, end)
+    return _Columns(name, class_name, class_id, split, segment)
 
 
 def _name_and_id_columns(table: Table, label: int | None, is_chosen: bool) -> tuple[int | None, int | None]:
@@ -199,38 +196,28 @@ def _unheaded_columns(table: Table, taken: set[int | None], split: int | None) -
 
 
 def _holds_ids(table: Table, column: int) -> bool:
-    return all(row.cell(column) in _NO_VALUE or whole_number(row.cell(column)) is not None for row in table.rows)
+    return all(row.cell(column) in NO_VALUE or whole_number(row.cell(column)) is not None for row in table.rows)
 
 
 def _column_notices(table: Table, columns: _Columns, inputs: ClipInputs) -> Iterator[str]:
-    read = (columns.name, columns.class_name, columns.class_id, columns.split, columns.start, columns.end)
+    read = (columns.name, columns.class_name, columns.class_id, columns.split, *columns.segment.places)
     unread = [heading for column, heading in enumerate(table.header) if heading and column not in read]
     if unread and columns.class_name is None and columns.class_id is None and inputs.label_column is None:
         yield _NoLabelColumn(
             f"{table.path} has no label column. If one of {', '.join(unread)} is it, pass --label-column."
         )
-    times = [heading for heading in unread if _TIME_WORDS.search(heading)]
-    if times and None in (columns.start, columns.end) and not (inputs.start_column or inputs.end_column):
-        yield f"{table.path}: {', '.join(times)} did not trim the videos. See --start-column and --end-column."
-    if (start := columns.start) is None or (end := columns.end) is None:
-        return
-    if rows := [row for row in table.rows if (row.cell(start) in _NO_VALUE) != (row.cell(end) in _NO_VALUE)]:
-        yield (
-            f"{table.where(rows[0])}: only one of start and end is given (rows like it: {len(rows):,}). "
-            "The video's own start or end stands in for the other."
-        )
 
 
 def _entry(table: Table, row: Row, columns: _Columns, split: str | None, matcher: Matcher) -> Entry:
     name = row.cell(columns.name)
-    start_s, end_s = _times(table, row, columns)
-    if name and start_s is not None and end_s is not None:
-        suffix = matching.trimmed_suffix(start_s, end_s)
+    limits = columns.segment.limits(row)
+    if name and limits.start_s is not None and limits.end_s is not None:
+        suffix = matching.trimmed_suffix(limits.start_s, limits.end_s)
         source = matcher.find_row(table, row, name + suffix)
         # A file that was cut to other times is not this row's.
         source = source or matcher.find_row(table, row, name, by_id=name.isdecimal())
         if source and matching.without_extension(source).endswith(suffix):
-            start_s = end_s = None
+            limits = Limits()
     else:
         source = matcher.find_row(table, row, name)
     if split is None and columns.split is not None:
@@ -240,18 +227,16 @@ def _entry(table: Table, row: Row, columns: _Columns, split: str | None, matcher
     if is_image(name) and len(steps) > 1:
         steps.pop()
     number = row.cell(columns.class_id)
-    class_id = None if number in _NO_VALUE else whole_number(number)
+    class_id = None if number in NO_VALUE else whole_number(number)
     if class_id is not None and class_id < 0:
         raise table.error(row, f"the class id is {class_id}. Ids start at 0 or 1, and -1 means no label.")
     class_name = _class_name(table, row, columns.class_name)
-    return Entry(
-        table.where(row), "/".join(steps), source, class_name, class_id, split, start_s, end_s, bare=not table.header
-    )
+    return Entry(table.where(row), "/".join(steps), source, class_name, class_id, split, limits, bare=not table.header)
 
 
 def _class_name(table: Table, row: Row, column: int | None) -> str | None:
     name = row.cell(column)
-    if column is None or name in _NO_VALUE:
+    if column is None or name in NO_VALUE:
         return None
     if name.startswith(('["', "['")):
         raise table.error(row, f"the label is a list, {name}, and a clip has one class.")
@@ -260,22 +245,8 @@ def _class_name(table: Table, row: Row, column: int | None) -> str | None:
     return name
 
 
-def _times(table: Table, row: Row, columns: _Columns) -> tuple[float | None, float | None]:
-    start_s, end_s = (
-        None if column is None or row.cell(column) in _NO_VALUE else table.seconds(row, column)
-        for column in (columns.start, columns.end)
-    )
-    if (start_s or 0) < 0 or (end_s is not None and end_s <= (start_s or 0)):
-        raise table.error(
-            row,
-            f"from {row.cell(columns.start) or 0} to {row.cell(columns.end) or 'the end'} is no stretch of time. "
-            "Start and end both count from the video's first frame.",
-        )
-    return start_s, end_s
-
-
 def read_boxes(path: str, matcher: Matcher, first_frame: int | None) -> tuple[dict[str, tuple[Box, ...]], list[str]]:
-    """Returns the boxes of each source that has any, in order of frame, and notices."""
+    """Returns the boxes of each source that has a row, in order of frame, and notices."""
     corners = (heading for form in _BOX_FORMS for headings in form for heading in headings)
     table = read_table(path, (*NAME_HEADINGS, *_FRAME_HEADINGS, *corners))
     name_column, frame_column, to_edges, columns = _box_columns(table)
@@ -284,26 +255,31 @@ def read_boxes(path: str, matcher: Matcher, first_frame: int | None) -> tuple[di
     for row in table.rows:
         if (name := row.cell(name_column)) not in sources:
             sources[name] = matcher.find_row(table, row, name)
-        if (source := sources[name]) and any(row.cell(column) for column in columns):
-            left, top, right, bottom = to_edges(*(table.number(row, column) for column in columns))
+        if source := sources[name]:
+            is_empty = not any(row.cell(column) for column in columns)
+            left, top, right, bottom = to_edges(*(0 if is_empty else table.number(row, column) for column in columns))
+            if is_empty and not row.cell(frame_column):  # The video has no foreground at all.
+                boxes.setdefault(source, set())
+                continue
             if right < left or bottom < top:
                 raise table.error(
                     row, "the box ends before it begins. If these are a width and a height, head the columns x,y,w,h."
                 )
             frame = _frame_number(table, row, frame_column, first_frame or 0)
             boxes.setdefault(source, set()).add(Box(frame, left, top, right, bottom))
-    if not boxes:
+    if not any(box.right > box.left for found in boxes.values() for box in found):
         raise UsageError(f"{path} has a box for no source. It names {list_first_few(sources) or 'nothing'}.")
     if all(box.right < 2 and box.bottom < 2 for found in boxes.values() for box in found):
         raise UsageError(f"{path}: the boxes look like fractions of the picture. Give them in pixels.")
 
     notices = []
     if unmatched := [name for name, source in sources.items() if source is None]:
-        notices.append(
-            f"{path} has boxes for {len(unmatched):,} video(s) that were not found: {list_first_few(unmatched)}"
-        )
+        notices.append(f"{path} names videos that were not found ({len(unmatched):,}): {list_first_few(unmatched)}")
     if first_frame is None and min(box.frame for found in boxes.values() for box in found) == 1:
-        notices.append(f"Frames count from 0, and {path} starts at 1. If it counts from 1, pass --boxes-first-frame 1.")
+        raise UsageError(
+            f"{path} begins at frame 1, and may count from 0 or from 1. Pass --boxes-first-frame 0 or "
+            "--boxes-first-frame 1."
+        )
     return {source: tuple(sorted(found)) for source, found in boxes.items()}, notices
 
 

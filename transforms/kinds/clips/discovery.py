@@ -7,10 +7,12 @@ from dataclasses import dataclass
 
 from shardwright.formats import UsageError, storage
 from shardwright.formats.names import VIDEO_EXTENSIONS, as_text, is_image, is_video
+from shardwright.formats.video.series import is_derived
 from shardwright.transforms.inputs.folder_labels import FolderLabels, classes_beside
 from shardwright.transforms.inputs.labels import (
     Entry,
     Labelling,
+    Limits,
     from_folders,
     needs_label,
     settle_classes,
@@ -33,6 +35,7 @@ _BYTES_PER_S = 6e6
 _S_PER_FRAME = 0.002
 _LEAST_S = 0.02
 _MOST_COVER_IMAGES = 4
+_FRAME_FOLDERS = frozenset({"rgb", "color", "img", "imgs", "image", "images", "frames"})
 _THUMBNAIL_FOLDERS = frozenset({"thumbs", "thumbnails"})
 
 _Segments = tuple[Segment, ...]
@@ -109,9 +112,8 @@ def find_footage(
     if inputs.boxes:
         boxes, remarks = read_boxes(inputs.boxes, matcher, inputs.boxes_first_frame)
         notices += remarks
-    if (inputs.masks or inputs.boxes) and (bare := rows.keys() - masks.keys() - boxes.keys()):
-        kind = "masks" if inputs.masks else "boxes"
-        notices.append(f"{len(bare):,} source(s) have no {kind}, so their masks are all 0: {list_first_few(bare)}")
+    bare = splits.keys() - masks.keys() - boxes.keys() if inputs.masks or inputs.boxes else set()
+    splits = {name: split for name, split in splits.items() if name not in bare}
     total_bytes = sum(found[name].size for name in rows)
     sources = []
     for name, split in splits.items():
@@ -124,6 +126,7 @@ def find_footage(
             Source(name, footage, stamps, files.cost_s, is_divisible, split, media=(files.path,), labels=labels)
         )
     rejects = [*_missing(entries, labelling), *map(without_label, sorted(unlabelled))]
+    rejects += (_without_masks(name, segments[name], inputs) for name in sorted(bare))
     is_guessed = not (inputs.labels or inputs.masks or inputs.boxes)
     return Inventory(sources, sought, rejects, labelling.ids, notices, guessed="folders" if is_guessed else None)
 
@@ -151,18 +154,31 @@ def _segments(rows: Sequence[_Labelled], ids: Mapping[str, int]) -> _Segments:
     """A row that only names the source, as in a list of a split's members, yields to rows that say more."""
 
     def says_more(entry: Entry) -> bool:
-        return bool(entry.class_name) or (entry.class_id, entry.start_s, entry.end_s) != (None, None, None)
+        return bool(entry.class_name) or entry.class_id is not None or entry.limits != Limits()
 
-    by_time: dict[tuple[float | None, float | None], _Labelled] = {}
+    by_time: dict[tuple[float | None, ...], _Labelled] = {}
     for entry, name in [(entry, name) for entry, name in rows if says_more(entry)] or rows:
-        earlier, earlier_name = by_time.setdefault((entry.start_s or None, entry.end_s), (entry, name))
+        earlier, earlier_name = by_time.setdefault(tuple(limit or None for limit in entry.limits), (entry, name))
         if name != earlier_name:
             raise UsageError(
                 f"{entry.where}: conflicting labels: {entry.source} is {name!r} here, and {earlier_name!r} in "
                 f"{earlier.where}. A clip has one class: remove a row, or give each its own start and end."
             )
-    segments = (Segment(ids[name] if name else 0, name or "", row.start_s, row.end_s) for row, name in by_time.values())
-    return tuple(sorted(segments, key=lambda segment: (segment.start_s or 0, segment.end_s or float("inf"))))
+    segments = (Segment(ids[name] if name else 0, name or "", *row.limits) for row, name in by_time.values())
+    return tuple(sorted(segments, key=_in_order))
+
+
+def _in_order(segment: Segment) -> tuple[float, float]:
+    return segment.start_s or segment.start_frame or 0, segment.end_s or segment.stop_frame or float("inf")
+
+
+def _without_masks(name: str, segments: _Segments, inputs: ClipInputs) -> Reject:
+    labels = tuple(segment.label for segment in segments)
+    if inputs.masks:
+        return Reject(name, "missing_masks", f"--masks has no images in a folder {without_extension(name)}/.", labels)
+    return Reject(
+        name, "missing_boxes", "--boxes has no row for it. If it has no foreground, add an empty box.", labels
+    )
 
 
 def _missing(entries: Iterable[Entry], labelling: Labelling) -> list[Reject]:
@@ -217,24 +233,29 @@ def _scan(root: str, skip: Callable[[str], bool]) -> tuple[dict[str, _ListedFile
     notices = []
     if annotations := _annotation_folders(pictures):
         notices.append(
-            f"Skipped {len(annotations):,} folder(s) of annotations ({list_first_few(annotations)}). See --masks."
+            f"Folders of masks, flow or depth are not clips ({len(annotations):,}): {list_first_few(annotations)}"
         )
         pictures = {name: found for name, found in pictures.items() if name not in annotations}
     if loose := _loose_image_folders(pictures, videos):
         count = sum(pictures[name].frames for name in loose)
         places = list_first_few([f"{name or '.'}/" for name in loose])
-        notices.append(f"Skipped {count:,} image(s) that lie beside other sources and are not frames, in {places}")
+        notices.append(f"Images that lie beside other sources are not frames ({count:,}), in {places}")
     frames = {name or own_name: found for name, found in pictures.items() if name not in loose}
     if "" in pictures and "" not in loose and own_name in pictures:  # A folder inside has taken INPUT's own name.
         frames |= {".": pictures[""], own_name: pictures[own_name]}
     return dict(sorted((videos | frames).items())), notices
 
 
-def _annotation_folders(folders: Iterable[str]) -> set[str]:
-    """DAVIS and its kin keep `Annotations` beside `JPEGImages`, and its images are masks, not frames."""
+def _annotation_folders(folders: Collection[str]) -> set[str]:
+    """DAVIS and its kin keep `Annotations` beside `JPEGImages`, and others keep `flow_x` or `depth` beside `rgb`."""
     rooted = [f"/{name}/" for name in folders]
     tops = {path.partition("/JPEGImages/")[0] for path in rooted if "/JPEGImages/" in path}
-    return {path[1:-1] for path in rooted if "/Annotations" in path and path.partition("/Annotations")[0] in tops}
+    masks = {path[1:-1] for path in rooted if "/Annotations" in path and path.partition("/Annotations")[0] in tops}
+    places = list(map(posixpath.split, folders))
+    with_frames = {parent for parent, name in places if name.lower() in _FRAME_FOLDERS}
+    return masks | {
+        posixpath.join(parent, name) for parent, name in places if parent in with_frames and is_derived(name)
+    }
 
 
 def _loose_image_folders(pictures: dict[str, _ListedFiles], videos: Iterable[str]) -> set[str]:

@@ -94,13 +94,17 @@ class ClipInputs(Settings):
     masks: _Text | None = option(None, "A folder that mirrors INPUT, with a mask image for each frame.")
     boxes: _Text | None = option(None, "A table of video, frame and box, from which masks are drawn.")
     boxes_first_frame: int | None = option(
-        None, "The number that --boxes gives to a video's first frame, if it is not 0.", ge=0
+        None, "The number that --boxes gives to a video's first frame. A table that begins at 1 needs it.", ge=0
     )
     name_column: _Text | None = option(None, "The column of --labels with the video's path, stem or id.")
     label_column: _Text | None = option(None, "The column of --labels with the class name or id.")
     split_column: _Text | None = option(None, "The column of --labels with the split.")
-    start_column: _Text | None = option(None, "The column of --labels with the start, in seconds.")
-    end_column: _Text | None = option(None, "The column of --labels with the end, in seconds.")
+    start_column: _Text | None = option(
+        None, "The column of --labels with the start, in seconds or the unit that it names."
+    )
+    end_column: _Text | None = option(
+        None, "The column of --labels with the end, in seconds or the unit that it names."
+    )
 
     @model_validator(mode="after")
     def _one_kind_of_mask(self) -> Self:

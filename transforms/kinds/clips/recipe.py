@@ -5,10 +5,14 @@ from functools import partial
 from typing import Any
 
 from shardwright.formats.errors import BadInput
+from shardwright.formats.inputs import input_names
+from shardwright.formats.names import is_image
 from shardwright.formats.video.reel import SPAN_S, Picture
+from shardwright.formats.video.series import first_gap, frames_among
 from shardwright.schemas import Schema, clip_schema
 from shardwright.transforms.inputs.gathering import Gathering, Group
-from shardwright.transforms.kinds.clips.footage import Footage, Masks, Segment, first_timeline, open_footage
+from shardwright.transforms.kinds.clips.footage import Footage, Segment, first_timeline, open_footage
+from shardwright.transforms.kinds.clips.masks import Masks
 from shardwright.transforms.kinds.clips.options import ClipSettings
 from shardwright.transforms.kinds.clips.sampling import ClipSpan, Run, divide_plan, plan_clips
 from shardwright.transforms.recipe import Recipe, Record, Reject, Source, Tally
@@ -48,7 +52,7 @@ class ClipRecipe(Recipe[Footage, ClipSpan]):
             if span_frames is None:
                 return ()
             timeline = reel.timeline()
-            everything = plan_clips(settings, footage.segments, timeline)
+            everything = plan_clips(settings, footage.segments, timeline, Masks(footage, settings.size).annotated)
             parts = divide_plan(everything, span_frames, least_clips=_CLIPS_PER_SPAN * self._span_s / SPAN_S)
             return parts if len(parts) > 1 and reel.can_start_at(timeline, parts[1].timeline.frames[0]) else ()
 
@@ -62,16 +66,16 @@ class ClipRecipe(Recipe[Footage, ClipSpan]):
 
             if span is None:
                 listed = reel.timeline()
-                plan = partial(plan_clips, settings, footage.segments)
+                plan = partial(plan_clips, settings, footage.segments, annotated=masks.annotated)
                 clips = Gathering(reel, plan(first_timeline(footage, settings, reel, listed)), encode, replan=plan)
             else:
                 listed, clips = span.timeline, Gathering(reel, span, encode)
             yield from (self._record(source, clip, frames) for clip, frames in clips)
         total, summed_up = clips.plan.timeline.total, clips.plan.summed_up
         if total < listed.total:
-            yield Tally("videos decode to fewer frames than their container holds")
+            yield Tally("videos have packets that show no frame")
         if summed_up:
-            masks.require(run.frames for run in summed_up)
+            masks.check_fit((run.frames for run in summed_up), total)
             yield from self._remarks(source, summed_up, total)
 
     def _record(self, source: Source[Footage], clip: Group, frames: Sequence[tuple[bytes, bytes]]) -> Record:
@@ -97,14 +101,15 @@ class ClipRecipe(Recipe[Footage, ClipSpan]):
         yield from (Reject(source.name, "too_short", detail) for detail in short)
         if padded := sum(0 < run.samples < self.settings.frames for run in runs if run.starts):
             yield Tally("clips were padded with repeated frames", padded)
-        if beyond := sum(box.frame >= total for box in source.spec.boxes):
-            yield Tally("boxes are on frames past the end of their video", beyond)
+        if source.spec.is_folder:
+            images = list(filter(is_image, input_names(source.spec.path)))
+            if len(images) > total:
+                yield Tally("images among frames were left out as covers, flow, depth or masks", len(images) - total)
+            if first_gap(frames_among(images)):
+                yield Tally("folders of frames skip numbers, and were read as they are")
 
     def _shortfall(self, segment: Segment, run: Run, total: int) -> str:
-        settings, what, how = self.settings, "The video", ""
-        if segment.is_timed:
-            end = "the end" if segment.end_s is None else f"{segment.end_s:g} s"
-            what = f"The segment from {segment.start_s or 0:g} s to {end}"
+        settings, what, how = self.settings, segment.describe(), ""
         if not run.samples:
             return f"{what} holds none of the video's {total:,} frames."
         if settings.fps:

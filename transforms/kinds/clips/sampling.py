@@ -17,6 +17,7 @@ from shardwright.transforms.kinds.clips.options import ClipSettings
 
 _LONGEST_FRAME_S = 3600  # A fixed rate would fill the disk with copies of a frame that has a wild timestamp.
 _END_OF_TIME_S = 10**9
+_ROUNDED_END_NS = 10**9
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,11 +48,11 @@ class Sampler:
         self._edges_ns = timeline.edges_ns()
         self._rounding_ns = timeline.rounding_ns
 
-    def runs(self, segments: Sequence[Segment]) -> list[Run]:
+    def runs(self, segments: Sequence[Segment], annotated: range | None) -> list[Run]:
         """All clips of a whole video. A segment that is too short gives a run without any."""
         if self._settings.fps and (longest_s := np.diff(self._edges_ns).max() / 1e9) > _LONGEST_FRAME_S:
             raise BadInput("bad_timestamps", f"One frame is shown for {longest_s:,.0f} s, so --fps cannot apply.")
-        return [self._run(place, segment) for place, segment in enumerate(segments)]
+        return [self._run(place, segment, annotated) for place, segment in enumerate(segments)]
 
     def frames_at(self, run: Run, samples: Integers) -> Integers:
         """The numbers of the frames that these samples take. Padding repeats the last sample."""
@@ -72,12 +73,13 @@ class Sampler:
         offsets = np.arange(self._settings.frames)
         return (Group(self.frames_at(run, start + offsets).tolist(), start, run.segment) for start in run.starts)
 
-    def _run(self, place: int, segment: Segment) -> Run:
+    def _run(self, place: int, segment: Segment, annotated: range | None) -> Run:
         settings, edges_ns, rounding_ns = self._settings, self._edges_ns, self._rounding_ns
-        start_ns = _nanoseconds(segment.start_s or 0)
-        end_ns = min(int(edges_ns[-1]), _nanoseconds(_END_OF_TIME_S if segment.end_s is None else segment.end_s))
+        start_ns, end_ns = self._limits_ns(segment)
         first, stop = edges_ns[:-1].searchsorted([start_ns - rounding_ns, end_ns - rounding_ns]).tolist()
         if settings.fps is None:
+            if annotated and settings.step % annotated.step == 0:  # The steps then fall on the frames with masks.
+                first += (annotated.start - first) % annotated.step
             samples = len(range(first, stop, settings.step))
         else:
             # The first sample is the frame that is on screen at the start, which may have appeared before it.
@@ -87,6 +89,23 @@ class Sampler:
         room = max(samples, settings.frames) if samples and settings.pad else samples
         starts = range(0, room - settings.frames + 1, settings.stride or settings.frames)
         return Run(place, range(first, stop), start_ns, samples, starts[:1] if settings.sample == "uniform" else starts)
+
+    def _limits_ns(self, segment: Segment) -> tuple[int, int]:
+        edges_ns = self._edges_ns
+        total, length_ns = len(edges_ns) - 1, int(edges_ns[-1])
+        start_ns = _nanoseconds(segment.start_s or 0)
+        end_ns = length_ns if segment.end_s is None else _nanoseconds(segment.end_s)
+        if segment.start_frame is not None:
+            start_ns = int(edges_ns[min(segment.start_frame, total)])
+        if segment.stop_frame is not None:
+            end_ns = int(edges_ns[min(segment.stop_frame, total)])
+        if start_ns < length_ns and end_ns > 2 * length_ns + _ROUNDED_END_NS:
+            raise BadInput(
+                "wrong_frames",
+                f"{segment.describe()} ends long after the video, which has {length_ns / 1e9:g} s. If those are no "
+                "seconds, name the unit in the heading, as in end_frame or end_ms. An empty end is the video's own.",
+            )
+        return start_ns, min(end_ns, length_ns)
 
 
 def _nanoseconds(seconds: float) -> int:
@@ -114,8 +133,11 @@ class ClipSpan:
         return iter(heapq.merge(*clips, key=lambda clip: clip.frames[0]))
 
 
-def plan_clips(settings: ClipSettings, segments: Sequence[Segment], timeline: Timeline) -> ClipSpan:
-    runs = tuple(Sampler(settings, timeline).runs(segments))
+def plan_clips(
+    settings: ClipSettings, segments: Sequence[Segment], timeline: Timeline, annotated: range | None = None
+) -> ClipSpan:
+    """Plans a whole video. `annotated` has the frames with masks, where only every Nth has one."""
+    runs = tuple(Sampler(settings, timeline).runs(segments, annotated))
     return ClipSpan(settings, timeline, runs, _joined((run.frames for run in runs), timeline.keyframes()), runs)
 
 

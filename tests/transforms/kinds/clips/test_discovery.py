@@ -28,7 +28,7 @@ def test_what_is_no_source_is_ignored_or_counted(tmp_path):
     found = find(touch(tmp_path, "cat/a.mp4", "cat/a.jpg", "cat/thumbs/a.jpg", "cat/b.rm", *strays))
     assert labels(found) == {"cat/a.mp4": (None, 1, "cat")}
     assert found.notices == [
-        "Skipped 2 image(s) that lie beside other sources and are not frames, in cat/, cat/thumbs/",
+        "Images that lie beside other sources are not frames (2), in cat/, cat/thumbs/",
     ]
 
 
@@ -71,8 +71,8 @@ def test_new_classes_can_follow_the_published_ones(tmp_path):
 def test_masks_mirror_the_input(tmp_path):
     touch(tmp_path, "in/ant/a.mp4", "in/cat/a.mp4", "in/cat/b.mp4", "m/ant/a/0.png", "m/cat/b.mp4/0.png")
     found = find(tmp_path / "in", masks=tmp_path / "m")
-    assert [s.spec.masks for s in found.sources] == [f"{tmp_path}/m/ant/a", None, f"{tmp_path}/m/cat/b.mp4"]
-    assert "1 source(s) have no masks, so their masks are all 0: cat/a.mp4" in told(found)
+    assert [s.spec.masks for s in found.sources] == [f"{tmp_path}/m/ant/a", f"{tmp_path}/m/cat/b.mp4"]
+    assert [(reject.source, reject.reason) for reject in found.rejects] == [("cat/a.mp4", "missing_masks")]
     with pytest.raises(UsageError, match="has masks for no source"):
         find(tmp_path / "in", masks=touch(tmp_path / "other", "z/0.png"))
 
@@ -87,6 +87,11 @@ def test_davis(tmp_path, below, masks, line):
     found = find(tmp_path / below, labels=[f"train={train}", f"val={val}"], masks=tmp_path / masks)
     assert list(labels(found).values()) == [("train", 0, ""), ("val", 0, "")]
     assert [s.spec.masks for s in found.sources] == [f"{tmp_path}/Annotations/480p/{n}" for n in ("bear", "bmx-trees")]
+
+
+def test_flow_beside_the_frames_is_no_clip(tmp_path):
+    found = find(touch(tmp_path, "walk/a/rgb/0.jpg", "walk/a/flow_x/0.jpg", "walk/a/depth/0.png", "run/flow/0.jpg"))
+    assert [source.name for source in found.sources] == ["run/flow", "walk/a/rgb"]
 
 
 def test_annotations_are_not_frames(tmp_path):

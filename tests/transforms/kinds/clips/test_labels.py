@@ -171,11 +171,10 @@ def test_classes_that_look_like_one_are_pointed_out(tmp_path, twin):
 
 
 @pytest.mark.parametrize("gap", ["", "NaN", "n/a"])
-def test_a_start_that_is_missing_is_pointed_out(tmp_path, gap):
+def test_a_start_that_is_missing_is_the_videos_own(tmp_path, gap):
     table = write(tmp_path / "t.csv", f"video,label,start,end\na,cat,,\nb,cat,{gap},7\n")
     found = find(touch(tmp_path, "a.mp4", "b.mp4"), labels=table)
     assert [s.spec.segments for s in found.sources] == [(Segment(1, "cat"),), (Segment(1, "cat", None, 7),)]
-    assert "line 3: only one of start and end is given (rows like it: 1)" in told(found)
 
 
 def test_a_missing_video_is_rejected_without_its_label_in_its_name(tmp_path):

@@ -5,7 +5,6 @@ import pytest
 from PIL import Image
 
 from shardwright.transforms.kinds.clips.footage import Box
-from shardwright.transforms.recipe import Tally
 from tests.support.media import decode_image, write_frames, write_video
 from tests.transforms.kinds.clips.clipping import made, rejection
 
@@ -73,10 +72,32 @@ def only_mask(tmp_path, image, size):
     return decode_image(record.values["masks"][0]).tolist()
 
 
-@pytest.mark.parametrize(("mode", "expected"), [("P", [0, 1, 1, 0]), ("L", [0, 1, 1, 1]), ("RGB", [0, 1, 1, 1])])
-def test_only_a_palettes_255_is_void(tmp_path, mode, expected):
-    image = Image.fromarray(np.uint8([[0, 1, 7, 255]])).convert(mode)
-    assert only_mask(tmp_path, image, "4x1") == [expected]
+@pytest.mark.parametrize("mode", ["P", "L", "RGB"])
+def test_255_is_void_among_ids_even_on_a_frame_that_has_none(tmp_path, mode):
+    images = [Image.fromarray(np.uint8([row])).convert(mode) for row in ([0, 1, 7, 255], [0, 0, 255, 255])]
+    folder = write_frames(tmp_path / "v", 2, size=(4, 1))
+    (record,) = made(folder, frames=2, size="4x1", masks=write_masks(tmp_path / "m", images))
+    assert [decode_image(mask).tolist() for mask in record.values["masks"]] == [[[0, 1, 1, 0]], [[0, 0, 0, 0]]]
+
+
+@pytest.mark.parametrize(("given", "first"), [("video", 0), ("folder", 0), ("folder", 1), ("boxes", 1)])
+def test_annotations_of_every_second_frame_serve_clips_of_those_frames(tmp_path, given, first):
+    images = [np.dstack([drawn(box)] * 3) for box in BOXES]
+    path = write_masks(tmp_path / "v", images) if given == "folder" else write_video(tmp_path / "v.mp4", images)
+    masks = write_masks(tmp_path / "m", map(drawn, BOXES))
+    for other in sorted(masks.iterdir())[1 - first :: 2]:
+        other.unlink()
+    options = {"boxes": BOXES[first::2]} if given == "boxes" else {"masks": masks}
+    (record,) = made(path, size="64x48", frames=3, step=2, **options)
+    assert np.array_equal(list(map(decode_image, record.values["masks"])), [drawn(b) // 255 for b in BOXES[first::2]])
+    assert_masks_cover_what_is_white([record])
+    assert "Pass --step 2" in rejection(path, frames=3, **options).detail
+
+
+@pytest.mark.parametrize(("count", "first", "reason"), [(7, 0, "wrong_frames"), (4, 2, "ambiguous_masks")])
+def test_masks_that_may_be_numbered_for_other_frames_are_a_reject(tmp_path, count, first, reason):
+    masks = write_masks(tmp_path / "m", [drawn(BOXES[0])] * count, first=first)
+    assert rejection(write_video(tmp_path / "v.mp4", FRAMES), frames=2, masks=masks).reason == reason
 
 
 def test_a_resized_mask_is_cut_at_one_half(tmp_path):
@@ -102,9 +123,10 @@ def test_masks_that_are_absent_misshapen_or_doubled_are_rejects(tmp_path):
     assert rejection(path, frames=1, masks=masks).reason == "ambiguous_masks"
 
 
-def test_boxes_of_a_frame_are_joined_and_those_past_the_end_are_counted(tmp_path):
-    boxes = [Box(0, -9, -9, 16, 24), Box(0, 48, 24, 99, 99), Box(2, 0, 0, 9, 9)]
-    record, tally = made(write_video(tmp_path / "v.mp4", 2), frames=2, size="4x2", boxes=boxes)
+def test_boxes_of_a_frame_are_joined_and_those_past_the_end_are_a_reject(tmp_path):
+    boxes = [Box(0, -9, -9, 16, 24), Box(0, 48, 24, 99, 99), Box(1, 0, 0, 0, 0)]
+    path = write_video(tmp_path / "v.mp4", 2)
+    (record,) = made(path, frames=2, size="4x2", boxes=boxes)
     masks = [decode_image(mask).tolist() for mask in record.values["masks"]]
     assert masks == [[[1, 0, 0, 0], [0, 0, 0, 1]], [[0] * 4] * 2]
-    assert tally == Tally("boxes are on frames past the end of their video", 1)
+    assert rejection(path, frames=2, boxes=[Box(2, 0, 0, 9, 9)]).reason == "wrong_frames"

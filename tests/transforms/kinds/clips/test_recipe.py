@@ -14,6 +14,7 @@ from tests.support.media import (
     write_audio,
     write_frames,
     write_video,
+    write_video_with_a_hidden_frame,
     write_video_with_a_silent_frame,
 )
 from tests.transforms.kinds.clips.clipping import made, numbers, rejection, source_of
@@ -96,6 +97,7 @@ def test_a_playlist_is_not_followed(tmp_path, monkeypatch, script):
             for kind in ("mp4", "mkv", "webm", "avi", "flv", "wmv", "ts", "m2ts", "mpg", "ogv", "mxf")
         ],
         ("v.mp4", {"movflags": "faststart"}),
+        ("v.mkv", {"live": "1"}),
         ("v.mp4", {"movflags": "frag_keyframe+empty_moov"}),
     ],
 )
@@ -110,6 +112,14 @@ def test_a_file_that_is_cut_short_is_rejected(tmp_path, name, flags):
         reasons.append(rejection(path, frames=2).reason)
     # A program stream that ends inside a start code looks padded, and only the decoder notices.
     assert set(reasons) == ({"truncated", "undecodable"} if name == "v.mpg" else {"truncated"})
+
+
+@pytest.mark.parametrize(("name", "codec", "layout"), [("v.gif", "gif", "rgb8"), ("v.y4m", "rawvideo", "yuv420p")])
+def test_a_file_that_states_no_length_may_not_end_within_a_frame(tmp_path, name, codec, layout):
+    path = write_video(tmp_path / name, NOISE, codec=codec, pix_fmt=layout)
+    assert len(made(path, frames=2)) == 12
+    path.write_bytes(path.read_bytes()[:-1000])
+    assert rejection(path, frames=2).reason == "truncated"
 
 
 def test_damage_in_the_middle_is_rejected_with_its_time(tmp_path):
@@ -141,7 +151,26 @@ def test_a_transport_stream_may_be_padded_but_not_lose_a_packet(tmp_path):
     assert rejection(path, frames=2).reason == "undecodable"
 
 
-def test_a_frame_that_the_decoder_passes_over_is_counted(tmp_path):
-    path = write_video_with_a_silent_frame(tmp_path / "v.mp4", 10, silent=9)
-    assert numbers(path, frames=3) == [[0, 1, 2], [3, 4, 5], [6, 7, 8]]
-    assert made(path, frames=3)[-1] == Tally("videos decode to fewer frames than their container holds")
+@pytest.mark.parametrize("options", [{}, {"fps": 25}])
+@pytest.mark.parametrize(("silent", "time"), [(9, "0.36 s"), (19, "0.76 s")])
+def test_a_frame_that_the_decoder_passes_over_is_damage(tmp_path, silent, time, options):
+    error = rejection(write_video_with_a_silent_frame(tmp_path / "v.mp4", 20, silent), frames=3, **options)
+    assert error.reason == "undecodable"
+    assert time in error.detail
+
+
+def test_a_frame_that_is_not_meant_to_be_shown_is_no_damage(tmp_path):
+    path = write_video_with_a_hidden_frame(tmp_path / "v.mkv", 10, hidden=4)
+    assert numbers(path, frames=3) == [[0, 1, 2], [3, 5, 6], [7, 8, 9]]
+    assert made(path, frames=3)[-1] == Tally("videos have packets that show no frame")
+
+
+@pytest.mark.parametrize("filler", [b"\0", b"\xff"])
+def test_matroska_may_not_skip_a_damaged_part(tmp_path, filler):
+    path = write_video(tmp_path / "v.mkv", NOISE, codec="mjpeg", pix_fmt="yuvj420p")
+    with av.open(str(path)) as container:
+        start = list(container.demux(video=0))[15].pos - 3  # The header of its block
+    data = bytearray(path.read_bytes())
+    data[start : start + 7] = filler * 7
+    path.write_bytes(data)
+    assert rejection(path, frames=2).reason == "undecodable"

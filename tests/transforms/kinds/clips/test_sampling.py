@@ -32,7 +32,10 @@ def ten(request, tmp_path_factory):
         ({"frames": 1, "sample": "uniform"}, [[5]]),
         ({"frames": 12, "sample": "uniform", "pad": True}, [[0, 1, 2, 2, 3, 4, 5, 6, 7, 7, 8, 9]]),
         ({"frames": 1, "segments": [Segment(start_s=0.08, end_s=0.2)]}, [[2], [3], [4]]),
-        ({"frames": 1, "segments": [Segment(start_s=0.3, end_s=99)]}, [[8], [9]]),
+        ({"frames": 1, "segments": [Segment(start_s=0.3, end_s=1)]}, [[8], [9]]),
+        ({"frames": 1, "segments": [Segment(start_frame=3, stop_frame=6)]}, [[3], [4], [5]]),
+        ({"frames": 1, "segments": [Segment(start_frame=8, stop_frame=99)]}, [[8], [9]]),
+        ({"frames": 1, "fps": 10, "segments": [Segment(start_frame=2, stop_frame=8)]}, [[2], [4], [7]]),
         ({"frames": 1, "fps": 10, "segments": [Segment(start_s=0.1)]}, [[2], [5], [7]]),
         (
             {"frames": 3, "sample": "uniform", "segments": [Segment(), Segment(start_s=0.04, end_s=0.16)]},

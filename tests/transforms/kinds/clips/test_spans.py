@@ -5,14 +5,19 @@ import av
 import numpy as np
 import pytest
 
-from shardwright.dataset import open_dataset
 from shardwright.pipelines import build
 from shardwright.pipelines.options import BuildOptions
+from shardwright.transforms.engine.state import BuildFailed
 from shardwright.transforms.kinds.clips.footage import Segment
 from shardwright.transforms.kinds.clips.options import ClipSettings
 from shardwright.transforms.kinds.clips.recipe import ClipRecipe
 from shardwright.transforms.recipe import Inventory, Job
-from tests.support.media import number_of, write_frames, write_video, write_video_with_a_silent_frame
+from tests.support.media import (
+    write_frames,
+    write_video,
+    write_video_with_a_hidden_frame,
+    write_video_with_a_silent_frame,
+)
 from tests.transforms.kinds.clips.clipping import WHOLE, numbers, source_of
 
 FRAMES = 64
@@ -96,22 +101,18 @@ def test_a_recording_that_starts_between_keyframes_begins_at_the_next(tmp_path, 
     compare(tmp_path / name, frames=4)
 
 
-def test_a_build_in_spans_takes_the_frames_that_really_decode(tmp_path):
+def test_a_build_in_spans_rejects_a_video_that_loses_a_frame(tmp_path):
     path = write_video_with_a_silent_frame(tmp_path / "v.mp4", 60, silent=29)
-    decoded = [n for n in range(60) if n != 29]
-    expected = [decoded[start : start + 4] for start in range(0, 56, 4)]
-    assert numbers(path, frames=4) == expected
-
     recipe = ClipRecipe(ClipSettings(size="32x24", frames=4), span_s=1e-9)
     source = replace(source_of(path), divisible=True)
     assert len(recipe.divide(source)) > 4
     job = Job(BuildOptions, lambda search, options: (recipe, Inventory([source], "videos")))
-    build(job, path, tmp_path / "out", shuffle=False)
-    assert [[number_of(frame) for frame in clip["frames"]] for clip in open_dataset(tmp_path / "out")] == expected
+    with pytest.raises(BuildFailed, match=r"damaged at 1\.16 s"):
+        build(job, path, tmp_path / "out", shuffle=False)
 
 
-def test_no_clip_of_any_segment_is_lost_or_repeated_when_a_frame_does_not_decode(tmp_path):
-    path = write_video_with_a_silent_frame(tmp_path / "v.mp4", 40, silent=19)
+def test_no_clip_of_any_segment_is_lost_or_repeated_when_a_frame_is_not_shown(tmp_path):
+    path = write_video_with_a_hidden_frame(tmp_path / "v.mkv", 40, hidden=19)
     segments = [Segment(1, "a", 0, 1.04), Segment(2, "b", 0.4, 1.2)]  # Frames 0 to 25, and 10 to 29.
     first, second = ([n for n in frames if n != 19] for frames in (range(26), range(10, 30)))
     expected = [first[start : start + 6] for start in (0, 6, 12, 18)] + [second[at : at + 6] for at in (0, 6, 12)]

@@ -3,9 +3,10 @@ import pickle
 import numpy as np
 import pytest
 
+from shardwright.formats.errors import BadInput
 from shardwright.formats.video import scaler
 from shardwright.transforms.recipe import Indivisible, Record, Tally
-from tests.support.media import number_of, write_video_with_a_silent_frame
+from tests.support.media import number_of, write_video_with_a_hidden_frame, write_video_with_a_silent_frame
 from tests.transforms.kinds.egomotion import recordings as write
 from tests.transforms.kinds.egomotion.known_path import assert_on_path, numbers_in, prepare, run
 
@@ -52,6 +53,13 @@ def test_a_frame_that_does_not_decode_sends_the_recording_to_be_read_whole(tmp_p
     (source,) = found.sources
     with pytest.raises(Indivisible):
         [list(recipe.records(source, span)) for span in recipe.divide(source)]
+    with pytest.raises(BadInput, match=r"damaged at 1\.90 s"):
+        list(recipe.records(source, None))
+
+
+def test_a_frame_that_is_not_shown_is_passed_over(tmp_path):
+    write.video_with_rows(tmp_path, 40)
+    write_video_with_a_hidden_frame(tmp_path / "drive.mp4", 40, hidden=19, fps=10)
     decoded = [n for n in range(40) if n != 19]
     assert list(map(numbers_in, run(tmp_path, clock_offset=5)[0])) == [decoded[n : n + 4] for n in range(36)]
 
