@@ -15,6 +15,8 @@ from shardwright.formats.errors import ShardwrightError, UsageError
 
 ENTRY_POINT_GROUP = "shardwright.kinds"
 
+_Part = Literal["job", "layout", "training", "picture", "attachments", "demo"]
+
 
 @dataclass(frozen=True, kw_only=True)
 class Kind:
@@ -28,6 +30,7 @@ class Kind:
         layout: A `RecordLayout`, which recognises and checks such records in files that have no manifest.
         training: A subclass of `Steps`, which `open_view` applies to each record.
         picture: A `Picture`, which draws a record for `shardwright view`.
+        attachments: A function that takes a dataset's manifest, and returns more files for it as bytes by name.
         demo: A function that writes sample inputs into a folder, and returns INPUT followed by any flags.
     """
 
@@ -36,6 +39,7 @@ class Kind:
     layout: object = None
     training: object = None
     picture: object = None
+    attachments: object = None
     demo: object = None
 
 
@@ -60,7 +64,7 @@ def find_kind(name: str) -> Kind:
     return kind
 
 
-def load_part(name: str, part: Literal["job", "layout", "training", "picture", "demo"], expected: type) -> Any:
+def load_part(name: str, part: _Part, expected: type) -> Any:
     """Returns one part of a kind, or None if the kind has no such part or is not installed.
 
     Raises `BrokenKind` if the part cannot be imported, or is not of the `expected` type.

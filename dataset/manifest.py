@@ -14,6 +14,7 @@ from shardwright.formats import DataError, storage
 FORMAT_VERSION = 1
 MANIFEST = "manifest.json"
 REJECTS = "rejects.jsonl"
+DROPPED = "dropped.jsonl"
 BUILD_FOLDER = ".shardwright"
 
 OPEN_AGAIN = "If the dataset was rebuilt, open it again. Otherwise copy it whole, or build it again."
@@ -77,6 +78,8 @@ class Manifest(_Listed):
         options: The options that shape the data.
         classes: Class names with their labels.
         rejects: The number of lines of `rejects.jsonl` for each reason.
+        dropped: The same of `dropped.jsonl`, for each step.
+        attachments: The dataset's other files, such as that one or a label map.
     """
 
     format_version: int = FORMAT_VERSION
@@ -87,11 +90,13 @@ class Manifest(_Listed):
     classes: dict[str, int] = Field(default_factory=dict)
     splits: dict[str, SplitInfo]
     rejects: dict[str, int] = Field(default_factory=dict)
+    dropped: dict[str, int] = Field(default_factory=dict, exclude_if=lambda counts: not counts)
+    attachments: tuple[FileInfo, ...] = Field(default=(), exclude_if=lambda files: not files)
 
     @property
     def files(self) -> list[FileInfo]:
-        """The shards and the index of every split."""
-        return [file for split in self.splits.values() for file in (*split.shards, split.index)]
+        """The attachments, and then the shards and the index of every split."""
+        return [*self.attachments, *(file for split in self.splits.values() for file in (*split.shards, split.index))]
 
     @property
     def paths(self) -> list[str]:
@@ -115,7 +120,7 @@ class Manifest(_Listed):
             name: split.model_copy(update={"shards": tuple(map(placed, split.shards)), "index": placed(split.index)})
             for name, split in self.splits.items()
         }
-        return self.model_copy(update={"splits": splits})
+        return self.model_copy(update={"splits": splits, "attachments": tuple(map(placed, self.attachments))})
 
     def to_bytes(self) -> bytes:
         return self.model_dump_json(indent=2, exclude=None if self.classes else {"classes"}).encode() + b"\n"

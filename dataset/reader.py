@@ -24,6 +24,7 @@ from shardwright.formats import DataError, UsageError, storage, tfrecord
 from shardwright.formats.deflate import inflate
 from shardwright.formats.threads import map_requests
 from shardwright.schemas import Schema, SchemaError, decode_plain
+from shardwright.schemas.numeric import writable
 
 _PLACE = ("offset", "length", "skip", "crc")
 _NAMES = ("key", "source", "row_hash")
@@ -182,7 +183,7 @@ class Dataset:
     def decode(self, payload: bytes | memoryview) -> dict[str, Any]:
         """Returns the chosen fields of a serialized record. Raises `SchemaError` if it does not fit the schema."""
         values = self.schema.decode(payload) if self.schema else self._chosen(decode_plain(payload))
-        return {name: _writable(value) for name, value in values.items()}
+        return {name: writable(value) for name, value in values.items()}
 
     @cached_property
     def verifier(self) -> "ShardVerifier":
@@ -274,13 +275,6 @@ def _payload(framed: memoryview, crc: int | None) -> memoryview:
     if crc is not None and framed[end - 4 : end] != tfrecord.footer_for(crc):
         raise ValueError("it is not the record that the index lists")
     return payload
-
-
-def _writable(value: Any) -> Any:
-    """Raw arrays decode to read-only views, of which PyTorch warns and which augmentation in place would refuse."""
-    if isinstance(value, list):
-        return [_writable(item) for item in value]
-    return value.copy() if isinstance(value, np.ndarray) and not value.flags.writeable else value
 
 
 class ShardVerifier:

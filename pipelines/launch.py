@@ -21,6 +21,8 @@ from shardwright.transforms.inputs.listing import existing_input
 from shardwright.transforms.inputs.survey import Survey
 from shardwright.transforms.options import WriteOptions, flag, parse_options
 from shardwright.transforms.recipe import Job, Search, job_of
+from shardwright.transforms.steps.loading import load_steps
+from shardwright.transforms.steps.running import Step
 
 __all__ = ["BuildFailed", "build", "build_status", "clean"]
 
@@ -62,7 +64,8 @@ def build(
     root, folder = storage.absolute(input), BuildFolder(storage.absolute(output))
     with _storage_errors(), ExitStack() as held:
         runner = held.enter_context(runners.choose(settings, beam_args))
-        runner.check(_places(root, folder, settings))
+        steps = load_steps(settings.apply)
+        runner.check(_places(root, folder, settings, steps))
         existing_input(root)
         if storage.stat(folder.output):
             raise UsageError(f"OUTPUT {folder.output} is a file. Name a folder.")
@@ -82,7 +85,7 @@ def build(
                 raise UsageError(f"The kind {kind!r} has a recipe whose kind is {recipe.kind!r}. Give both one name.")
             run = Run(folder.output, settings.only(WriteOptions), versions_of(recipe, settings))
             with survey.naming_other_layouts():
-                planner = Planner(run, recipe, found, root, survey)
+                planner = Planner(run, recipe, found, root, survey, steps)
             if not writes:
                 return _rehearse(runner, planner)
             if not has_lock:
@@ -105,8 +108,9 @@ def build(
     return summary
 
 
-def _places(root: str, folder: BuildFolder, options: BuildOptions) -> dict[str, str]:
+def _places(root: str, folder: BuildFolder, options: BuildOptions, steps: Sequence[Step]) -> dict[str, str]:
     named = {flag(name): path for name in options.read_by_workers if (path := getattr(options, name))}
+    named |= {f"The file {name} of {step.name}": file.path for step in steps for name, file in step.files.items()}
     return {"INPUT": root, "OUTPUT": folder.output} | {name: storage.absolute(path) for name, path in named.items()}
 
 

@@ -1,15 +1,24 @@
 """The options of every build, and how flags, keyword arguments and job files become one checked set."""
 
-from typing import Any, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal
+
+from pydantic import BeforeValidator
 
 from shardwright.formats import UsageError, storage
 from shardwright.transforms.options import WriteOptions, option
+
+
+def _as_list(given: object) -> object:
+    return given if isinstance(given, list | tuple) else [given]
 
 
 class BuildOptions(WriteOptions):
     read_by_workers: ClassVar[tuple[str, ...]] = ("cache",)
     """The options that name a place which workers open. All other files are read before the job is submitted."""
 
+    apply: Annotated[tuple[Any, ...], BeforeValidator(_as_list)] = option(
+        (), "A step of your own, which gets each record and returns it, None or several.", "FILE.py:NAME"
+    )
     workers: int | None = option(
         None, "The cores to use here, or to plan for on a cluster. [default: all usable cores]", ge=1
     )

@@ -5,14 +5,15 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Any, ClassVar
 
 import numpy as np
+import xxhash
 from numpy.typing import DTypeLike, NDArray
 
 from shardwright.formats.images import codecs as image_codecs
 from shardwright.formats.images.codecs import ImageHeader
 from shardwright.formats.images.metadata import without_metadata
-from shardwright.schemas.encoding.wire import Feature
+from shardwright.schemas.encoding.wire import Feature, Features
 from shardwright.schemas.errors import Mismatch, describe
-from shardwright.schemas.fields import Field, Shape, declare_size, fits, resolve, spell
+from shardwright.schemas.fields import Field, Sequence, Shape, declare_size, fits, per_step, resolve, spell
 from shardwright.schemas.numeric import Domain, declare_bound, declare_dtype
 
 
@@ -141,3 +142,41 @@ class Png(_Image):
 
     def _decompress(self, data: bytes) -> NDArray[Any]:
         return self.domain.convert(image_codecs.decode_png(data))
+
+
+class StoredImages:
+    """Remembers the bytes that pictures were decoded from, so that one which comes back unchanged keeps them.
+
+    Attributes:
+        fields: The names of those that held pictures.
+    """
+
+    def __init__(self, earlier: "StoredImages | None" = None) -> None:
+        self.fields: set[str] = set(earlier.fields) if earlier else set()
+        self._by_pixels: dict[int, bytes] = dict(earlier._by_pixels) if earlier else {}
+
+    def note(self, name: str, field: Field | Sequence, value: Any, record: Features) -> None:
+        """Takes the value that a field of the record was decoded to."""
+        if not isinstance(image := per_step(field), _Image):
+            return
+        self.fields.add(name)
+        is_sequence = isinstance(field, Sequence)
+        pairs = zip(value, record.sequences[name], strict=True) if is_sequence else [(value, record.context[name])]
+        self._by_pixels.update((_digest(image, pixels), bytes(stored.values[0])) for pixels, stored in pairs)
+
+    def restore(self, field: Field | Sequence, value: Any) -> Any:
+        """Returns the value with the stored bytes in the place of each picture that is known."""
+        if not (self._by_pixels and isinstance(per_step(field), _Image)):
+            return value
+        if isinstance(field, Sequence):
+            has_steps = isinstance(value, list | tuple) or np.ndim(value) > 0
+            return [self.restore(field.of, step) for step in value] if has_steps else value
+        return self._by_pixels.get(_digest(field, value), value) if isinstance(value, np.ndarray) else value
+
+
+def _digest(field: Field, pixels: NDArray[Any]) -> int:
+    """Returns a hash of a picture, and of the way in which the field stores it."""
+    way = type(field).__name__, getattr(field, "quality", None), field.dtype, pixels.dtype.str, pixels.shape
+    hashed = xxhash.xxh3_128(repr(way).encode())
+    hashed.update(pixels.tobytes())
+    return hashed.intdigest()

@@ -268,3 +268,10 @@ class Raw(_Numbers):
     def _view(self, stored: bytes) -> NDArray[Any]:
         dtype = self._stored_dtype
         return np.ndarray(resolve(self.shape, len(stored), "byte", dtype.itemsize), dtype, stored)
+
+
+def writable(value: Any) -> Any:
+    """Raw arrays decode to read-only views, of which PyTorch warns and which a change in place would refuse."""
+    if isinstance(value, list):
+        return [writable(item) for item in value]
+    return value.copy() if isinstance(value, np.ndarray) and not value.flags.writeable else value

@@ -3,6 +3,7 @@
 import dataclasses
 import os
 from collections.abc import Mapping
+from functools import cached_property
 from types import MappingProxyType
 from typing import Any
 
@@ -45,6 +46,11 @@ class Schema:
     @property
     def is_sequence(self) -> bool:
         return any(isinstance(field, Sequence) for field in self._fields.values())
+
+    @cached_property
+    def of_each_field(self) -> Mapping[str, "Schema"]:
+        """A schema for each field alone, by which one can be encoded or decoded without the others."""
+        return {name: Schema({name: field}) for name, field in self._fields.items()}
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Schema) and self._fields == other._fields

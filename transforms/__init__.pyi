@@ -1,3 +1,4 @@
+from .apply_steps import Apply as Apply
 from .engine.state import Progress as Progress
 from .engine.state import Summary as Summary
 from .inputs.listing import find_files as find_files
@@ -18,4 +19,5 @@ from .recipe import Reject as Reject
 from .recipe import Rows as Rows
 from .recipe import Source as Source
 from .recipe import Tally as Tally
+from .steps.declaration import step as step
 from .write_dataset import WriteDataset as WriteDataset

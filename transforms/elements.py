@@ -1,14 +1,14 @@
 """What the public transforms tell `WriteDataset`: about each record as it passes, and about a whole PCollection."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
-import xxhash
 
-from shardwright.schemas import Schema, Sequence
-from shardwright.schemas.fields import Field, per_step
+from shardwright.formats import UsageError
+from shardwright.schemas import Schema
+from shardwright.schemas.images import StoredImages
 from shardwright.transforms.engine.tasks import SourceTable
 from shardwright.transforms.inputs.splits import TRAIN
 from shardwright.transforms.recipe import Reject, Source
@@ -35,8 +35,7 @@ class Values(dict[str, Any]):
     Attributes:
         is_row: Whether it counts as a source of its own, as a table's rows do. `row_hash` is as in the index.
         place: Its number in a dataset that is not shuffled.
-        images: For each image field that was decoded, a digest of its pixels and the stored bytes. Pixels that come
-            back unchanged are not encoded again.
+        images: The pictures that were decoded. Those that come back unchanged are not encoded again.
     """
 
     key: str
@@ -44,7 +43,20 @@ class Values(dict[str, Any]):
     is_row: bool = False
     row_hash: int | None = None
     place: int | None = None
-    images: Mapping[str, tuple[int, Any]] = {}
+    images: StoredImages = StoredImages()
+
+    def as_stored(self, schema: Schema | None) -> Mapping[str, Any]:
+        """Puts back what reading the record has changed, wherever no step has changed it since."""
+        if schema is None:
+            if images := self.images.fields & self.keys():
+                raise UsageError(
+                    f"Without a schema, the pictures in {min(images)!r} would be stored as lists of numbers. "
+                    "Give WriteDataset like= with the PCollection that ReadDataset gave."
+                )
+            # An empty list would have no type.
+            return {name: np.array([], "S") if isinstance(v, list) and not v else v for name, v in self.items()}
+        fields = schema.fields
+        return {name: self.images.restore(fields[name], v) if name in fields else v for name, v in self.items()}
 
 
 @dataclass(frozen=True, slots=True, order=True)
@@ -61,9 +73,10 @@ class Origin:
         defaults: The options to write them with, unless others are given.
         splits: Those that the records come with.
         has_split_folders: Whether the top folder in a source's name tells its split.
-        rejects: Returns the PCollection of the transform's rejects.
+        rejects: Returns the PCollection of the transform's rejects, and of the records that it has dropped.
         members: Its sources, and `found` all that it could have taken, as a `Splitter` wants them.
         is_synthetic: Whether the samples were made for their splits, and can be put in no others.
+        is_start: Whether the transform makes the records, rather than change those of another.
     """
 
     kind: str
@@ -77,16 +90,33 @@ class Origin:
     members: SourceTable | None = None
     found: Iterable[Source[Any]] = ()
     is_synthetic: bool = False
+    is_start: bool = True
 
 
 PLAIN = Origin("table", None, defaults={"compression": "gzip"})
 """Stands for records that come from no transform of ours."""
 
 
-def digest_pixels(field: Field | Sequence, pixels: Any) -> int:
-    """Returns a hash of an image or a sequence of them, and of the format that the field stores them in."""
-    hashed = xxhash.xxh3_64(type(per_step(field)).__name__.encode())
-    for image in map(np.ascontiguousarray, pixels if isinstance(pixels, list) else [pixels]):
-        hashed.update(f"{image.dtype}{image.shape}".encode())
-        hashed.update(image.tobytes())
-    return hashed.intdigest()
+def origins_above(collection: Any, *, through_side_inputs: bool = False) -> Iterator[Origin]:
+    """Yields the origin of each PCollection that leads to this one, as far as the starts of the graph, once."""
+    pending, seen = [collection], set()
+    while pending:
+        if id(current := pending.pop()) in seen:
+            continue
+        seen.add(id(current))
+        if origin := getattr(current, "origin", None):
+            yield origin
+            if origin.is_start:
+                continue
+        if (step := current.producer) is None or not step.inputs:
+            yield PLAIN
+        else:
+            pending += [*step.inputs, *(side.pvalue for side in step.side_inputs if through_side_inputs)]
+
+
+def origin_of(like: Any) -> Origin:
+    """Takes the argument `like` of a transform, and returns the nearest origin."""
+    origins = list(origins_above(like)) if hasattr(like, "producer") else [PLAIN]
+    if sum(origin.is_start for origin in origins) > 1 or origins[0] is PLAIN:
+        raise UsageError("like= takes the PCollection that one Shardwright transform gave, such as MakeClips.")
+    return origins[0]

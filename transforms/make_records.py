@@ -20,10 +20,11 @@ from shardwright.formats.threads import map_ordered, usable_cores
 from shardwright.schemas import Schema, decode_plain
 from shardwright.transforms.elements import Origin, SourceName, Values
 from shardwright.transforms.engine.build_parts import decode
+from shardwright.transforms.engine.encoder import PicklingEncoder
 from shardwright.transforms.engine.graph import METRICS_NAMESPACE, Workers, refuse_dask
 from shardwright.transforms.engine.parts import require_footer
 from shardwright.transforms.engine.results import Results
-from shardwright.transforms.engine.spool import Maker, PicklingEncoder
+from shardwright.transforms.engine.spool import Maker
 from shardwright.transforms.engine.state.stored import Held
 from shardwright.transforms.engine.tasks import Decode, SourceTable, cut_into_spans
 from shardwright.transforms.inputs.listing import existing_input, skip_nothing
@@ -100,6 +101,8 @@ class _MakeKind(MakeRecords):
     def __init__(self, input: str | os.PathLike[str], **options: Any) -> None:
         job = job_of(self.kind)
         settings = parse_options(job.options, options)
+        if "apply" in options:
+            raise UsageError(f"{type(self).__name__} has no option apply. Follow it with `| Apply(step)`.")
         recipe, found = Survey(Search(existing_input(input), skip_nothing, {}), settings).prepare(job)
         own = {*_CHOOSING, "stall_timeout", *(_SPLITTING if found.settled else ())}
         if misplaced := sorted(options.keys() & WriteOptions.model_fields.keys() - own):

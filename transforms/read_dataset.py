@@ -14,10 +14,10 @@ import apache_beam as beam
 from shardwright.dataset.manifest import REJECTS, Manifest, read_manifest
 from shardwright.dataset.reader import Dataset
 from shardwright.formats import storage
-from shardwright.schemas import Jpeg, Png, Schema, Sequence
+from shardwright.schemas import Schema
 from shardwright.schemas.encoding.wire import parse
-from shardwright.schemas.fields import per_step
-from shardwright.transforms.elements import Origin, PublishedReject, SourceName, Values, digest_pixels
+from shardwright.schemas.images import StoredImages
+from shardwright.transforms.elements import Origin, PublishedReject, SourceName, Values
 from shardwright.transforms.engine.parts import REPEAT
 
 _WRITING = ("seed", "shuffle", "group_by", "shard_size", "shards", "shard_records", "shard_name", "compression_level")
@@ -109,17 +109,10 @@ def _read(dataset: Dataset, numbers: range, with_sources: bool) -> Iterator[Any]
         yield (values.source, values) if with_sources else values
 
 
-def _stored_images(schema: Schema, values: Mapping[str, Any], payload: bytes) -> dict[str, tuple[int, Any]]:
-    fields = {name: field for name, field in schema.fields.items() if isinstance(per_step(field), Jpeg | Png)}
-    if not fields:
-        return {}
-    features, images = parse(payload), {}
-    for name, field in fields.items():
-        is_sequence = isinstance(field, Sequence)
-        stored = [
-            bytes(step.values[0]) for step in (features.sequences[name] if is_sequence else [features.context[name]])
-        ]
-        images[name] = digest_pixels(field, values[name]), stored if is_sequence else stored[0]
+def _stored_images(schema: Schema, values: Mapping[str, Any], payload: bytes) -> StoredImages:
+    images, record = StoredImages(), parse(payload)
+    for name, field in schema.fields.items():
+        images.note(name, field, values[name], record)
     return images
 
 

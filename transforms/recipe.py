@@ -18,6 +18,9 @@ Spec = TypeVar("Spec")
 Span = TypeVar("Span")
 Options = TypeVar("Options", bound=WriteOptions)
 
+SEVERAL = "~"
+"""This and a number follow a record's key in each of several records that a step makes of it."""
+
 DUPLICATE = "duplicate"
 """The reason of a reject that is sound, but would put test data in train. It never counts towards the limit."""
 
@@ -113,6 +116,15 @@ class Reject:
     reason: str
     detail: str
     labels: tuple[int, ...] = field(default=(), compare=False, repr=False)
+
+
+@dataclass(frozen=True, slots=True)
+class Dropped:
+    """A line of `dropped.jsonl`: a record that a user's step has left out. It is no reject."""
+
+    key: str
+    source: str
+    step: str
 
 
 @dataclass(frozen=True, slots=True)

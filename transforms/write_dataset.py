@@ -19,22 +19,23 @@ from shardwright.formats import DataError, UsageError, storage, tfrecord
 from shardwright.formats.columns import table_of, with_columns
 from shardwright.formats.names import as_text
 from shardwright.schemas import Schema, SchemaError
-from shardwright.transforms.elements import PLAIN, Origin, PublishedReject, SourceName, Values, digest_pixels
+from shardwright.transforms.elements import PLAIN, Origin, PublishedReject, SourceName, Values, origin_of, origins_above
 from shardwright.transforms.engine.commit import SPOOLED, commit_part, notes_table
+from shardwright.transforms.engine.encoder import Encoder
 from shardwright.transforms.engine.graph import PlanShards, Publish, Workers, WriteShards, refuse_dask
 from shardwright.transforms.engine.grouping import group_sources
 from shardwright.transforms.engine.identity import versions_of
 from shardwright.transforms.engine.parts import Part
 from shardwright.transforms.engine.plan import Plan, describe_dataset
 from shardwright.transforms.engine.publish import finish_publishing
-from shardwright.transforms.engine.spool import Encoder, Note
+from shardwright.transforms.engine.spool import Note
 from shardwright.transforms.engine.state import BuildFolder, Run, Started, Summary, published
 from shardwright.transforms.engine.state.lock import locked
 from shardwright.transforms.hashing import hash64, hash_column, shuffled
 from shardwright.transforms.inputs.split_names import split_of
 from shardwright.transforms.inputs.splits import TRAIN, Member, Splitter, in_usual_order
 from shardwright.transforms.options import WriteOptions, parse_options
-from shardwright.transforms.recipe import Reject
+from shardwright.transforms.recipe import Dropped, Reject
 
 _NOT_FOR_COLLECTIONS = ("include", "exclude", "limit", "cache", "stall_timeout")
 _WAYS_TO_CUT = {"shard_size", "shards", "shard_records"}
@@ -86,7 +87,7 @@ class WriteDataset(beam.PTransform):  # type: ignore[misc]  # Beam has no types.
         pipeline, workers = elements.pipeline, Workers.of(elements.pipeline)
         refuse_dask(pipeline, "WriteDataset")
         plan, commit = self._plan(elements)
-        listed = [each.rejects() for each in _origins_above(elements, through_side_inputs=True) if each.rejects]
+        listed = [each.rejects() for each in origins_above(elements, through_side_inputs=True) if each.rejects]
         if self._rejects is not None and self._rejects not in listed:
             listed.append(self._rejects)
 
@@ -102,8 +103,8 @@ class WriteDataset(beam.PTransform):  # type: ignore[misc]  # Beam has no types.
 
     def _plan(self, elements: Any) -> tuple[Plan, "_CommitParts"]:
         """Settles what is written and how, from the arguments and from the transforms upstream."""
-        origin = getattr(elements, "origin", PLAIN) if self._like is None else _origin_of(self._like)
-        above = list(_origins_above(elements))
+        origin = getattr(elements, "origin", PLAIN) if self._like is None else origin_of(self._like)
+        above = [each for each in origins_above(elements) if each.is_start]
         if any(each.is_synthetic for each in above) and self._options.keys() & {"splits", "split_file", "group_by"}:
             raise UsageError("Give splits to the step that synthesises, or a photo or mesh would serve several.")
         options = _with_defaults(self._options, origin.defaults)
@@ -113,7 +114,9 @@ class WriteDataset(beam.PTransform):  # type: ignore[misc]  # Beam has no types.
         classes = len(manifest.classes)
         forecast = Summary(state="running", kind=origin.kind, output=run.output, runner="beam", classes=classes)
         required, has_files = frozenset(splitter.required), origin.members is not None
-        plan = Plan(run, manifest, forecast, required, splitter.file_digest, origin.is_synthetic, None, has_files)
+        plan = Plan(
+            run, manifest, forecast, required, splitter.file_digest, origin.is_synthetic, drops_duplicates=has_files
+        )
         is_derived = origin is PLAIN and not any(each.members for each in above)
         ties = _settle_ties(origin, splitter, options)
         return plan, _CommitParts(run, schema, splitter, ties, above, bool(options.splits) or is_derived)
@@ -126,29 +129,8 @@ def _settle_ties(origin: Origin, splitter: Splitter, options: WriteOptions) -> d
     sources = replace(origin.members)
     sources.assign_splits(splitter, options)
     grouping, names = group_sources(sources, splitter), sources.rows["name"]
-    return {names[number].as_py(): fate for number, fate in {**grouping.moved, **grouping.left_out}.items()}
-
-
-def _origins_above(collection: Any, *, through_side_inputs: bool = False) -> Iterator[Origin]:
-    """Yields the origin of each start of the graph that leads to a PCollection, once."""
-    pending, seen = [collection], set()
-    while pending:
-        if id(current := pending.pop()) in seen:
-            continue
-        seen.add(id(current))
-        if origin := getattr(current, "origin", None):
-            yield origin
-        elif (step := current.producer) is None or not step.inputs:
-            yield PLAIN
-        else:
-            pending += [*step.inputs, *(side.pvalue for side in step.side_inputs if through_side_inputs)]
-
-
-def _origin_of(like: Any) -> Origin:
-    origins = list(_origins_above(like)) if isinstance(like, beam.PCollection) else [PLAIN]
-    if len(origins) > 1 or origins[0] is PLAIN:
-        raise UsageError("like= takes the PCollection that one Shardwright transform gave, such as MakeClips.")
-    return origins[0]
+    fates: dict[int, str | Reject] = {**grouping.moved, **grouping.left_out}
+    return {names[number].as_py(): fate for number, fate in fates.items()}
 
 
 def _with_defaults(given: Mapping[str, Any], defaults: Mapping[str, Any]) -> WriteOptions:
@@ -211,6 +193,8 @@ class _CommitParts(beam.DoFn):  # type: ignore[misc]
         if isinstance(values, Reject):
             counts = not isinstance(values, PublishedReject)
             self._notes.append(Note(values.source, values.reason, values.detail, int(counts)))
+        elif isinstance(values, Dropped):
+            self._notes.append(Note(values.source, None, values.step, key=values.key))
         else:
             self._add(values.source if name is None and isinstance(values, Values) else name, values)
         if self._scratch.tell() >= _PART_BYTES or len(self._records) + len(self._notes) >= _PART_RECORDS:
@@ -229,7 +213,9 @@ class _CommitParts(beam.DoFn):  # type: ignore[misc]
             self._notes.append(Note(source, tie.reason, tie.detail, 0))
             return
         try:
-            encoded = self._encoder.encode(self._as_stored(values) if isinstance(values, Values) else values)
+            encoded = self._encoder.encode(
+                values.as_stored(self._encoder.schema) if isinstance(values, Values) else values
+            )
         except SchemaError as error:
             self._notes.append(Note(source or f"{hash64(ascii(values)):016x}", "invalid", str(error)))
             return
@@ -262,23 +248,6 @@ class _CommitParts(beam.DoFn):  # type: ignore[misc]
                 "with_sources=True), or read one split at a time."
             )
         return self._splits_above[0]
-
-    def _as_stored(self, values: Values) -> Mapping[str, Any]:
-        """Puts back what reading the record has changed, wherever no step has changed it since."""
-        if (schema := self._encoder.schema) is None:
-            if images := values.images.keys() & values.keys():
-                raise UsageError(
-                    f"Without a schema, the pictures in {min(images)!r} would be stored as lists of numbers. "
-                    "Give WriteDataset like= with the PCollection that ReadDataset gave."
-                )
-            # An empty list would have no type.
-            return {name: np.array([], "S") if isinstance(v, list) and not v else v for name, v in values.items()}
-        stored = dict(values)
-        for name in values.images.keys() & values.keys() & schema.fields.keys():
-            pixels, encoded = values.images[name]
-            if digest_pixels(schema.fields[name], values[name]) == pixels:
-                stored[name] = encoded
-        return stored
 
     def _commit(self) -> Part:
         records, options = table_of(self._records, _ROWS), self._run.options

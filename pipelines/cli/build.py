@@ -23,6 +23,7 @@ from rich.console import Console
 from rich.filesize import decimal
 
 from shardwright.dataset.kind import find_kind
+from shardwright.dataset.manifest import DROPPED
 from shardwright.formats import storage
 from shardwright.formats.tuning import importing
 from shardwright.pipelines.cli import counted, say
@@ -179,6 +180,10 @@ def summary_lines(summary: Summary) -> Iterator[str]:
         yield from _reject_lines(summary)
     if summary.not_read:
         yield _not_read_line(summary.not_read)
+    if summary.dropped:
+        steps = ", ".join(f"{count:,} by {step}" for step, count in summary.dropped_by_step.items())
+        listed = f", listed in {storage.join(output, DROPPED)}" if summary.state == "published" else ""
+        yield f"Dropped: {steps}{listed}"
     if summary.cache and summary.cache_bytes:
         yield f"Cache:   {decimal(summary.cache_bytes)} in {_short(summary.cache)}"
     for notice in summary.notices:

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import lru_cache
-from typing import TypeVar
+from typing import TypeVar, cast
 
 import numpy as np
 import pyarrow as pa
@@ -19,7 +19,7 @@ from shardwright.transforms.engine.commit import ORDER_BITS, SPOOLED, commit_par
 from shardwright.transforms.engine.parts import ENTRIES, Part
 from shardwright.transforms.engine.plan import Work
 from shardwright.transforms.engine.reuse import Copier
-from shardwright.transforms.engine.spool import Outcome, identify_contents, rejected, spool
+from shardwright.transforms.engine.spool import Maker, Outcome, identify_contents, spool
 from shardwright.transforms.engine.state import Damaged, Run
 from shardwright.transforms.engine.state.stored import Stored
 from shardwright.transforms.engine.tasks import CopyPart, CopyShard, Decode, KeepPart, Span, Task
@@ -92,7 +92,8 @@ def decode(children: Pool, task: Decode, splitter: Splitter, options: WriteOptio
 
 def _spool(child: Child, sources: pa.Table, span: Span) -> list[Outcome]:
     pickles = sources["pickle"].to_pylist()
-    if len(pickles) >= _MANY_SOURCES:  # They are small, so a call for each would cost as much as the work.
+    # Many sources are small, so a call for each would cost as much as the work.
+    if len(pickles) >= (2 if cast(Maker, child.pool.state).takes_batches else _MANY_SOURCES):
         with suppress(Died, RuntimeError):  # One of them is to blame, and the calls below find out which.
             return child.call(spool, pickles, span.pickled, child.scratch.fileno(), 0)
     outcomes, offset = [], 0
@@ -114,9 +115,11 @@ def _spool_with_retries(child: Child, source: bytes, span: Span, offset: int) ->
             death = error
     if death.stalled:
         limit_s = child.pool.stall_s
-        return rejected("stalled", f"no progress for {limit_s} s in {_TRIES} tries; see --stall-timeout", limit_s)
+        return Outcome().reject(
+            "stalled", f"no progress for {limit_s} s in {_TRIES} tries; see --stall-timeout", limit_s
+        )
     # It may only have lacked memory, so the next build tries again.
-    return rejected("crashed", f"decoding ended its process in {_TRIES} tries, with {death}", stands_until_s=0)
+    return Outcome().reject("crashed", f"decoding ended its process in {_TRIES} tries, with {death}", stands_until_s=0)
 
 
 def _identify_contents(child: Child, sources: pa.Table, span: Span) -> list[int]:
@@ -134,6 +137,7 @@ def _spooled_records(outcomes: Sequence[Outcome], span: Span) -> pa.Table:
     tables, singles = [], []
     for outcome in outcomes:
         singles += [(*record, None, None, order) for order, record in enumerate(outcome.records, first)]
+        singles += outcome.single_rows
         if outcome.rows:
             tables += [table_of(singles, SPOOLED)]
             tables += [with_columns(rows, order=pa.nulls(len(rows))).cast(SPOOLED) for rows in outcome.rows]
@@ -149,6 +153,7 @@ def _entries(sources: pa.Table, span: Span, outcomes: Sequence[Outcome], content
         "span": [span.index] * len(outcomes),
         "spans": [span.count] * len(outcomes),
         "records": [outcome.count for outcome in outcomes],
+        "made": [outcome.made for outcome in outcomes],
         "rejects": [sum(note.reason is not None for note in outcome.notes) for outcome in outcomes],
         "failed": [outcome.failed for outcome in outcomes],
         "stands_until_s": [outcome.stands_until_s for outcome in outcomes],

@@ -10,11 +10,13 @@ import pyarrow.compute as pc
 
 from shardwright.formats.columns import Integers, in_batches, split_bytes, starts_of, table_of, with_columns
 from shardwright.formats.names import as_unicode
+from shardwright.transforms.engine.encoder import Written
 from shardwright.transforms.engine.parts import NOTES, RECORDS, Part, PartWriter, create_part
-from shardwright.transforms.engine.spool import Note, Written
+from shardwright.transforms.engine.spool import Note
 from shardwright.transforms.hashing import hash_column, shuffled
 from shardwright.transforms.inputs.splits import Splitter
 from shardwright.transforms.options import WriteOptions
+from shardwright.transforms.recipe import SEVERAL
 
 SPOOLED = pa.schema(
     ("length", pa.int64()) if name == "length" else RECORDS.field(name)
@@ -36,7 +38,7 @@ def label_records(records: pa.Table, owners: pa.Table, splitter: Splitter, optio
     """Gives `SPOOLED` records their names, splits and places. `owners` has the row of the source of each."""
     records, owners = records.combine_chunks(), owners.combine_chunks()
     is_row = owners["has_rows"].combine_chunks()
-    keys = pc.coalesce(owners["key"], records["key"]).combine_chunks()
+    keys = current_keys(records["key"], owners["key"]).combine_chunks()
     sources = pc.if_else(is_row, records["source"], owners["name"]).combine_chunks()
     row_hashes = pc.if_else(is_row, records["row_hash"], owners["row_hash"]).combine_chunks()
     splits = owners["split"].combine_chunks()
@@ -45,17 +47,26 @@ def label_records(records: pa.Table, owners: pa.Table, splitter: Splitter, optio
     if options.shuffle:
         places = shuffled(hash_column(keys), options.seed)
     else:
-        row_numbers = pc.extract_regex(keys, "(?P<number>[0-9]{1,10})$")
+        row_numbers = pc.extract_regex(keys, f"(?P<number>[0-9]{{1,10}})(?:{SEVERAL}[0-9]+)*$")
         order = pc.coalesce(records["order"], pc.struct_field(row_numbers, 0).cast(pa.int64()), 0).to_numpy()
         places = (owners["number"].to_numpy().astype(np.uint64) << np.uint64(ORDER_BITS)) + order.astype(np.uint64)
     named = {"key": keys, "source": sources, "row_hash": row_hashes, "source_id": owners["source_id"]}
     return with_columns(records, **named, split=splits, place=places)
 
 
+def current_keys(keys: pa.ChunkedArray, row_keys: pa.ChunkedArray) -> pa.ChunkedArray:
+    """A source that is a row has the key of the line where it stands now, with any numbers that steps have added."""
+    if row_keys.null_count == len(row_keys):
+        return keys
+    numbers = pc.struct_field(pc.extract_regex(keys, f"(?P<numbers>(?:{SEVERAL}[0-9]+)*)$"), 0)
+    return pc.coalesce(pc.binary_join_element_wise(row_keys, numbers, ""), keys)
+
+
 def notes_table(notes: Iterable[tuple[int, Note]]) -> pa.Table:
     """Takes each note with the id of its source."""
     rows = (
-        (id, source and as_unicode(source), reason, as_unicode(detail), n) for id, (source, reason, detail, n) in notes
+        (id, source and as_unicode(source), reason, as_unicode(detail), times, key)
+        for id, (source, reason, detail, times, key) in notes
     )
     return table_of(rows, NOTES)
 

@@ -18,9 +18,9 @@ from shardwright.formats.scratch import scratch_database
 from shardwright.schemas.encoding.content import Content
 from shardwright.schemas.encoding.wire import parse
 from shardwright.transforms.engine.commit import add_blocks
+from shardwright.transforms.engine.encoder import SEGMENT_BYTES
 from shardwright.transforms.engine.parts import Footer, PartWriter, as_blocks, create_part, read_blocks, require_footer
 from shardwright.transforms.engine.results import Rejected
-from shardwright.transforms.engine.spool import SEGMENT_BYTES
 from shardwright.transforms.inputs.splits import in_usual_order
 from shardwright.transforms.recipe import DUPLICATE
 

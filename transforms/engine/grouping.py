@@ -69,7 +69,7 @@ class _Ties(NamedTuple):
     def firsts(self) -> Integers:
         return self.numbers[Positions(self.keys).of(self.keys)]
 
-    def count(self) -> int:
+    def tied_sources(self) -> int:
         """Returns how many sources are tied to another."""
         firsts = self.firsts()
         follows = firsts != self.numbers
@@ -83,7 +83,7 @@ def group_sources(sources: SourceTable, splitter: Splitter) -> Grouping:
         return grouping
     contents = _identify_media(sources)
     ties = _find_ties(rows, contents, with_families=splitter.uses_families)
-    if applied := [f"{rule} ({count:,} sources)" for rule, own in ties.items() if (count := own.count())]:
+    if applied := [f"{rule} ({count:,} sources)" for rule, own in ties.items() if (count := own.tied_sources())]:
         grouping.notices.append(f"Kept together in a split: {', '.join(applied)}.")
         named = _one_by_one(rows.select(["name", "group", "has_rows"]))
         groups = (None if has_rows else splitter.group_of(Member(name, None, group)) for name, group, has_rows in named)

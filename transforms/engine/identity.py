@@ -1,7 +1,7 @@
 """Identifies work by all that shapes its records, so that it is reused exactly when it would come out the same.
 
-A recipe's id covers its code, options and libraries. A source has two ids. Its `source_id` follows from a listing
-alone, and is the shortcut. Its `contents_id` takes reading its files, and stays the same when INPUT is moved or copied.
+A recipe's id covers its code, options, libraries and steps. A source has two ids. Its `source_id` follows from a
+listing alone, and is the shortcut. Its `contents_id` takes reading its files, and stays the same when INPUT is moved.
 """
 
 import os
@@ -16,10 +16,11 @@ from shardwright.formats import DataError, heartbeat, storage
 from shardwright.formats.names import as_text, is_stray
 from shardwright.formats.storage.store import BROKEN_LINK, FOLDER_STAMP
 from shardwright.formats.threads import map_requests
-from shardwright.transforms.engine.versions import CODE, users_code, version_of
+from shardwright.transforms.engine.versions import CODE, version_of
 from shardwright.transforms.hashing import digest, record_hash
 from shardwright.transforms.options import WriteOptions
 from shardwright.transforms.recipe import Recipe, Source
+from shardwright.transforms.users_code import users_code
 
 DESCRIPTION_BITS = 0xFFFFFF << 40
 """These bits of a `source_id` come from the description alone, and so hint at the sources that may only have moved."""
@@ -33,10 +34,11 @@ def versions_of(recipe: Recipe[Any, Any] | None, options: WriteOptions) -> dict[
     return {name: version_of(name) for name in (CODE, *(recipe.libraries if recipe else ()), *compressors)}
 
 
-def recipe_id(recipe: Recipe[Any, Any], options: WriteOptions) -> str:
+def recipe_id(recipe: Recipe[Any, Any], options: WriteOptions, step_ids: Sequence[str] = ()) -> str:
     made_with = digest(
         recipe.version,
-        users_code(type(recipe)),
+        users_code(type(recipe), type(recipe).__module__).digest(),
+        list(step_ids),
         sorted(recipe.options.items()),
         recipe.schema and recipe.schema.to_json(),
         options.compression != "none" and (options.compression, options.compression_level),

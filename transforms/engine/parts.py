@@ -47,9 +47,10 @@ NOTES = pa.schema(
     {
         "source_id": pa.uint64(),
         "source": pa.string(),  # what is rejected; null for the source itself, whose name may change
-        "reason": pa.string(),  # null for a tally
+        "reason": pa.string(),  # null for a tally or a dropped record
         "detail": pa.string(),
         "count": pa.int64(),  # a tally's, and otherwise whether the reject counts towards the limit
+        "key": pa.string(),  # of a dropped record, whose step is the detail
     }
 )
 ENTRIES = pa.schema(
@@ -60,6 +61,7 @@ ENTRIES = pa.schema(
         "span": pa.int32(),
         "spans": pa.int32(),
         "records": pa.int64(),
+        "made": pa.int64(),  # the records before the user's steps
         "rejects": pa.int64(),
         "failed": pa.bool_(),  # whether the source is rejected whole
         "stands_until_s": pa.float32(),  # a build with a longer --stall-timeout tries it again

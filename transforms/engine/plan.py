@@ -18,11 +18,12 @@ from shardwright.formats.columns import as_list, with_columns
 from shardwright.formats.processes.pool import Pool
 from shardwright.formats.scratch import scratch_database
 from shardwright.schemas import Schema
+from shardwright.transforms.engine.encoder import Encoder
 from shardwright.transforms.engine.grouping import group_sources
 from shardwright.transforms.engine.identity import recipe_id
 from shardwright.transforms.engine.results import list_rejects
 from shardwright.transforms.engine.reuse import EarlierWork
-from shardwright.transforms.engine.spool import Encoder, Maker
+from shardwright.transforms.engine.spool import Maker
 from shardwright.transforms.engine.state import WORK_FOLDER, Run, SplitSummary, Summary, published
 from shardwright.transforms.engine.state.stored import Stored, ValueFile
 from shardwright.transforms.engine.tasks import FOR_GROUPING, SourceTable, Task
@@ -32,6 +33,7 @@ from shardwright.transforms.inputs.splits import TRAIN, Splitter, identities_in,
 from shardwright.transforms.inputs.survey import Survey
 from shardwright.transforms.options import WriteOptions, name_shards
 from shardwright.transforms.recipe import Inventory, Recipe, Reject
+from shardwright.transforms.steps.running import Step, schema_after, with_step_names
 
 SPLIT_COLUMNS = ("source", "row_hash", "split")
 
@@ -99,9 +101,15 @@ class Planner:
     """Works out a build, and raises what would stop it. It writes nothing but what `plan` is asked to store."""
 
     def __init__(
-        self, run: Run, recipe: Recipe[Any, Any], found: Inventory[Any], root: str, survey: Survey | None = None
+        self,
+        run: Run,
+        recipe: Recipe[Any, Any],
+        found: Inventory[Any],
+        root: str,
+        survey: Survey | None = None,
+        steps: Sequence[Step] = (),
     ) -> None:
-        self._run, self._recipe, self._root = run, recipe, root
+        self._run, self._recipe, self._root, self._steps = run, recipe, root, steps
         self.path = run.scratch("plan")
         choices = WriteOptions() if found.settled else run.options
         self._found = select(found, choices)
@@ -110,7 +118,7 @@ class Planner:
         self._splitter = Splitter(choices, self._sources, found.sources)
         self._sources.assign_splits(self._splitter, run.options)
         self._has_rows = bool(self._sources.rows["has_rows"].to_numpy().any())
-        self._recipe_id = recipe_id(recipe, run.options)
+        self._recipe_id = recipe_id(recipe, run.options, [step.identity for step in steps])
         self._fingerprint = self._find_fingerprint()
         self._counts: dict[str, int] = {}
         if published.read_ledger(run.folder).fingerprint != self._fingerprint:  # An unchanged input is not read.
@@ -137,7 +145,8 @@ class Planner:
         left = np.flatnonzero(~earlier.is_done)
         decodes = list(self._sources.tasks(left, workers, values.add, earlier.finished_spans))
         tasks = [*decodes, *earlier.tasks(values)]
-        maker = Maker(recipe, Encoder(recipe.schema, options.compression, options.compression_level))
+        schema = schema_after(self._steps, recipe.schema)
+        maker = Maker(recipe, Encoder(schema, options.compression, options.compression_level), self._steps)
         for_tasks = "group", "description", "cost_s", "divisible", "pickle_offset", "pickle_length"
         kept = rows.drop_columns([*FOR_GROUPING, *for_tasks])
         work = Work(
@@ -153,7 +162,8 @@ class Planner:
             rejects=values.add(self._found.rejects),
             fingerprint=self._fingerprint,
         )
-        manifest = describe_dataset(recipe.kind, recipe.schema, recipe.options, self._found.classes, options)
+        shaping = with_step_names(recipe.options, self._steps)
+        manifest = describe_dataset(recipe.kind, schema, shaping, self._found.classes, options)
         forecast = self._forecast(runner, int(earlier.is_done.sum()))
         disk_bytes = tuple(sorted(self._found.disk_bytes, reverse=True)[:_MOST_CORES_PER_MACHINE])
         split_file = self._splitter.file_digest
@@ -209,7 +219,7 @@ class Planner:
         sources = [xxhash.xxh3_128_hexdigest(rows[column].to_numpy()) for column in ("source_id", "label")]
         options = self._run.options.model_dump(exclude={"cache", "stall_timeout"})
         groups = hash_column(pc.binary_join_element_wise(rows["own_split"], rows["group"], "", null_handling="replace"))
-        sources.append(xxhash.xxh3_128_hexdigest(groups))
+        sources.append(xxhash.xxh3_128_hexdigest(groups.data))
         return digest(self._run.output, self._recipe_id, options, sources, found.rejects, found.classes, found.notices)
 
 

@@ -4,7 +4,7 @@ import math
 import os
 import tempfile
 import uuid
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain, count, pairwise
 from typing import IO, NamedTuple
@@ -23,7 +23,7 @@ from shardwright.transforms.engine.duplicates import Duplicates
 from shardwright.transforms.engine.identity import input_changed
 from shardwright.transforms.engine.parts import Footer, Part, require_footer
 from shardwright.transforms.engine.plan import Plan
-from shardwright.transforms.engine.results import RejectCounts, Results, list_rejects
+from shardwright.transforms.engine.results import RejectCounts, Results, list_dropped, list_rejects
 from shardwright.transforms.engine.state import BuildFailed, Damaged, Summary, cache_size, published
 from shardwright.transforms.engine.state.stored import Stored, ValueFile
 from shardwright.transforms.engine.tasks import NO_SOURCES
@@ -157,13 +157,14 @@ class Draft:
     """Holds what publishing needs beside the shards.
 
     Attributes:
-        rejects: The path of the new `rejects.jsonl`.
+        rejects: The path of the new `rejects.jsonl`, and `dropped` that of `dropped.jsonl` if there is one.
         results: The path of a part with the entries and notes of all sources.
         left_out: The parts with records that are duplicates.
     """
 
     summary: Summary
     rejects: str
+    dropped: str
     results: str
     left_out: Sequence[Footer]
 
@@ -209,9 +210,11 @@ def plan_shards(plan: Plan, parts: Iterable[Part]) -> list[ShardPlan]:
     with storage.create(f"{attempt}.rejects") as file:
         counts = list_rejects(run, plan.manifest.kind, unread, chain(results.rejects(), duplicates.rejects()), file)
     summary = _summarise(plan, results, counts, pc.sum(blocks["rows"]).as_py() or 0)
+    dropped = list_dropped(results.dropped(), f"{attempt}.dropped")
+    summary = summary.updated(dropped=sum(dropped.values()), dropped_by_step=dropped)
     try:
         if not blocks:
-            raise _no_records(counts)
+            raise _no_records(counts, dropped)
         results.require_few_rejects(counts, summary.sources, run.options)
         results.require_every_class(plan.manifest.classes, unread)
         filled = pc.unique(blocks["split"]).to_pylist()
@@ -219,7 +222,8 @@ def plan_shards(plan: Plan, parts: Iterable[Part]) -> list[ShardPlan]:
         commit_part(f"{attempt}.results", None, -1, results.notes() if work else (), results.entries)
         with storage.create(f"{attempt}.plans") as file:
             values = ValueFile(f"{attempt}.plans", file)
-            draft = values.add(Draft(summary, f"{attempt}.rejects", f"{attempt}.results", duplicates.left_out))
+            lists = f"{attempt}.rejects", f"{attempt}.dropped", f"{attempt}.results"
+            draft = values.add(Draft(summary, *lists, duplicates.left_out))
             return list(_cut(plan, footers, blocks, values, draft))
     except (DataError, UsageError) as error:
         raise failure(plan, summary, f"{attempt}.rejects", error) from None
@@ -237,7 +241,10 @@ def failure(plan: Plan, summary: Summary, rejects: str, error: DataError | Usage
     return BuildFailed(failed.updated(rejects_file=listed, cache_bytes=cache_size(plan.run.cache)))
 
 
-def _no_records(counts: RejectCounts) -> DataError:
+def _no_records(counts: RejectCounts, dropped: Mapping[str, int]) -> DataError:
+    if dropped:
+        steps = " and ".join(f"{step} dropped {count:,}" for step, count in dropped.items())
+        return DataError(f"No record is left, as {steps}. A step drops a record whenever it does not return it.")
     if not counts.first:
         return DataError("There were no records to write.")
     first = counts.first[0]

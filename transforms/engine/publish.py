@@ -6,7 +6,7 @@ comes next can finish from that manifest alone.
 
 import math
 import shutil
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from sqlite3 import Connection
 
@@ -16,7 +16,8 @@ import pyarrow.compute as pc
 
 from shardwright.dataset.index import COLUMNS, ROW_GROUP, index_path, write_index
 from shardwright.dataset.index_rows import read_rows
-from shardwright.dataset.manifest import MANIFEST, REJECTS, FileInfo, Manifest, SplitInfo, sha256_of
+from shardwright.dataset.kind import load_part
+from shardwright.dataset.manifest import DROPPED, MANIFEST, REJECTS, FileInfo, Manifest, SplitInfo, sha256_of
 from shardwright.formats import UsageError, storage
 from shardwright.formats.columns import Positions, in_batches, with_columns
 from shardwright.formats.scratch import scratch_database
@@ -107,7 +108,25 @@ def _stage(plan: Plan, draft: Draft, results: Footer, shards: Sequence[Shard], f
             footer.add("records", records.drop_columns("detail"))
         for name in in_usual_order({shard.plan.split for shard in shards}):
             splits[name] = _stage_split(plan.run, [shard for shard in shards if shard.plan.split == name], footer)
-    return plan.manifest.model_copy(update={"splits": splits, "rejects": draft.summary.rejects_by_reason})
+    counts = {"rejects": draft.summary.rejects_by_reason, "dropped": draft.summary.dropped_by_step}
+    manifest = plan.manifest.model_copy(update={"splits": splits, **counts})
+    return manifest.model_copy(update={"attachments": _stage_attachments(plan.run, draft, manifest)})
+
+
+def _stage_attachments(run: Run, draft: Draft, manifest: Manifest) -> tuple[FileInfo, ...]:
+    """Stages the list of dropped records, and the files that the kind keeps beside its shards."""
+    paths = {DROPPED: draft.dropped} if manifest.dropped else {}
+    attach = load_part(manifest.kind, "attachments", Callable)  # type: ignore[arg-type]
+    for number, (name, data) in enumerate(attach(manifest.in_place()).items() if attach else ()):
+        paths[name] = f"{draft.results}.attachment{number}"
+        storage.write(paths[name], data)
+    published.require_replaceable(run.folder, paths)
+    files = []
+    for name, path in sorted(paths.items()):
+        staged = f"{STAGED}/{digest(name, sha256 := sha256_of(path))}.attachment"
+        size = _copy_bytes(path, storage.join(run.output, staged))
+        files.append(FileInfo(path=staged, final_path=name, bytes=size, sha256=sha256))
+    return tuple(files)
 
 
 def _stage_split(run: Run, shards: Sequence[Shard], footer: PartWriter) -> SplitInfo:
@@ -180,10 +199,11 @@ def _put_in_place(folder: BuildFolder, manifest: Manifest) -> None:
     list(map_requests(storage.delete, (staged for staged, _ in copies), output))
 
 
-def _copy_bytes(source: str, target: str) -> None:
-    """Unlike `storage.copy`, this works between stores, and the copy's stamp stays when the source is deleted."""
+def _copy_bytes(source: str, target: str) -> int:
+    """Returns the size. Unlike `storage.copy`, it works between stores, and the copy's stamp outlives the source."""
     with storage.open(source) as original, storage.create(target, durable=True) as file:
         shutil.copyfileobj(original, file)
+        return file.tell()
 
 
 def _staged_rejects(folder: BuildFolder, manifest: Manifest) -> str:

@@ -18,13 +18,13 @@ from shardwright.formats import DataError, storage
 from shardwright.formats.columns import Integers, Positions, with_columns
 from shardwright.formats.names import as_unicode, natural_key
 from shardwright.formats.scratch import scratch_database
-from shardwright.transforms.engine.commit import notes_table
+from shardwright.transforms.engine.commit import current_keys, notes_table
 from shardwright.transforms.engine.parts import ENTRIES, Footer, read_blocks
 from shardwright.transforms.engine.spool import Note
 from shardwright.transforms.engine.state import WORK_FOLDER, Damaged, Run, Summary
 from shardwright.transforms.inputs.matching import list_first_few
 from shardwright.transforms.options import WriteOptions
-from shardwright.transforms.recipe import DUPLICATE, Reject
+from shardwright.transforms.recipe import DUPLICATE, Dropped, Reject
 
 # Public datasets always have some of these, so they count only when they are most of the sources.
 _USUAL_REASONS = frozenset({"too_short"})
@@ -95,6 +95,20 @@ def list_rejects(
         return _write_and_count(database.execute(_IN_ORDER), file)
 
 
+def list_dropped(records: Iterable[Dropped], path: str) -> dict[str, int]:
+    """Writes the records as JSON Lines, in natural order, unless there is none. Returns the count of each step."""
+    with scratch_database() as database:
+        database.execute("CREATE TABLE dropped (key_order, key, source, step)")
+        rows = ((natural_key(record.key), record.key, record.source, record.step) for record in records)
+        database.executemany("INSERT INTO dropped VALUES (?, ?, ?, ?)", rows)
+        counts = dict(database.execute("SELECT step, count(*) FROM dropped GROUP BY step ORDER BY step"))
+        if counts:
+            with storage.create(path) as file:
+                for _, key, source, step in database.execute("SELECT * FROM dropped ORDER BY 1, 2, 3, 4"):
+                    file.write(_AS_JSON({"key": key, "source": source, "step": step}).encode() + b"\n")
+    return counts
+
+
 def last_rejects_path(run: Run, kind: str) -> str:
     """Returns where a named cache keeps the rejects of the last dataset that was built from it."""
     return storage.join(run.cache, WORK_FOLDER, f"{kind}-last-rejects.jsonl")
@@ -152,17 +166,19 @@ class Results:
         self.entries = self._add_up(pa.concat_tables([ENTRIES.empty_table(), *(f.entries for f in self.footers)]))
         self._tallies: Counter[str] = Counter()
         self._tallied: defaultdict[str, list[str]] = defaultdict(list)
+        self._has_dropped = False
 
     def notes(self) -> Iterator[pa.Table]:
         return read_blocks(located for footer in self.footers for located in footer.locate("notes"))
 
     def rejects(self) -> Iterator[Rejected]:
         """Yields every reject under the name that its source has now. It also adds up the tallies."""
-        is_barren = pc.equal(pc.add(self.entries["records"], self.entries["rejects"]), 0)
+        is_barren = pc.equal(pc.add(self.entries["made"], self.entries["rejects"]), 0)
         barren = notes_table((id, _NO_RECORDS) for id in self.entries["source_id"].filter(is_barren).to_pylist())
         for notes in chain(self.notes(), [barren]):
-            numbers = self._positions.of(notes["source_id"].to_numpy())
-            owners = self.sources.select(["name", "where", "has_rows"]).take(pa.array(numbers, mask=numbers < 0))
+            self._has_dropped |= notes["key"].null_count < len(notes)
+            notes = notes.filter(notes["key"].is_null())
+            owners = self._owners_of(notes)
             columns = [
                 pc.coalesce(notes["source"], owners["name"]),
                 notes["reason"],
@@ -177,6 +193,14 @@ class Results:
                     self._tallies[detail] += count
                     self._tallied[detail] = sorted({*self._tallied[detail], source})[:_TALLIED_NAMES]
 
+    def dropped(self) -> Iterator[Dropped]:
+        """Yields every record that a step has dropped, once `rejects` has gone through the notes."""
+        for notes in self.notes() if self._has_dropped else ():
+            notes = notes.filter(notes["key"].is_valid())
+            owners = self._owners_of(notes)
+            columns = current_keys(notes["key"], owners["key"]), pc.coalesce(notes["source"], owners["name"])
+            yield from map(Dropped, *(each.to_pylist() for each in (*columns, notes["detail"])))
+
     def tally_notices(self) -> list[str]:
         return [
             f"{count:,} {what} (in {list_first_few(self._tallied[what])})."
@@ -185,7 +209,7 @@ class Results:
 
     def weights(self) -> Integers:
         """Returns how many sources each one counts as, which for a file of rows is the number of those."""
-        rows = self.entries["records"].to_numpy() + self.entries["rejects"].to_numpy()
+        rows = self.entries["made"].to_numpy() + self.entries["rejects"].to_numpy()
         return np.where(self.sources["has_rows"].to_numpy(), np.maximum(rows, 1), 1)
 
     def require_few_rejects(self, counts: RejectCounts, total: int, options: WriteOptions) -> None:
@@ -210,7 +234,7 @@ class Results:
         """A class may have no source, but a model would never learn of one whose sources were all rejected."""
         labels = self.sources["labels"]
         wanted = {*pc.unique(pc.list_flatten(labels)).to_pylist(), *(id for each in unread for id in each.labels)}
-        filled = pc.unique(pc.list_flatten(labels.filter(pc.greater(self.entries["records"], 0)))).to_pylist()
+        filled = pc.unique(pc.list_flatten(labels.filter(pc.greater(self.entries["made"], 0)))).to_pylist()
         lost = wanted.difference(filled)
         if names := [name for name, id in classes.items() if id in lost]:
             subject = f"class {names[0]}" if len(names) == 1 else f"{len(names):,} classes {list_first_few(names)}"
@@ -219,12 +243,16 @@ class Results:
                 "which reuses the finished work."
             )
 
+    def _owners_of(self, notes: pa.Table) -> pa.Table:
+        numbers = self._positions.of(notes["source_id"].to_numpy())
+        return self.sources.select(["name", "key", "where", "has_rows"]).take(pa.array(numbers, mask=numbers < 0))
+
     def _add_up(self, entries: pa.Table) -> pa.Table:
         numbers, count = self._positions.of(entries["source_id"].to_numpy()), len(self.sources)
         if missing := np.flatnonzero(np.bincount(numbers, minlength=count) == 0).tolist():
             raise Damaged(f"the finished work on {self.sources['name'][missing[0]]}")
         merged = entries.take(Positions(numbers).of(np.arange(count)))  # That is each source's first span.
-        sums = {name: np.bincount(numbers, entries[name].to_numpy(), count) for name in ("records", "rejects")}
+        sums = {name: np.bincount(numbers, entries[name].to_numpy(), count) for name in ("records", "made", "rejects")}
         constant = {"label": np.zeros(count), "span": np.zeros(count), "spans": np.ones(count)}
         return with_columns(merged, **sums, **constant).cast(ENTRIES)
 

@@ -23,9 +23,9 @@ from shardwright.formats.deflate import Compression, Envelope, inflate
 from shardwright.formats.tfrecord import FRAMING_BYTES
 from shardwright.formats.threads import map_ordered, map_requests, usable_cores
 from shardwright.transforms.engine.commit import SPOOLED, commit_part, label_records
+from shardwright.transforms.engine.encoder import SEGMENT_BYTES
 from shardwright.transforms.engine.identity import DESCRIPTION_BITS, contents_id
 from shardwright.transforms.engine.parts import REPEAT, SUFFIX, Footer, Part, as_blocks, read_footer, require_footer
-from shardwright.transforms.engine.spool import SEGMENT_BYTES
 from shardwright.transforms.engine.state import BuildFolder, Damaged, Run, published
 from shardwright.transforms.engine.state.stored import ValueFile
 from shardwright.transforms.engine.tasks import CopyPart, CopyShard, KeepPart, PublishedShard, SourceTable, Task

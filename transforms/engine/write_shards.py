@@ -20,9 +20,9 @@ from shardwright.formats.deflate import Chunk, Envelope, Segment, deflate
 from shardwright.formats.processes.pool import raise_if_cancelled
 from shardwright.formats.tfrecord import FRAMING_BYTES
 from shardwright.formats.threads import map_ordered
+from shardwright.transforms.engine.encoder import SEGMENT_BYTES
 from shardwright.transforms.engine.parts import REPEAT, as_blocks, create_part, read_blocks, read_footer
 from shardwright.transforms.engine.plan_shards import ShardPlan
-from shardwright.transforms.engine.spool import SEGMENT_BYTES
 from shardwright.transforms.engine.state import STAGED, Run
 from shardwright.transforms.options import WriteOptions
 

@@ -54,6 +54,7 @@ class Summary(BaseModel, frozen=True):
         first_rejects: The source and detail of a few of the rejects.
         rejects_file: Where the rejects are listed.
         not_read: How many files under INPUT were neither used nor rejected, by extension.
+        dropped: The records that the user's steps left out, which `dropped.jsonl` lists.
         job: The engine's name for a job that is running.
         progress: The share of the decoding that is done, where the build is running or was stopped.
         source_noun: What the figures of a dry run count. A table's rows are known only once they are read.
@@ -77,6 +78,8 @@ class Summary(BaseModel, frozen=True):
     first_rejects: tuple[tuple[str, str], ...] = ()
     rejects_file: str | None = None
     not_read: dict[str, int] = {}
+    dropped: int = 0
+    dropped_by_step: dict[str, int] = {}
     cache: str | None = None
     cache_bytes: int = 0
     notices: tuple[str, ...] = ()
