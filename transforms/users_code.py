@@ -17,7 +17,7 @@ import cloudpickle
 from shardwright.transforms.hashing import digest
 
 _MACHINERY = ("_abc_", "__abstract", "__dataclass", "__dict__", "__weakref__", "__orig_", "__parameters", "__annot")
-_INSTALLED = tuple({sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")})
+_STANDARD_LIBRARY = sysconfig.get_path("stdlib")
 
 
 class Module(NamedTuple):
@@ -26,7 +26,7 @@ class Module(NamedTuple):
 
     @property
     def is_installed(self) -> bool:
-        return self.file.startswith(_INSTALLED)
+        return _is_installed(self.file)
 
     @property
     def is_package(self) -> bool:
@@ -61,7 +61,7 @@ def users_code(root: object, home: str) -> UsersCode:
         if name in code.modules or package == "shardwright":
             continue
         file = _file_of(name)
-        if file and (package == home.partition(".")[0] or not file.startswith(_INSTALLED)):
+        if file and (package == home.partition(".")[0] or not _is_installed(file)):
             code.modules[name] = module = Module(file, Path(file).read_bytes())
             pending += _imports(module.text, name if module.is_package else parent)
             pending += [parent] if parent else []
@@ -175,4 +175,9 @@ def _names_in(code: CodeType) -> Iterator[str]:
 
 def _is_from_a_library(value: FunctionType | type) -> bool:
     file = getattr(sys.modules.get(value.__module__), "__file__", None)
-    return value.__module__ != "__main__" and (file is None or file.startswith(_INSTALLED))
+    return value.__module__ != "__main__" and (file is None or _is_installed(file))
+
+
+def _is_installed(file: str) -> bool:
+    """Goes by the folder's name, since a virtual environment can also see the system's packages and the user's."""
+    return file.startswith(_STANDARD_LIBRARY) or not {"site-packages", "dist-packages"}.isdisjoint(Path(file).parts)

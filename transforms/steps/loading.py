@@ -9,7 +9,7 @@ import re
 import sys
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from functools import partial
+from functools import cache, partial
 from importlib import metadata
 from typing import Any
 
@@ -165,5 +165,8 @@ def _require_signature(target: Any, name: str, parameters: Mapping[str, Any]) ->
 
 def _versions_of(libraries: set[str]) -> list[tuple[str, str]]:
     """Returns the versions of the distributions that hold some modules. Finding them is slow, so NumPy is known."""
-    holders = metadata.packages_distributions() if libraries - {"numpy"} else {"numpy": ["numpy"]}
+    holders = _distributions_by_module() if libraries - {"numpy"} else {"numpy": ["numpy"]}
     return sorted((name, version_of(name)) for library in libraries for name in holders.get(library, ()))
+
+
+_distributions_by_module = cache(metadata.packages_distributions)
