@@ -16,8 +16,12 @@ import shardwright
 from benchmarks.measure import Bench, Failed
 from benchmarks.results import save
 
-_SUITES = ("startup", "clips", "egomotion", "scenes", "magnification", "table", "loaders", "scale")
-_SPEED = [*(f"{suite}.speed" for suite in _SUITES[:6]), "clips.sustained", "clips.floor"]
+_SUITES = [file.stem for file in sorted(Path(__file__).parent.glob("[a-z]*.py")) if "\nBENCHMARKS" in file.read_text()]
+_SPEED = [
+    *(f"{suite}.speed" for suite in ("startup", "clips", "egomotion", "scenes", "magnification", "table")),
+    "clips.sustained",
+    "clips.floor",
+]
 
 
 def _chosen(names: Iterable[str]) -> Iterator[tuple[str, Callable[[Bench], None]]]:

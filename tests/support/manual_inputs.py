@@ -1,5 +1,6 @@
-"""Small stand-ins for the files that the manual's examples name."""
+"""Small stand-ins for the files that the manual's examples name. Each module in `page_inputs/` has more `MAKERS`."""
 
+import importlib
 import json
 import shutil
 from pathlib import Path
@@ -120,3 +121,5 @@ _MAKERS = {
     "catalogue": _catalogue,
     "imagenet": _imagenet,
 }
+for _file in sorted(Path(__file__).with_name("page_inputs").glob("*.py")):
+    _MAKERS |= importlib.import_module(f"tests.support.page_inputs.{_file.stem}").MAKERS
