@@ -13,8 +13,6 @@ from functools import cache, partial
 from importlib import metadata
 from typing import Any
 
-import cloudpickle
-
 from shardwright.formats import UsageError, storage
 from shardwright.schemas.schema import field_to_json
 from shardwright.transforms.engine.versions import version_of
@@ -124,7 +122,7 @@ def _describe(target: Any, name: str, parameters: Mapping[str, Any]) -> Step:
     _require_signature(target, name, {**parameters, **paths})
     files = {each: DeclaredFile.at(storage.absolute(path), name) for each, path in paths.items()}
     try:
-        pickled = cloudpickle.dumps((target, parameters))
+        pickled = shipping.pickled((target, parameters))
         code = users_code((target, sorted(parameters.items())), home)
     except Exception as error:  # Pickling runs the user's code.
         raise UsageError(

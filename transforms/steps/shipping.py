@@ -1,11 +1,30 @@
-"""Makes a user's modules importable on a worker, from the very texts that the work is filed under."""
+"""Sends a user's code to workers, whose modules come from the very texts that the work is filed under."""
 
+import io
+import marshal
 import sys
 from collections.abc import Mapping, Sequence
 from importlib import abc, machinery, util
-from types import ModuleType
+from types import CodeType, ModuleType
+from typing import Any
+
+import cloudpickle
 
 from shardwright.transforms.users_code import Module
+
+
+class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+    """Keeps the file's name in the code of a script's functions, for tracebacks. cloudpickle alone drops it."""
+
+    def reducer_override(self, value: object) -> Any:
+        if isinstance(value, CodeType):
+            return marshal.loads, (marshal.dumps(value),)
+        return super().reducer_override(value)
+
+
+def pickled(value: object) -> bytes:
+    _Pickler(file := io.BytesIO()).dump(value)
+    return file.getvalue()
 
 
 class _Loader(abc.SourceLoader):
@@ -24,13 +43,16 @@ class _Loader(abc.SourceLoader):
 class _Finder(abc.MetaPathFinder):
     def __init__(self) -> None:
         self.modules: dict[str, Module] = {}
+        self.served: set[str] = set()
 
     def find_spec(
         self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
     ) -> machinery.ModuleSpec | None:
         if module := self.modules.get(name):
+            self.served.add(name)
             return util.spec_from_file_location(name, module.file, loader=_Loader(module))
         if any(other.startswith(f"{name}.") for other in self.modules):  # It is a folder without an `__init__.py`.
+            self.served.add(name)
             return machinery.PathFinder.find_spec(name, path) or machinery.ModuleSpec(name, None, is_package=True)
         return None
 
@@ -49,7 +71,6 @@ def provide(modules: Mapping[str, Module]) -> None:
 
 def forget() -> None:
     """Undoes `provide`, and the imports that it has served."""
-    for name in _FINDER.modules:
-        if isinstance(getattr(sys.modules.get(name), "__loader__", None), _Loader):
-            del sys.modules[name]
+    while _FINDER.served:
+        sys.modules.pop(_FINDER.served.pop(), None)
     _FINDER.modules.clear()
