@@ -8,6 +8,7 @@ import tensorflow as tf
 
 from shardwright.schemas import Bytes, Float, Int, Jpeg, Png, Raw, Schema, Sequence
 from shardwright.schemas.fields import Field, Shape
+from shardwright.schemas.sparse import Sparse
 
 _LIST_DTYPES = {"bytes": tf.string, "float": tf.float32, "int64": tf.int64}
 _MOST_UNROLLED = 64  # Steps. A graph of an operation for each runs faster than a loop, and takes longer to build.
@@ -28,7 +29,8 @@ def plain_schema(record: dict[str, Any]) -> Schema:
 def decodes_in_batches(schema: Schema) -> bool:
     """Whether `decode_batch` applies, which is many times faster for small records."""
     return all(
-        not isinstance(field, Sequence | Jpeg | Png) and (None not in field.shape or field.stored_shape[:1] == (None,))
+        not isinstance(field, Sequence | Jpeg | Png | Sparse)
+        and (None not in field.shape or field.stored_shape[:1] == (None,))
         for field in schema.fields.values()
     )
 
@@ -73,9 +75,19 @@ def _value(field: Field, stored: Any) -> Any:
         pixels = tf.io.decode_jpeg(stored, field.channels or 0, dct_method="INTEGER_ACCURATE")
     elif isinstance(field, Png):
         pixels = tf.io.decode_png(stored, field.channels or 0, tf.as_dtype(field.dtype))
+    elif isinstance(field, Sparse):
+        return _dense(field, stored)
     else:
         return _array(field, stored, ())
     return tf.ensure_shape(pixels, field.shape)
+
+
+def _dense(field: Sparse, stored: Any) -> Any:
+    shape, indices, rows, fill = (_array(part, stored[at], ()) for at, part in enumerate(field.parts))
+    row = rows.shape[1:]
+    filled = tf.reshape(tf.fill(shape, fill), (-1, *row))
+    scattered = tf.tensor_scatter_nd_update(filled, indices[:, None], rows)
+    return tf.ensure_shape(tf.reshape(scattered, shape), field.shape)
 
 
 def _array(field: Field | Sequence, stored: Any, leading: Shape) -> Any:
@@ -101,7 +113,7 @@ def _steps(sequence: Sequence, stored: Any) -> Any:
     if None in field.shape:
         return _ragged_steps(field, stored)
     stored = tf.ensure_shape(stored, (sequence.length, *field.stored_shape))
-    if not isinstance(field, Jpeg | Png):
+    if not isinstance(field, Jpeg | Png | Sparse):
         return _array(field, stored, (sequence.length,))
     if sequence.length and sequence.length <= _MOST_UNROLLED:
         return tf.stack([_value(field, step) for step in tf.unstack(stored)])
