@@ -211,7 +211,10 @@ class Sequence:
         values = self._each(steps, self.of.decode, self._same_array)
         if not self.of.stacks:
             return values
-        return np.array(values) if values else np.empty((0, *filter(None, self.of.shape)), self.of.dtype)
+        stacked = np.empty((len(values), *filter(None, self.of.shape)), self.of.dtype)
+        for step in reversed(range(len(values))):  # Each is let go once it is copied, so a video is not held twice.
+            stacked[step] = values.pop()
+        return stacked
 
     def _same_array(self, step: Feature, previous: Feature) -> bool:
         return self.of.stacks and step.type == previous.type == "bytes" and step.values == previous.values
@@ -232,6 +235,52 @@ class Sequence:
         return converted
 
 
+@dataclass(frozen=True)
+class Repeated(Field):
+    """Any number of images or raw arrays in one feature, so that their record stays an Example.
+
+    It takes and decodes to what a `Sequence` does.
+
+    >>> from shardwright.schemas import Png, Schema
+    >>> schema = Schema(masks=Repeated(Png(4, 6, 1)))
+    >>> schema.decode(b"".join(schema.encode({"masks": np.zeros((3, 4, 6, 1), np.uint8)})))["masks"].shape
+    (3, 4, 6, 1)
+    """
+
+    of: Field
+    length: int | None = None
+
+    list_type = "bytes"
+
+    def __post_init__(self) -> None:
+        if not (isinstance(self.of, Field) and self.of._is_one_value):
+            raise ValueError(f"only images and raw arrays can be repeated, not {self.of!r}. Give others a shape")
+        self._settle(length=declare_size("length", self.length))
+
+    @property
+    def shape(self) -> Shape:
+        return self.length, *self.of.shape
+
+    @property
+    def dtype(self) -> DTypeLike:
+        return self.of.dtype
+
+    @property
+    def stored_shape(self) -> Shape:
+        return (self.length,)
+
+    def encode(self, value: Any) -> Feature:
+        return Feature("bytes", [item.values[0] for item in Sequence(self.of, self.length).encode(value)])
+
+    def decode_values(self, values: Any) -> Any:
+        return Sequence(self.of, self.length).decode([Feature("bytes", [value]) for value in values])
+
+
 def per_step(field: Field | Sequence) -> Field:
     """The field of each step of a sequence, or any other field itself."""
     return field.of if isinstance(field, Sequence) else field
+
+
+def innermost(field: Field | Sequence) -> Field:
+    """The field of a single value, within any `Sequence` and `Repeated`."""
+    return innermost(field.of) if isinstance(field, Sequence | Repeated) else field

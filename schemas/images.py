@@ -13,7 +13,7 @@ from shardwright.formats.images.codecs import ImageHeader
 from shardwright.formats.images.metadata import without_metadata
 from shardwright.schemas.encoding.wire import Feature, Features
 from shardwright.schemas.errors import Mismatch, describe
-from shardwright.schemas.fields import Field, Sequence, Shape, declare_size, fits, per_step, resolve, spell
+from shardwright.schemas.fields import Field, Repeated, Sequence, Shape, declare_size, fits, innermost, resolve, spell
 from shardwright.schemas.numeric import Domain, declare_bound, declare_dtype
 
 
@@ -157,21 +157,28 @@ class StoredImages:
 
     def note(self, name: str, field: Field | Sequence, value: Any, record: Features) -> None:
         """Takes the value that a field of the record was decoded to."""
-        if not isinstance(image := per_step(field), _Image):
+        if not isinstance(image := innermost(field), _Image):
             return
         self.fields.add(name)
-        is_sequence = isinstance(field, Sequence)
-        pairs = zip(value, record.sequences[name], strict=True) if is_sequence else [(value, record.context[name])]
-        self._by_pixels.update((_digest(image, pixels), bytes(stored.values[0])) for pixels, stored in pairs)
+        features = record.sequences[name] if isinstance(field, Sequence) else [record.context[name]]
+        stored = (bytes(data) for feature in features for data in feature.values)
+        digests = (_digest(image, pixels) for pixels in _pictures_in(field, value))
+        self._by_pixels.update(zip(digests, stored, strict=True))
 
     def restore(self, field: Field | Sequence, value: Any) -> Any:
         """Returns the value with the stored bytes in the place of each picture that is known."""
-        if not (self._by_pixels and isinstance(per_step(field), _Image)):
+        if not (self._by_pixels and isinstance(innermost(field), _Image)):
             return value
-        if isinstance(field, Sequence):
+        if isinstance(field, Sequence | Repeated):
             has_steps = isinstance(value, list | tuple) or np.ndim(value) > 0
             return [self.restore(field.of, step) for step in value] if has_steps else value
         return self._by_pixels.get(_digest(field, value), value) if isinstance(value, np.ndarray) else value
+
+
+def _pictures_in(field: Field | Sequence, value: Any) -> list[NDArray[Any]]:
+    if isinstance(field, Sequence | Repeated):
+        return [pixels for item in value for pixels in _pictures_in(field.of, item)]
+    return [value]
 
 
 def _digest(field: Field, pixels: NDArray[Any]) -> int:

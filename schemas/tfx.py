@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from shardwright.schemas import Float, Int, Jpeg, Png, Schema
-from shardwright.schemas.fields import Field, Sequence, per_step
+from shardwright.schemas.fields import Field, Sequence, innermost, per_step
 
 _SEQUENCES = "##SEQUENCE##"  # TFX looks for a SequenceExample's feature lists in a struct of this name.
 _TYPES = {"bytes": "BYTES", "float": "FLOAT", "int64": "INT"}
@@ -48,7 +48,7 @@ def _exactly(count: int | None) -> _Message:
 
 
 def _domain(field: Field) -> _Message:
-    if isinstance(field, Jpeg | Png):
+    if isinstance(innermost(field), Jpeg | Png):
         return [("image_domain", [])]
     if not isinstance(field, Int | Float):
         return []
