@@ -7,7 +7,8 @@ from contextlib import ExitStack
 from typing import cast
 
 from shardwright.formats.errors import ShardwrightError, UsageError
-from shardwright.pipelines.options import BuildOptions
+from shardwright.pipelines.runners.graph import BuildGraph, Graph
+from shardwright.pipelines.runners.options import RunnerOptions
 from shardwright.transforms.engine.plan import Plan
 
 _CLASSES = {
@@ -51,11 +52,11 @@ class Runner(ExitStack, ABC):
         rehearses: Whether the job is only put together, and never run.
     """
 
-    def __init__(self, options: BuildOptions, beam_args: Sequence[str]) -> None:
+    def __init__(self, options: RunnerOptions, beam_args: Sequence[str]) -> None:
         super().__init__()
         self.options = options
         self.beam_args = [argument for argument in beam_args if argument != "--"]  # Beam would drop all after it.
-        self.detaches = options.detach
+        self.detaches: bool = getattr(options, "detach", False)  # Only a build has this option.
         self.rehearses = False
 
     @abstractmethod
@@ -68,11 +69,14 @@ class Runner(ExitStack, ABC):
         """Roughly how many tasks run at once, which the plan is balanced for."""
 
     @abstractmethod
+    def start_graph(self, graph: Graph) -> Execution: ...
+
     def start(self, plan: Plan) -> Execution:
-        """Starts the graph of a plan that is stored."""
+        """Starts the build of a plan that is stored."""
+        return self.start_graph(BuildGraph(plan))
 
 
-def choose(options: BuildOptions, beam_args: Sequence[str]) -> Runner:
+def choose(options: RunnerOptions, beam_args: Sequence[str]) -> Runner:
     if any(argument.partition("=")[0] == "--runner" for argument in beam_args):
         raise UsageError("Give --runner before the bare --, as in --runner dataflow -- --project my-project.")
     return cast(Runner, pkgutil.resolve_name(f"{__name__}.{_CLASSES[options.runner]}")(options, beam_args))

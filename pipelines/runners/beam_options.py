@@ -10,7 +10,7 @@ from collections.abc import Callable, Collection, Sequence
 from apache_beam.options.pipeline_options import PipelineOptions
 
 from shardwright.formats.errors import UsageError
-from shardwright.pipelines.options import BuildOptions
+from shardwright.pipelines.runners.options import RunnerOptions
 from shardwright.transforms.options import flag
 
 _ENGINE_FLAG = re.compile(r"--[a-z][a-z0-9_]*")
@@ -24,7 +24,7 @@ class BeamArguments:
         named: The flags that were given, without their values.
     """
 
-    def __init__(self, arguments: Sequence[str], options: BuildOptions) -> None:
+    def __init__(self, arguments: Sequence[str], options: RunnerOptions) -> None:
         parsers: list[argparse.ArgumentParser] = []
         PipelineOptions([]).get_all_options(add_extra_args_fn=parsers.append)
         self._known = parsers[0]._option_string_actions  # argparse has no public list of a parser's flags.

@@ -16,13 +16,12 @@ from packaging.requirements import Requirement
 from wheel.wheelfile import WheelFile
 
 from shardwright.formats.errors import ShardwrightError, UsageError
-from shardwright.pipelines.options import BuildOptions
 from shardwright.pipelines.runners import Execution, Runner, RunnerError
 from shardwright.pipelines.runners.beam_options import BeamArguments
+from shardwright.pipelines.runners.graph import Graph
 from shardwright.pipelines.runners.mismatch import BEAM, PYTHON, require_matching_image
-from shardwright.transforms.engine.graph import Workers, add_build
-from shardwright.transforms.engine.plan import Plan
-from shardwright.transforms.engine.state import Run
+from shardwright.pipelines.runners.options import RunnerOptions
+from shardwright.transforms.engine.graph import Workers
 from shardwright.transforms.engine.versions import WORKER_FOLDERS, source_files
 
 _USUAL_CORES = 64
@@ -32,7 +31,7 @@ _LEFT_TO_BEAM = ("apache-beam", "protobuf")  # A worker's harness has loaded the
 
 
 class ClusterRunner(Runner):
-    def __init__(self, options: BuildOptions, beam_args: Sequence[str]) -> None:
+    def __init__(self, options: RunnerOptions, beam_args: Sequence[str]) -> None:
         super().__init__(options, beam_args)
         self.title = options.runner.capitalize()
         self.arguments = BeamArguments(self.beam_args, options)
@@ -49,8 +48,8 @@ class ClusterRunner(Runner):
         """What to look at after a failure that no worker explained."""
         return f"Workers must run Beam {BEAM} and Python {PYTHON}. Add --verbose to see Beam's log."
 
-    def job_name(self, plan: Plan) -> str:
-        return f"shardwright-{plan.manifest.kind}-{plan.run.id[:8]}"
+    def job_name(self, graph: Graph) -> str:
+        return f"shardwright-{graph.name}-{graph.id[:8]}"
 
     def wheel(self) -> Path:
         return build_wheel(Path(self.enter_context(tempfile.TemporaryDirectory(prefix="shardwright-"))))
@@ -60,7 +59,7 @@ class ClusterRunner(Runner):
         setup = self.beam_options.view_as(SetupOptions)
         setup.extra_packages = [str(self.wheel()), *(self.given["extra_packages"] or ())]
 
-    def submit(self, engine: Any, plan: Plan, roots: int = 1) -> Any:
+    def submit(self, engine: Any, graph: Graph, roots: int = 1) -> Any:
         """Gives Beam's `PipelineResult`."""
         # The launcher's `__main__` is a command line, which workers have no use for.
         self.beam_options.view_as(SetupOptions).save_main_session = False
@@ -69,7 +68,7 @@ class ClusterRunner(Runner):
                 pipeline = beam.Pipeline(engine, self.beam_options)
             except ValueError as error:  # Beam validates its options here.
                 raise UsageError(f"Beam's options: {error}") from error
-            add_build(pipeline, plan, Workers(roots=roots))
+            graph.add_to(pipeline, Workers(roots=roots))
             return pipeline.run()
 
     @contextlib.contextmanager
@@ -87,9 +86,9 @@ class ClusterRunner(Runner):
 class Submitted(Execution):
     """Asks for a job's state now and then. Beam's own stream of states ends after `--job_server_timeout`."""
 
-    def __init__(self, runner: ClusterRunner, run: Run, result: Any, job: str, ask_every_s: float) -> None:
+    def __init__(self, runner: ClusterRunner, graph: Graph, result: Any, job: str, ask_every_s: float) -> None:
         self.job = job
-        self._run = run
+        self._graph = graph
         self._result = result
         self._runner = runner
         self._ask_every_s = ask_every_s
@@ -102,16 +101,16 @@ class Submitted(Execution):
         self._asked_at = time.monotonic()
         try:
             state = self._state()
-        except Exception as error:  # A job can outlive its job server, and still leaves word in OUTPUT.
-            if self._run.is_over():
+        except Exception as error:  # A job can outlive its job server, and still leaves word in storage.
+            if self._graph.is_over():
                 return True
-            if self._run.folder.is_silent():
+            if self._graph.is_silent():
                 raise self._failure(f"it cannot be reached ({brief(error)})") from error
             return False
         if not PipelineState.is_terminal(state):
             return False
         cause = self._conclude(state)
-        if not self._run.is_over():
+        if not self._graph.is_over():
             raise self._failure(cause or f"its state is {state}")
         return True
 
@@ -135,13 +134,13 @@ class Submitted(Execution):
     def _failure(self, cause: str) -> RunnerError:
         """A worker's own words come first. The engine's follow, since a retry may have got past the worker's error."""
         title = self._runner.title
-        if said := self._run.folder.read_worker_error(self._run.id):
+        if said := self._graph.read_worker_error():
             lines = [f"The {title} job failed: {said}", f"{title} reports: {cause}"]
         else:
             lines = [f"The {title} job failed: {cause}", self._runner.advice]
         if self.page:
             lines.append(f"Its logs are at {self.page}")
-        return RunnerError("\n".join([*lines, "Finished work is kept: run the same command to continue."]))
+        return RunnerError("\n".join([*lines, self._graph.way_on]))
 
 
 def brief(error: object) -> str:

@@ -10,11 +10,11 @@ import cloudpickle
 from shardwright.formats import storage
 from shardwright.formats.errors import UsageError, needs_extra
 from shardwright.formats.threads import usable_cores
-from shardwright.pipelines.options import BuildOptions
 from shardwright.pipelines.runners import Execution
 from shardwright.pipelines.runners.cluster import ClusterRunner, Submitted, worker_requirements
+from shardwright.pipelines.runners.graph import Graph
 from shardwright.pipelines.runners.mismatch import require_matching_dask
-from shardwright.transforms.engine.plan import Plan
+from shardwright.pipelines.runners.options import RunnerOptions
 from shardwright.transforms.engine.versions import CODE, version_of
 
 with needs_extra("dask", "--runner dask"):
@@ -30,7 +30,7 @@ _CONNECT_S = 10
 
 
 class DaskRunner(ClusterRunner):
-    def __init__(self, options: BuildOptions, beam_args: Sequence[str]) -> None:
+    def __init__(self, options: RunnerOptions, beam_args: Sequence[str]) -> None:
         super().__init__(options, beam_args)
         self._scheduler = {name: self.given[name] for name in ("address", "scheduler_file") if self.given[name]}
         self._client: Any = None
@@ -63,7 +63,7 @@ class DaskRunner(ClusterRunner):
         present = sum(self._client.nthreads().values()) if self._client else usable_cores()
         return self.options.workers or present or super().cores
 
-    def start(self, plan: Plan) -> Execution:
+    def start_graph(self, graph: Graph) -> Execution:
         settings = self.beam_options.view_as(dask_runner.DaskOptions)
         with self.refusals():
             if self._scheduler:
@@ -73,11 +73,11 @@ class DaskRunner(ClusterRunner):
         # Dask balances partitions, and makes no more of them than the chain has first elements.
         settings.npartitions = self.given["npartitions"] or _PARTITIONS_PER_CORE * self.cores
         settings.partition_size = None
-        result = self.submit(dask_runner.DaskRunner(), plan, roots=settings.npartitions)
+        result = self.submit(dask_runner.DaskRunner(), graph, roots=settings.npartitions)
         self.callback(result.client.close)
         if self.detaches:
             distributed.fire_and_forget(result.futures)
-        return _Computing(self, plan.run, result, str(result.futures[0].key), ask_every_s=0)
+        return _Computing(self, graph, result, str(result.futures[0].key), ask_every_s=0)
 
     def _local_cluster(self) -> Any:
         quiet = logging.NOTSET if logging.getLogger("shardwright").isEnabledFor(logging.DEBUG) else logging.CRITICAL

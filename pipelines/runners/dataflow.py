@@ -11,11 +11,10 @@ from apache_beam.runners.runner import PipelineState
 
 from shardwright.formats import storage
 from shardwright.formats.errors import UsageError, needs_extra
-from shardwright.pipelines.options import BuildOptions
 from shardwright.pipelines.runners import Execution
 from shardwright.pipelines.runners.cluster import ClusterRunner, Submitted, brief
-from shardwright.transforms.engine.plan import Plan
-from shardwright.transforms.engine.state import Run
+from shardwright.pipelines.runners.graph import Graph
+from shardwright.pipelines.runners.options import RunnerOptions
 
 # Without the last, Beam would create a bucket.
 _REQUIRED = {"project": "my-project", "region": "us-central1", "temp_location": "gs://my-bucket/tmp"}
@@ -29,7 +28,7 @@ _MOST_MESSAGES = 5
 
 
 class DataflowRunner(ClusterRunner):
-    def __init__(self, options: BuildOptions, beam_args: Sequence[str]) -> None:
+    def __init__(self, options: RunnerOptions, beam_args: Sequence[str]) -> None:
         super().__init__(options, beam_args)
         self.rehearses = bool(self.given["dry_run"])
         # A Flex Template's launcher gives this option, and the service starts the job that is left there.
@@ -55,39 +54,39 @@ class DataflowRunner(ClusterRunner):
         machines = self.given["max_num_workers"] or self.given["num_workers"]
         return machines * _USUAL_CORES_PER_WORKER if machines and not self.options.workers else super().cores
 
-    def _disk_gb(self, plan: Plan) -> int:
+    def _disk_gb(self, graph: Graph) -> int:
         """Adds room for the largest copies of sources that one machine's cores could hold at once."""
         named = re.search(r"-(\d+)(-|$)", self.given["machine_type"] or "")  # as in n2-standard-8 or custom-8-32768
         cores = int(named[1]) if named else _USUAL_CORES_PER_WORKER
-        return _DEFAULT_DISK_GB + math.ceil(sum(plan.disk_bytes[:cores]) / 1e9)
+        return _DEFAULT_DISK_GB + math.ceil(sum(graph.disk_bytes[:cores]) / 1e9)
 
-    def start(self, plan: Plan) -> Execution:
+    def start_graph(self, graph: Graph) -> Execution:
         from apache_beam.runners.dataflow import dataflow_runner
 
         cloud = self.beam_options.view_as(GoogleCloudOptions)
-        cloud.job_name = self.given["job_name"] or self.job_name(plan).replace("_", "-")
-        if plan.disk_bytes and not self.given["disk_size_gb"]:
-            self.beam_options.view_as(WorkerOptions).disk_size_gb = self._disk_gb(plan)
+        cloud.job_name = self.given["job_name"] or self.job_name(graph).replace("_", "-")
+        if graph.disk_bytes and not self.given["disk_size_gb"]:
+            self.beam_options.view_as(WorkerOptions).disk_size_gb = self._disk_gb(graph)
         if not (self.given["sdk_container_image"] or self.given["worker_harness_container_image"]):
             self.stage_code()
         engine = dataflow_runner.DataflowRunner()
-        result = self.submit(engine, plan)
+        result = self.submit(engine, graph)
         if not getattr(result, "has_job", False):  # A template's or a dry run's job has no id.
-            return Submitted(self, plan.run, result, cloud.job_name, _ASK_EVERY_S)
-        return _Job(self, plan.run, result, engine.dataflow_client)
+            return Submitted(self, graph, result, cloud.job_name, _ASK_EVERY_S)
+        return _Job(self, graph, result, engine.dataflow_client)
 
 
 class _Job(Submitted):
     """A job on the service. Beam collects its messages only while it does the waiting itself, so this fetches them."""
 
-    def __init__(self, runner: DataflowRunner, run: Run, result: Any, client: Any) -> None:
-        super().__init__(runner, run, result, result.job_id(), _ASK_EVERY_S)
+    def __init__(self, runner: DataflowRunner, graph: Graph, result: Any, client: Any) -> None:
+        super().__init__(runner, graph, result, result.job_id(), _ASK_EVERY_S)
         self._client = client
         region, project = runner.given["region"], runner.given["project"]
         self.page = f"https://console.cloud.google.com/dataflow/jobs/{region}/{self.job}?project={project}"
 
     def _conclude(self, state: str) -> str | None:
-        if self._run.is_over():
+        if self._graph.is_over():
             return None
         deadline = time.monotonic() + (_MESSAGES_DELAY_S if state == PipelineState.FAILED else 0)
         try:

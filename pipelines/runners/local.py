@@ -1,18 +1,17 @@
 """Beam's in-process runner, with a decoding process for each core."""
 
 import logging
-import math
 import sys
 import threading
 from collections.abc import Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import nullcontext
 
 from shardwright.formats.errors import UsageError
 from shardwright.formats.processes import pool
 from shardwright.formats.threads import usable_cores
 from shardwright.formats.tuning import importing
 from shardwright.pipelines.runners import Execution, Runner
-from shardwright.transforms.engine.plan import Plan
+from shardwright.pipelines.runners.graph import Graph
 
 _BEAM_STEPS = logging.getLogger("apache_beam.runners.common")
 
@@ -30,15 +29,15 @@ class LocalRunner(Runner):
     def cores(self) -> int:
         return self.options.workers or usable_cores()
 
-    def start(self, plan: Plan) -> Execution:
-        return _InThread(plan, self.cores, self.beam_args)
+    def start_graph(self, graph: Graph) -> Execution:
+        return _InThread(graph, self.cores, self.beam_args)
 
 
 class _InThread(Execution):
     """A pipeline that runs in a thread of this process, which leaves the main thread to show progress."""
 
-    def __init__(self, plan: Plan, cores: int, beam_args: Sequence[str]) -> None:
-        self._plan = plan
+    def __init__(self, graph: Graph, cores: int, beam_args: Sequence[str]) -> None:
+        self._graph = graph
         self._error: BaseException | None = None
         self._ended = threading.Event()
         self._thread = threading.Thread(target=self._execute, args=(cores, beam_args), daemon=True)
@@ -51,23 +50,23 @@ class _InThread(Execution):
         return ended
 
     def stop(self) -> None:
-        pool.cancel(self._plan.run.id)
+        pool.cancel(self._graph.id)
         self._ended.wait()
 
     def _execute(self, cores: int, beam_args: Sequence[str]) -> None:
         _BEAM_STEPS.addFilter(self._is_of_another_thread)
         try:
             first_time = "apache_beam" not in sys.modules
-            with _warming(self._plan, cores), importing() if first_time else nullcontext():
+            with self._graph.warming(cores), importing() if first_time else nullcontext():
                 import apache_beam as beam
                 from apache_beam.options.pipeline_options import PipelineOptions
                 from apache_beam.runners.portability.fn_api_runner import FnApiRunner
 
-                from shardwright.transforms.engine.graph import Workers, add_build
+                from shardwright.transforms.engine.graph import Workers
 
                 # By class, since the name DirectRunner first tries to download Prism.
                 pipeline = beam.Pipeline(FnApiRunner(), PipelineOptions(list(beam_args)))
-                add_build(pipeline, self._plan, Workers(threads=cores))
+                self._graph.add_to(pipeline, Workers(threads=cores))
             pipeline.run().wait_until_finish()
         except BaseException as error:
             # Beam raises a copy with the step's name added to the message.
@@ -75,15 +74,10 @@ class _InThread(Execution):
                 error = original
             self._error = error
         finally:
-            pool.release(self._plan.run.id)
+            pool.release(self._graph.id)
             _BEAM_STEPS.removeFilter(self._is_of_another_thread)
             self._ended.set()
 
     def _is_of_another_thread(self, record: logging.LogRecord) -> bool:
         """Beam logs a traceback of each error that it raises, and `wait` raises that again."""
         return record.thread != self._thread.ident
-
-
-def _warming(plan: Plan, cores: int) -> AbstractContextManager[None]:
-    """Starts as many decoding processes as the work will keep busy for a second."""
-    return plan.work.children.warming(min(cores, math.ceil(plan.work.decoding_s))) if plan.work else nullcontext()

@@ -19,7 +19,7 @@ from apache_beam.runners.portability import flink_runner, job_server, prism_runn
 from shardwright.formats import UsageError, storage
 from shardwright.pipelines.runners import Execution
 from shardwright.pipelines.runners.cluster import ClusterRunner, Submitted, brief
-from shardwright.transforms.engine.plan import Plan
+from shardwright.pipelines.runners.graph import Graph
 
 _ASK_EVERY_S = 1
 _CONNECT_S = 10
@@ -97,16 +97,16 @@ class _PortableRunner(ClusterRunner):
                 raise UsageError(f"--{self.server_option} {server} does not exist.")
             _require_same_beam(server)
 
-    def start(self, plan: Plan) -> Execution:
-        self.add_default("job_name", self.job_name(plan))
+    def start_graph(self, graph: Graph) -> Execution:
+        self.add_default("job_name", self.job_name(graph))
         self.add_default("environment_type", self.environment)
         has_image = self.given["sdk_container_image"] or (
             self.environment == "DOCKER" and (self.given["environment_config"] or self.given["environment_options"])
         )
         if self.environment != "LOOPBACK" and not has_image:
             self.stage_code()
-        result = self.submit(self.engine(), plan)
-        return _Job(self, plan.run, result, result._job_id, _ASK_EVERY_S)  # Beam has no public name for it.
+        result = self.submit(self.engine(), graph)
+        return _Job(self, graph, result, result._job_id, _ASK_EVERY_S)  # Beam has no public name for it.
 
 
 class _Job(Submitted):
@@ -187,10 +187,10 @@ class FlinkRunner(_JavaRunner):
         elif _TESTED_FLINK in self.arguments.choices("flink_version"):
             self.add_default("flink_version", _TESTED_FLINK)
 
-    def start(self, plan: Plan) -> Execution:
+    def start_graph(self, graph: Graph) -> Execution:
         if self.options.workers:
             self.add_default("parallelism", self.options.workers)
-        return super().start(plan)
+        return super().start_graph(graph)
 
 
 class SparkRunner(_JavaRunner):
