@@ -15,6 +15,8 @@ PROJECT = Path(__file__).resolve().parent
 TOOLS = PROJECT / ".tools"
 UV = TOOLS / "bin" / "uv"
 EXTRAS = {
+    "hdf5": r"\bbuild episodes\b",
+    "lidar": r"\bbuild lidar\b",
     "meshes": r"\bbuild scenes\b",
     "ros": r"\bbuild egomotion\b",
     "aws": r"s3://",

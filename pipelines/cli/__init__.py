@@ -275,8 +275,10 @@ def view(paths: tuple[str, ...], page_file: str, records: int | None, samples: i
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
     arguments = list(sys.argv[1:] if arguments is None else arguments)
-    building = arguments[:1] == ["build"]
-    end = arguments.index("--") if building and "--" in arguments else len(arguments)
+    command = next(iter(arguments), None)
+    building = command in ("build", "rebuild")
+    runs_beam = building or command in ("audit", "export")
+    end = arguments.index("--") if runs_beam and "--" in arguments else len(arguments)
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, _stop)
     os.environ.update(KEEP_MEMORY | os.environ)  # In time for Arrow, which is not loaded yet.
@@ -288,7 +290,7 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
         exit_status = summary.exit_status
         if "--json" in arguments[:end]:
             with suppress(OSError):  # Standard output may be what failed.
-                say(_failure_json(summary, checking=arguments[0] == "check"))
+                say(_failure_json(summary, checking=command == "check"))
     sys.exit(exit_status)
 
 
