@@ -1,4 +1,4 @@
-"""What a file's name tells: whether it is a video, an image or an operating system's litter, and its place in order."""
+"""What a file's name tells: whether it is a video, an image, a sound or a system's litter, and its place in order."""
 
 import os
 import posixpath
@@ -9,6 +9,7 @@ VIDEO_EXTENSIONS = frozenset(
     | {".ts", ".mts", ".m2ts", ".mpg", ".mpeg", ".vob", ".mxf", ".dv", ".nut", ".gif", ".y4m", ".ivf"}
     | {".h264", ".264", ".hevc", ".h265", ".265", ".m2v"}
 )
+SOUND_EXTENSIONS = frozenset({".wav", ".flac", ".mp3", ".opus", ".ogg", ".oga", ".m4a", ".aac", ".aif", ".aiff"})
 JPEG_EXTENSIONS = (".jpg", ".jpeg", ".jpe", ".jfif")
 IMAGE_EXTENSIONS = frozenset(
     {*JPEG_EXTENSIONS, ".png", ".gif", ".bmp", ".webp", ".tif", ".tiff", ".ppm", ".pgm", ".pbm", ".pnm"}
@@ -21,6 +22,10 @@ _LITTER = frozenset({"thumbs.db", "desktop.ini", "__macosx", "@eadir", "$recycle
 
 def is_video(name: str) -> bool:
     return _extension(name) in VIDEO_EXTENSIONS
+
+
+def is_sound(name: str) -> bool:
+    return _extension(name) in SOUND_EXTENSIONS
 
 
 def is_photo(name: str) -> bool:

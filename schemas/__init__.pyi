@@ -19,3 +19,4 @@ from .numeric import Float as Float
 from .numeric import Int as Int
 from .numeric import Raw as Raw
 from .schema import Schema as Schema
+from .sound import Sound as Sound

@@ -15,8 +15,10 @@ from shardwright.schemas.errors import Mismatch, SchemaError, describe
 from shardwright.schemas.fields import Bytes, Field, Sequence, Text
 from shardwright.schemas.images import Jpeg, Png
 from shardwright.schemas.numeric import Float, Int, Raw
+from shardwright.schemas.sound import Sound
 
-_TYPES: dict[str, Any] = {kind.__name__.lower(): kind for kind in (Int, Float, Text, Bytes, Raw, Jpeg, Png, Sequence)}
+_FIELDS = (Int, Float, Text, Bytes, Raw, Jpeg, Png, Sound, Sequence)
+_TYPES: dict[str, Any] = {kind.__name__.lower(): kind for kind in _FIELDS}
 _ALWAYS_WRITTEN = frozenset({"channels"})  # so that a manifest gives an image's whole shape
 
 

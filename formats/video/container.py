@@ -1,15 +1,17 @@
-"""Opens and decodes a video file with FFmpeg, which gets to see that one file and nothing else."""
+"""Opens a video or sound file with FFmpeg, which gets to see that one file and nothing else, and decodes frames."""
 
 import errno
+import io
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, nullcontext
 from fractions import Fraction
 from itertools import chain
-from typing import TYPE_CHECKING, Any, BinaryIO, cast
+from typing import TYPE_CHECKING, Any, BinaryIO, Generic, Literal, TypeVar, cast
 
 import av
 import av.logging
+from av.audio.stream import AudioStream
 from av.container import InputContainer
 from av.stream import Discard, Disposition
 from av.video.frame import PictureType, VideoFrame
@@ -26,10 +28,11 @@ if TYPE_CHECKING:
 else:  # Only the stubs make it generic.
     Packet = av.Packet
 
+AnyStream = TypeVar("AnyStream", VideoStream, AudioStream)
+
 # Playlists and scripts (hls, dash, concat, imf) are left out, since they name other files and URLs.
-# Sound formats are let in only to be called by their name.
 _VIDEO_FORMATS = "mov,matroska,avi,flv,asf,ogg,mpegts,mpeg,mxf,dv,nut,gif,yuv4mpegpipe,ivf,h264,hevc,mpegvideo,m4v"
-_LIMITS = {"format_whitelist": f"{_VIDEO_FORMATS},mp3,wav,flac,aac", "protocol_whitelist": "none"}
+_LIMITS = {"format_whitelist": f"{_VIDEO_FORMATS},mp3,wav,flac,aac,aiff", "protocol_whitelist": "none"}
 # A title need not be UTF-8. PyAV 18 has to be told so, and 19 allows for it and has dropped the argument.
 _ANY_TITLE: dict[str, Any] = {"metadata_errors": "replace"} if av.__version__.startswith("18.") else {}
 _STILL_SIGNATURES = (b"\xff\xd8\xff", b"\x89PNG")
@@ -80,26 +83,24 @@ class _GuardedFile:
             raise self._failure
 
 
-class Track:
-    """The main video stream of an open file."""
+class Demuxer(Generic[AnyStream]):
+    """Reads the packets of one stream of an open file."""
 
-    def __init__(self, file: _GuardedFile, container: InputContainer) -> None:
+    def __init__(self, file: _GuardedFile, container: InputContainer, stream: AnyStream) -> None:
         self._file = file
         self._container = container
         self.file_size = file.size
         self.duration_s = (container.duration or 0) / av.time_base
         self.format = container.format.name.partition(",")[0]
-        self.stream = _main_stream(container)
+        self.stream: AnyStream = stream
         self.tick_s = self.stream.time_base or Fraction(1, av.time_base)
-        self.decoder = self.stream.codec_context
-        limit_pixels("A frame", self.decoder.width, self.decoder.height)
-        self.decoder.thread_count = 1
-        self.codec = self.decoder.codec.canonical_name
+        self.codec = stream.codec_context.codec.canonical_name
+        stream.codec_context.thread_count = 1
         for other in container.streams:
             if other.index != self.stream.index:
                 other.discard = Discard.all
 
-    def packets(self) -> Iterator[Packet]:
+    def packets(self) -> "Iterator[av.Packet[AnyStream]]":
         """Yields the packets from the current position on, in the order of decoding."""
         try:
             for packet in self._container.demux(self.stream):
@@ -110,7 +111,7 @@ class Track:
             self._file.raise_failure()
             raise BadInput("undecodable", f"The container is damaged: {error.strerror}.") from None
 
-    def listed_packets(self) -> Iterator[Packet]:
+    def listed_packets(self) -> "Iterator[av.Packet[AnyStream]]":
         """Yields all packets from the start. Raises `BadInput` at the end if the container passed over data."""
         end = 0
         with _logged_errors() if self.format == "matroska" else nullcontext([]) as errors:
@@ -125,13 +126,25 @@ class Track:
 
     def seek(self, stamp: int) -> bool:
         """Moves to about `stamp` and resets the decoder. Says whether the container could."""
+        by: VideoStream | AudioStream = self.stream
+        if self.format == "matroska" and isinstance(by, AudioStream):  # Only video is indexed, by the same ticks.
+            by = next(iter(self._container.streams.video), by)
         try:
-            self._container.seek(stamp, stream=self.stream)
+            self._container.seek(stamp, stream=by)
         except av.FFmpegError:
             return False
         finally:
             self._file.raise_failure()
         return True
+
+
+class Track(Demuxer[VideoStream]):
+    """The main video stream of an open file."""
+
+    def __init__(self, file: _GuardedFile, container: InputContainer) -> None:
+        super().__init__(file, container, _main_stream(container))
+        self.decoder = self.stream.codec_context
+        limit_pixels("A frame", self.decoder.width, self.decoder.height)
 
 
 @contextmanager
@@ -156,27 +169,48 @@ def stamp_of(item: Packet | VideoFrame) -> int:
 @contextmanager
 def open_track(path: str) -> Iterator[Track]:
     """Raises `BadInput` for a file that is missing, forbidden, empty, cut short or no video."""
+    with _open_container(path, "video") as (file, container):
+        yield Track(file, container)
+
+
+@contextmanager
+def open_sound_track(given: str | bytes) -> Iterator[Demuxer[AudioStream]]:
+    """Opens the default sound stream, or else the first, of a file that is given by its path or its contents."""
+    with _open_container(given, "sound") as (file, container):
+        if not container.streams.audio:
+            raise BadInput("no_sound", "The file holds no sound.")
+        stream = max(container.streams.audio, key=lambda stream: Disposition.default in stream.disposition)
+        if stream.codec_context is None or not stream.codec_context.sample_rate:
+            raise BadInput("undecodable", "FFmpeg cannot decode the sound.")
+        yield Demuxer(file, container, stream)
+
+
+@contextmanager
+def _open_container(
+    given: str | bytes, sought: Literal["video", "sound"]
+) -> Iterator[tuple[_GuardedFile, InputContainer]]:
     with rejecting_unavailable("The file"):
-        opened = storage.open(path)
+        opened = io.BytesIO(given) if isinstance(given, bytes) else storage.open(given)
     with opened:
         with rejecting_unavailable("The file"):  # A store may not be asked until the first read.
             file = _GuardedFile(opened)
-            _check_outside(file)
+            _check_outside(file, sought)
         try:
             container = av.open(cast(BinaryIO, file), "r", container_options=dict(_LIMITS), **_ANY_TITLE)
         except av.FFmpegError:
             file.raise_failure()
-            raise BadInput("undecodable", "The file is in no known video format, or its header is damaged.") from None
+            fault = f"The file is in no known {sought} format, or its header is damaged."
+            raise BadInput("undecodable", fault) from None
         with container:
             file.raise_failure()
-            yield Track(file, container)
+            yield file, container
 
 
-def _check_outside(file: _GuardedFile) -> None:
+def _check_outside(file: _GuardedFile, sought: str) -> None:
     if not file.size:
         raise BadInput("empty", "The file has 0 bytes.")
     if file.read_at(0, 4).startswith(_STILL_SIGNATURES):
-        raise BadInput("no_video", "The file is a still image, despite its name.")
+        raise BadInput(f"no_{sought}", "The file is a still image, despite its name.")
     if (declared := declared_length(file.read_at, file.size)) > file.size:
         raise BadInput("truncated", f"The file ends after {file.size:,} of at least {declared:,} bytes. Copy it again.")
 

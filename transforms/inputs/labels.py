@@ -22,7 +22,8 @@ from shardwright.transforms.inputs.matching import list_first_few
 from shardwright.transforms.inputs.split_names import TRAIN, USUAL_SPLITS
 from shardwright.transforms.recipe import Reject
 
-_FROM_ZERO = "The ids in --labels start at 0. Each label is one more, since 0 means no label."
+_RAISED = "Each label is one more, since 0 means no label."
+_FROM_ZERO = f"The ids in --labels start at 0. {_RAISED}"
 
 
 class Limits(NamedTuple):
@@ -91,20 +92,44 @@ def settle_classes(
     class_path: str | None,
     published: Mapping[str, int],
     beside: Collection[str] = (),
+    first_label: int = 1,
 ) -> Labelling:
     """Takes ids from `class_path` if given. Otherwise they must agree with those that are `published`.
 
     Args:
         beside: The classes of the collection's other splits, which count in the numbering though they are not built.
+        first_label: Where the ids start: 1, or 0 for a record in which that is a class like any other.
     """
     folders = _folder_classes(entries, layout)
     stated = list(dict.fromkeys(entry.class_name for entry in entries if entry.class_name))
     if class_path:
         file = read_class_file(class_path, {*stated, *filter(None, folders)})
-        return _by_file(entries, folders, file, may_grow=file.is_manifest and file.classes.ids == published)
-    labelling = _by_entries(entries, folders, stated, layout, beside)
+        may_grow = file.is_manifest and _shifted(file.classes.ids, first_label - 1) == published
+        return _counted_from(first_label, _by_file(entries, folders, file, may_grow))
+    labelling = _counted_from(first_label, _by_entries(entries, folders, stated, layout, beside))
+    if (
+        published
+        and min(published.values()) == 1 - first_label
+        and _shifted(labelling.ids, 1 - 2 * first_label) == published
+    ):
+        raise UsageError(
+            f"Labels were published from {1 - first_label}, and this layout counts from {first_label}, so a model "
+            "trained on this dataset would be wrong. Build into another folder, or pass --replace."
+        )
     check_published(labelling.ids, published)
     return labelling
+
+
+def _shifted(ids: Mapping[str, int], by: int) -> dict[str, int]:
+    return {name: number + by for name, number in ids.items()}
+
+
+def _counted_from(first_label: int, labelling: Labelling) -> Labelling:
+    """Classes are settled with ids from 1, whatever the record counts from."""
+    if first_label == 1:
+        return labelling
+    notices = [notice for notice in labelling.notices if not notice.endswith(_RAISED)]
+    return Labelling(_shifted(labelling.ids, -1), labelling.names, notices)
 
 
 def _folder_classes(entries: Sequence[Entry], layout: FolderLabels) -> list[str | None]:
