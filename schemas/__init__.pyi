@@ -4,6 +4,7 @@ from .encoding.wire import Features as Features
 from .errors import SchemaError as SchemaError
 from .fields import Bytes as Bytes
 from .fields import Field as Field
+from .fields import Repeated as Repeated
 from .fields import Sequence as Sequence
 from .fields import Text as Text
 from .images import Jpeg as Jpeg
@@ -20,3 +21,5 @@ from .numeric import Int as Int
 from .numeric import Raw as Raw
 from .schema import Schema as Schema
 from .sound import Sound as Sound
+from .sparse import Sparse as Sparse
+from .sparse import SparseArray as SparseArray

@@ -12,12 +12,13 @@ from shardwright.formats.errors import UsageError
 from shardwright.formats.tfrecord import expand
 from shardwright.schemas.encoding.wire import Features, parse, serialize
 from shardwright.schemas.errors import Mismatch, SchemaError, describe
-from shardwright.schemas.fields import Bytes, Field, Sequence, Text
+from shardwright.schemas.fields import Bytes, Field, Repeated, Sequence, Text
 from shardwright.schemas.images import Jpeg, Png
 from shardwright.schemas.numeric import Float, Int, Raw
 from shardwright.schemas.sound import Sound
+from shardwright.schemas.sparse import Sparse
 
-_FIELDS = (Int, Float, Text, Bytes, Raw, Jpeg, Png, Sound, Sequence)
+_FIELDS = (Int, Float, Text, Bytes, Raw, Sparse, Jpeg, Png, Sound, Repeated, Sequence)
 _TYPES: dict[str, Any] = {kind.__name__.lower(): kind for kind in _FIELDS}
 _ALWAYS_WRITTEN = frozenset({"channels"})  # so that a manifest gives an image's whole shape
 

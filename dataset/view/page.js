@@ -28,6 +28,11 @@ function startPlayer(element) {
     for (const images of layers) images.forEach((image, at) => (image.hidden = at !== step));
     slider.value = step;
     caption.textContent = captions[step];
+    // A chart that lists where each step lies on its x axis gets its first shape moved there.
+    for (const plot of element.closest("article").querySelectorAll(".plot")) {
+      const x = plot.layout?.meta?.steps?.[step];
+      if (x !== undefined) Plotly.relayout(plot, { "shapes[0].x0": x, "shapes[0].x1": x });
+    }
   }
 
   function play(on) {

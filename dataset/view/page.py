@@ -23,7 +23,7 @@ from shardwright.dataset.view.cards import Pick, Picture, cells
 from shardwright.dataset.view.charts import ClassBalance, FieldStatistics, leaves, shorten
 from shardwright.formats import DataError, UsageError, storage
 from shardwright.schemas import Raw, Schema
-from shardwright.schemas.fields import Field, Sequence, spell
+from shardwright.schemas.fields import Field, Repeated, Sequence, spell
 
 _MOST_RECORDS = 2000
 _MOST_DECODED_BYTES = 800_000_000  # in all; one record is held at a time
@@ -228,5 +228,7 @@ def _spelled(field: Field | Sequence | None) -> str:
         return ""
     if isinstance(field, Sequence):
         return f"sequence of {_spelled(field.of)}"
+    if isinstance(field, Repeated):
+        return f"list of {_spelled(field.of)}"
     name = f"raw {field.dtype}" if isinstance(field, Raw) else type(field).__name__.lower()
     return f"{name} {spell(field.shape)}" if field.shape else name

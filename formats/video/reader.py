@@ -9,6 +9,7 @@ from typing import Self
 
 import numpy as np
 from av.video.frame import VideoFrame
+from av.video.reformatter import Colorspace
 
 from shardwright.formats.errors import BadInput
 from shardwright.formats.images.framing import Framing
@@ -28,12 +29,18 @@ _FRAME_PER_PACKET = frozenset({"h264", "hevc", "vp9", "av1", "mpeg2video", "mjpe
 _JOINT_PACKETS = 2  # The parser is a packet behind, so FFmpeg marks the last but one before a joint.
 _CLOCK_JUMP_S = 10  # Broadcast streams reset their clock at a splice, and players carry on without a pause.
 _UNKNOWN_FPS = 25
+_UNSPECIFIED_MATRIX = 2  # In ITU-T H.273.
 
 
 class Video(Reel):
-    """A video file, as a context manager. Opening it raises `BadInput` if it is none."""
+    """A video file, as a context manager. Opening it raises `BadInput` if it is none.
 
-    def __init__(self, path: str, framing: Framing) -> None:
+    Args:
+        untagged_is_bt601: For videos that FFmpeg made of RGB images, which it does by BT.601 at any size.
+    """
+
+    def __init__(self, path: str, framing: Framing, *, untagged_is_bt601: bool = False) -> None:
+        self._untagged_is_bt601 = untagged_is_bt601
         self._path = path
         self._framing = framing
         self._exits = ExitStack()
@@ -85,6 +92,8 @@ class Video(Reel):
                 raise WrongTimeline("undecodable", detail)
             if number >= frames.start:
                 assert self._scaler is not None
+                if self._untagged_is_bt601 and found[0].colorspace == _UNSPECIFIED_MATRIX:
+                    found[0].colorspace = Colorspace.ITU601
                 yield self._scaler.picture(found[0])
 
     def can_start_at(self, timeline: Timeline, keyframe: int) -> bool:
