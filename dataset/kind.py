@@ -15,7 +15,7 @@ from shardwright.formats.errors import ShardwrightError, UsageError
 
 ENTRY_POINT_GROUP = "shardwright.kinds"
 
-_Part = Literal["job", "layout", "training", "picture", "attachments", "demo"]
+_Part = Literal["job", "layout", "training", "picture", "statistics", "attachments", "demo"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,6 +30,7 @@ class Kind:
         layout: A `RecordLayout`, which recognises and checks such records in files that have no manifest.
         training: A subclass of `Steps`, which `open_view` applies to each record.
         picture: A `Picture`, which draws a record for `shardwright view`.
+        statistics: A function that takes a dataset's schema, and names the `Float` fields that the manifest describes.
         attachments: A function that takes a dataset's manifest, and returns more files for it as bytes by name.
         demo: A function that writes sample inputs into a folder, and returns INPUT followed by any flags.
     """
@@ -39,6 +40,7 @@ class Kind:
     layout: object = None
     training: object = None
     picture: object = None
+    statistics: object = None
     attachments: object = None
     demo: object = None
 

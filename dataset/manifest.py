@@ -7,7 +7,7 @@ from collections.abc import Callable
 from functools import lru_cache
 from typing import Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, computed_field, field_validator
 
 from shardwright.formats import DataError, storage
 
@@ -59,11 +59,24 @@ class ShardInfo(FileInfo):
     records: int
 
 
+class Statistics(_Listed):
+    """Describes each component of the `count` vectors in a field. `q01` and `q99` are the 1st and 99th percentiles."""
+
+    count: int
+    mean: tuple[float, ...]
+    std: tuple[float, ...]
+    min: tuple[float, ...]
+    max: tuple[float, ...]
+    q01: tuple[float, ...]
+    q99: tuple[float, ...]
+
+
 class SplitInfo(_Listed):
     records: int
     sources: int
     shards: tuple[ShardInfo, ...]
     index: FileInfo
+    statistics: dict[str, Statistics] = Field(default_factory=dict, exclude_if=lambda fields: not fields)
 
     @property
     def bytes(self) -> int:
@@ -92,6 +105,14 @@ class Manifest(_Listed):
     rejects: dict[str, int] = Field(default_factory=dict)
     dropped: dict[str, int] = Field(default_factory=dict, exclude_if=lambda counts: not counts)
     attachments: tuple[FileInfo, ...] = Field(default=(), exclude_if=lambda files: not files)
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def first_label(self) -> int | None:
+        """Where labels start. A layout that counts from 0 says so in its options, as no class need have that id."""
+        if not self.classes:
+            return None
+        return int(self.options.get("first_label", min(1, *self.classes.values())))
 
     @property
     def files(self) -> list[FileInfo]:
@@ -123,7 +144,8 @@ class Manifest(_Listed):
         return self.model_copy(update={"splits": splits, "attachments": tuple(map(placed, self.attachments))})
 
     def to_bytes(self) -> bytes:
-        return self.model_dump_json(indent=2, exclude=None if self.classes else {"classes"}).encode() + b"\n"
+        unlabelled = None if self.classes else {"classes", "first_label"}
+        return self.model_dump_json(indent=2, exclude=unlabelled).encode() + b"\n"
 
 
 def read_manifest(dataset: str | os.PathLike[str]) -> Manifest:

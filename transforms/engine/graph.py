@@ -24,6 +24,7 @@ from shardwright.transforms.engine.plan import Plan
 from shardwright.transforms.engine.plan_shards import ShardPlan, plan_shards
 from shardwright.transforms.engine.publish import publish
 from shardwright.transforms.engine.state import BuildFailed, Damaged, Run, Summary
+from shardwright.transforms.engine.statistics import described_fields
 from shardwright.transforms.engine.tasks import Decode, Task, cut_into_spans
 from shardwright.transforms.engine.write_shards import Shard, write_shard
 from shardwright.transforms.hashing import record_hash
@@ -176,7 +177,8 @@ def _plan_shards(plan: Plan, workers: Workers, parts: list[Part]) -> list[ShardP
 
 
 def _write_shards(plan: Plan, workers: Workers, plans: list[ShardPlan]) -> Iterator[Shard]:
-    return workers.map(partial(write_shard, plan.run, cores=max(1, (workers.threads or 1) // len(plans))), plans)
+    cores = max(1, (workers.threads or 1) // len(plans))
+    return workers.map(partial(write_shard, plan.run, described_fields(plan.manifest), cores=cores), plans)
 
 
 def _publish(plan: Plan, workers: Workers, shards: list[Shard]) -> list[Summary]:

@@ -69,7 +69,7 @@ ENTRIES = pa.schema(
 )
 """What became of each source in a part. A part holds either whole sources or one span."""
 
-BlockKind = Literal["records", "places", "contents", "notes", "index", "owners"]
+BlockKind = Literal["records", "places", "contents", "notes", "index", "owners", "vectors"]
 
 
 class Block(NamedTuple):

@@ -28,6 +28,7 @@ from shardwright.transforms.engine.plan import SPLIT_COLUMNS, Plan, require_one_
 from shardwright.transforms.engine.plan_shards import Draft, failure
 from shardwright.transforms.engine.results import last_rejects_path
 from shardwright.transforms.engine.state import STAGED, BuildFolder, Run, SplitSummary, Summary, published
+from shardwright.transforms.engine.statistics import describe_split, described_fields
 from shardwright.transforms.engine.write_shards import Shard
 from shardwright.transforms.hashing import digest
 from shardwright.transforms.inputs.splits import in_usual_order
@@ -107,7 +108,7 @@ def _stage(plan: Plan, draft: Draft, results: Footer, shards: Sequence[Shard], f
         for records in (rows for part in draft.left_out if plan.work for rows in part.read("records")):
             footer.add("records", records.drop_columns("detail"))
         for name in in_usual_order({shard.plan.split for shard in shards}):
-            splits[name] = _stage_split(plan.run, [shard for shard in shards if shard.plan.split == name], footer)
+            splits[name] = _stage_split(plan, [shard for shard in shards if shard.plan.split == name], footer)
     counts = {"rejects": draft.summary.rejects_by_reason, "dropped": draft.summary.dropped_by_step}
     manifest = plan.manifest.model_copy(update={"splits": splits, **counts})
     return manifest.model_copy(update={"attachments": _stage_attachments(plan.run, draft, manifest)})
@@ -129,12 +130,12 @@ def _stage_attachments(run: Run, draft: Draft, manifest: Manifest) -> tuple[File
     return tuple(files)
 
 
-def _stage_split(run: Run, shards: Sequence[Shard], footer: PartWriter) -> SplitInfo:
+def _stage_split(plan: Plan, shards: Sequence[Shard], footer: PartWriter) -> SplitInfo:
     split, entry_of = shards[0].plan.split, Positions(footer.entries["source_id"].to_numpy())
     infos = tuple(shard.info for shard in shards)
     records, named_records = sum(info.records for info in infos), 0
     name = f"{STAGED}/{digest(split, [(shard.plan.name, shard.plan.fingerprint) for shard in shards])}.index"
-    path = storage.join(run.output, name)
+    path = storage.join(plan.run.output, name)
 
     def index_rows(sources: Connection) -> Iterator[Mapping[str, pa.Array]]:
         """On the way it gives the footer its rows, and collects the sources. Each row of a table counts as one."""
@@ -153,7 +154,9 @@ def _stage_split(run: Run, shards: Sequence[Shard], footer: PartWriter) -> Split
         size = file.tell()
         (sources,) = database.execute("SELECT count(DISTINCT name) FROM sources").fetchone()
     index = FileInfo(path=name, final_path=index_path(split), bytes=size, sha256=sha256_of(path))
-    return SplitInfo(records=records, sources=sources + records - named_records, shards=infos, index=index)
+    statistics = describe_split((shard.rows for shard in shards), described_fields(plan.manifest))
+    sources += records - named_records
+    return SplitInfo(records=records, sources=sources, shards=infos, index=index, statistics=statistics)
 
 
 def _rows_of(shards: Sequence[Shard]) -> Iterator[pa.Table]:

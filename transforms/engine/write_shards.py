@@ -2,7 +2,7 @@
 
 import hashlib
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
@@ -24,6 +24,8 @@ from shardwright.transforms.engine.encoder import SEGMENT_BYTES
 from shardwright.transforms.engine.parts import REPEAT, as_blocks, create_part, read_blocks, read_footer
 from shardwright.transforms.engine.plan_shards import ShardPlan
 from shardwright.transforms.engine.state import STAGED, Run
+from shardwright.transforms.engine.statistics import noting_vectors
+from shardwright.transforms.hashing import digest
 from shardwright.transforms.options import WriteOptions
 
 MERGE_BYTES = 2 << 20
@@ -41,17 +43,18 @@ class Shard:
     rows: str
 
 
-def write_shard(run: Run, plan: ShardPlan, cores: int = 1) -> Shard:
-    """Stages a shard, unless an earlier attempt has. Raises `Damaged`."""
+def write_shard(run: Run, described: Mapping[str, int], plan: ShardPlan, cores: int = 1) -> Shard:
+    """Stages a shard, unless an earlier attempt has. `described` are the fields with statistics. Raises `Damaged`."""
     name = f"{STAGED}/{plan.fingerprint}.shard"
-    path, rows_path = storage.join(run.output, name), storage.join(run.output, STAGED, f"{plan.fingerprint}.rows")
+    path = storage.join(run.output, name)
+    rows_path = storage.join(run.output, STAGED, f"{digest(plan.fingerprint, described)}.rows")
     footer = read_footer(rows_path)
     if footer and (staged := storage.stat(path)) and sha256_of(path) == footer.about["sha256"]:
         size, sha256 = staged.size, footer.about["sha256"]
     else:
-        records = in_whole_segments(own_records(plan))
-        packed = map_ordered(partial(_pack, run.options), records, min(cores, _MOST_THREADS))
         with create_part(rows_path) as rows_part, storage.create(path, durable=True) as file:
+            records = noting_vectors(own_records(plan), described, run.options.compression, rows_part)
+            packed = map_ordered(partial(_pack, run.options), in_whole_segments(records), min(cores, _MOST_THREADS))
             shard = _ShardFile(file, Envelope(run.options.compression))
             for rows in in_batches(shard.write(run, packed), ROW_GROUP):
                 rows_part.add("index", rows)
