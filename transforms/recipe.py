@@ -59,6 +59,7 @@ class Source(Generic[Spec]):
         media: The paths in `stamp` that hold its pictures or sound, the main one first. Sources share a split if they
             name the same, or if their main ones are equal. Without it, all files of `stamp` are compared as one.
         labels: The ids of its classes. A class that is left without a record stops the build.
+        shares_files: Whether it is one of many in its files, which then tie it to no other source.
     """
 
     name: str
@@ -72,11 +73,12 @@ class Source(Generic[Spec]):
     row: TableRow | None = None
     media: tuple[str, ...] = ()
     labels: tuple[int, ...] = ()
+    shares_files: bool = False
 
     @property
     def main_media(self) -> Mapping[str, str]:
         """The part of `stamp` by whose contents it is compared with other sources."""
-        if isinstance(self.stamp, str) or self.has_rows:
+        if isinstance(self.stamp, str) or self.has_rows or self.shares_files:
             return {}
         return {self.media[0]: self.stamp[self.media[0]]} if self.media and self.media[0] in self.stamp else self.stamp
 

@@ -27,20 +27,20 @@ class ParquetFile(RowFile):
 
     @classmethod
     def open(cls, path: str) -> Self:
-        with _opened(path) as file:
+        with open_parquet(path) as file:
             names = tuple(_flat(file.schema_arrow.empty_table()).column_names)
         if len(set(names)) < len(names) or not names:
             raise BadInput("invalid", f"{name_of(path)} needs columns with a name of their own, and has {names}.")
         return cls(names, "", path)
 
     def spans(self, most_rows: int) -> Iterator[Span]:
-        with _opened(self.path) as file:
+        with open_parquet(self.path) as file:
             for _, rows, step in _groups(file):
                 for start in rows[:: min(step, most_rows)]:
                     yield Span(start, min(start + min(step, most_rows), rows.stop), start + 1)
 
     def batches(self, span: Span | None = None) -> Iterator[Batch]:
-        with _opened(self.path) as file:
+        with open_parquet(self.path) as file:
             start, stop = (span.start, span.stop) if span else (0, file.metadata.num_rows)
             for group, rows, step in _groups(file):
                 if (at := rows.start) >= stop or rows.stop <= start or not rows:
@@ -64,7 +64,7 @@ class ParquetFile(RowFile):
             name for name, chunk in chunks.items() if chunk.physical_type == "BYTE_ARRAY" and chunk.has_dictionary_page
         ]
         if coded:
-            with _opened(self.path, metadata=file.metadata, read_dictionary=coded) as undecoded:
+            with open_parquet(self.path, metadata=file.metadata, read_dictionary=coded) as undecoded:
                 first = next(undecoded.iter_batches(1, [number], coded, use_threads=False))
             values_per_row = max(chunks[name].num_values for name in coded) // group.num_rows
             self._require_small(longest := sum(map(_longest_in_dictionary, first.columns)))
@@ -85,7 +85,8 @@ def _longest_in_dictionary(values: pa.Array) -> int:
 
 
 @contextmanager
-def _opened(path: str, **options: Any) -> Iterator[pq.ParquetFile]:
+def open_parquet(path: str, **options: Any) -> Iterator[pq.ParquetFile]:
+    """Damage that shows while the file is open raises `BadInput`."""
     with storage.open(path) as file:
         try:
             yield pq.ParquetFile(pa.PythonFile(file, "r"), buffer_size=1 << 20, pre_buffer=False, **options)
