@@ -59,6 +59,11 @@ def check_listing(path: str, rules: Rules, report: Report) -> list[Task]:
         if rows != split.records:
             counts = f"split {name!r} has {split.records:,} records, but its shards add up to {rows:,}"
             report.add([Fault(storage.join(path, MANIFEST), counts)])
+    for attachment in manifest.attachments:
+        file = storage.join(path, attachment.path)
+        size = sizes.get(attachment.path)
+        if fault := _MISSING if size is None else differs(size, sha256_of(file), attachment):
+            report.add([Fault(file, fault)])
     if manifest.is_interim:
         report.notes.append(
             f"The publishing of {path} is unfinished, and the next build or `shardwright clean` finishes it. "

@@ -14,6 +14,7 @@ import pytest
 from apache_beam.options.pipeline_options import PipelineOptions, SetupOptions
 from apache_beam.runners.dask.dask_runner import DaskRunner
 
+from shardwright.dataset import open_dataset
 from shardwright.formats import UsageError
 from shardwright.formats.processes import child
 from shardwright.pipelines import build, build_status
@@ -35,6 +36,15 @@ sys.modules["shardwright"] = None
 start = Pool.StartWorker
 Pool.StartWorker = lambda *arguments: time.sleep(4) or start(*arguments)
 Pool.start(port=int(sys.argv[1]))[1].wait_for_termination()
+"""
+STEPS = """
+from factors import FACTOR
+from shardwright.schemas import Int
+from shardwright.transforms import step
+
+@step(adds={"scaled": Int()})
+def scale(row):
+    return row | {"scaled": FACTOR * row["n"]} if row["n"] % 2 else None
 """
 
 
@@ -110,6 +120,16 @@ def test_every_kind_gives_the_local_bytes(engine, demo, tmp_path):
     # Beam's own stream of states would end at this timeout, long before the job does.
     summary_of([*engine.command(kind, input, tmp_path, *options), "--job_server_timeout=5"])
     assert files_of(tmp_path) == expected
+
+
+def test_a_step_reaches_the_workers_with_the_modules_that_it_imports(engine, tmp_path):
+    (tmp_path / "own").mkdir()
+    (tmp_path / "own/factors.py").write_text("FACTOR = 3\n")
+    (tmp_path / "own/steps.py").write_text(STEPS)
+    (tmp_path / "rows.csv").write_text("n\n1\n2\n5\n")
+    step = f"{tmp_path / 'own/steps.py'}:scale"
+    summary_of(engine.command("table", tmp_path / "rows.csv", tmp_path / "out", "--apply", step))
+    assert sorted(row["scaled"] for row in open_dataset(tmp_path / "out")) == [3, 15]
 
 
 def test_a_detached_job_publishes_and_survives_a_killed_worker(engine, videos, tmp_path):

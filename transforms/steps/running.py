@@ -118,8 +118,11 @@ def schema_after(steps: Iterable[Step], schema: Schema | None) -> Schema | None:
 
 
 def with_step_names(options: Mapping[str, Any], steps: Sequence[Step]) -> Mapping[str, Any]:
-    """Adds the steps to the options of a manifest. Their parameters may hold paths or secrets, and are left out."""
-    return {**options, "apply": [*options.get("apply", ()), *(step.name for step in steps)]} if steps else options
+    """Adds the steps and their fields to a manifest's options. Parameters may hold secrets, and are left out."""
+    names = [*options.get("apply", ()), *(step.name for step in steps)]
+    fields = [*options.get("added_fields", ()), *(name for step in steps for name in step.adds)]
+    listed = {"apply": names, "added_fields": list(dict.fromkeys(fields))}
+    return {**options, **{key: value for key, value in listed.items() if value}}
 
 
 def run_steps(

@@ -1,6 +1,7 @@
 """Steps in a build, and in a pipeline of the user's."""
 
 import json
+import shutil
 
 import apache_beam as beam
 import numpy as np
@@ -72,7 +73,11 @@ def test_steps_add_drop_and_reject_and_their_work_is_reused(folder):
     ]
     assert (summary.dropped_by_step, summary.rejects, summary.sources) == ({"bright": 2}, 1, 10)
     assert read_manifest("out").options["apply"] == ["bright", "count"]
+    assert read_manifest("out").options["added_fields"] == ["brightness", "batch"]
     assert check_paths(["out"]).ok
+    shutil.copytree("out", "edited")
+    (folder / "edited/dropped.jsonl").write_text("")
+    assert [fault.file for fault in check_paths(["edited"]).faults] == ["edited/dropped.jsonl"]
 
     (folder / "in/b/90.png").unlink()
     again = build("table", "in", "out", config="job.yaml", max_rejects=1)
