@@ -22,6 +22,7 @@ KIND_OF_PAGE = {f"docs/{kind}.md": kind for kind in KINDS} | {
     "docs/labels.md": "clips",
     "docs/scenes-rgbd.md": "scenes",
 }
+ABOUT_EVERY_BUILD = ["docs/building.md", "docs/runners.md", "docs/steps.md"]
 # Of pytest, Docker, gcloud, Flink's job server, and Beam's Dask runner, whose options exist only once it is imported.
 OTHERS_FLAGS = {
     "--no-skips",
@@ -115,7 +116,7 @@ def test_named_flags_exist(page, beam_flags):
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_every_flag_of_a_build_is_described(kind):
-    names = ["docs/building.md", "docs/runners.md", *(name for name in KIND_OF_PAGE if KIND_OF_PAGE[name] == kind)]
+    names = [*ABOUT_EVERY_BUILD, *(name for name in KIND_OF_PAGE if KIND_OF_PAGE[name] == kind)]
     described = {flag.replace("--no-", "--") for name in names for flag in flags_in(PAGES[name])}
     assert {flag.replace("--no-", "--") for flag in flags_of(command_of("build", kind))} - described == set()
 
