@@ -3,7 +3,7 @@
 from shardwright.dataset.kind import Kind
 
 KIND = Kind(
-    description="Video clips with labels and masks, from videos or folders of frames.",
+    description="Video clips with labels, masks, sound and captions, from videos or folders of frames.",
     job="shardwright.pipelines.jobs.clips:JOB",
     layout="shardwright.schemas.kinds.clips:LAYOUT",
     training="shardwright.dataset.kinds.clips:ClipSteps",

@@ -98,14 +98,14 @@ def _to_mono(frames: Iterable[AudioFrame], rate: int) -> Samples:
                 parts.append(sum(channels[1:], channels[0]) / np.float32(len(channels)))
                 count += frame.samples
             if count > MOST_SAMPLES:
-                raise too_long(rate)
+                raise _too_long(rate)
     samples = np.concatenate(parts)
     if not np.isfinite(samples).all():
         raise _damage(np.isfinite(samples).argmin() / rate)
     return samples
 
 
-def too_long(rate: int) -> BadInput:
+def _too_long(rate: int) -> BadInput:
     most_min = MOST_SAMPLES // rate // 60
     return BadInput("too_large", f"A record holds {most_min:,} minutes of sound at {rate:,} Hz. Cut it into parts.")
 
@@ -127,10 +127,16 @@ def _batches(frames: Iterable[AudioFrame]) -> Iterator[AudioFrame]:
 
 @dataclass(frozen=True, slots=True)
 class Excerpt:
-    """Sound for a stretch of time. `recorded` counts the samples that the file has; the others are 0."""
+    """Sound for a stretch of time. `coverage` is the share of its samples that the file has; the others are 0."""
 
     samples: Samples
-    recorded: int
+    coverage: float
+
+    @classmethod
+    def silence(cls, count: int, rate: int) -> Self:
+        if count > MOST_SAMPLES:
+            raise _too_long(rate)
+        return cls(np.zeros(count, np.float32), 0.0)
 
 
 @dataclass(frozen=True, slots=True)
@@ -160,20 +166,22 @@ class VideoSound:
     def __exit__(self, *_: object) -> None:
         self._exits.close()
 
-    def excerpt(self, origin_s: float, start_s: float, count: int) -> Excerpt:
-        """Returns `count` samples from `start_s` on. That counts from `origin_s` on the container's clock."""
-        if count > MOST_SAMPLES:
-            raise too_long(self._rate)
+    def excerpt(self, origin_s: float, start_s: float, count: int, heard: int) -> Excerpt:
+        """Returns `count` samples from `start_s` on, of which only the first `heard` are taken from the file.
+
+        Args:
+            origin_s: The time on the container's clock that `start_s` counts from.
+        """
+        samples, is_recorded = Excerpt.silence(count, self._rate).samples, np.zeros(count, bool)
         start_s += origin_s
-        packets = self._packets_between(start_s - self._lead_s, start_s + count / self._rate + _MARGIN_S)
+        packets = self._packets_between(start_s - self._lead_s, start_s + heard / self._rate + _MARGIN_S)
         frames = self._decode(packets, start_s, origin_s)
-        samples, is_recorded = np.zeros(count, np.float32), np.zeros(count, bool)
         for run_start_s, run in _runs(frames, packets[0].time_s, float(self._track.tick_s)) if frames else ():
             mono, offset = _to_mono(run, self._rate), round((run_start_s - start_s) * self._rate)
-            low, high = max(0, offset), min(count, offset + len(mono))
+            low, high = max(0, offset), min(heard, offset + len(mono))
             if low < high:
                 samples[low:high], is_recorded[low:high] = mono[low - offset : high - offset], True
-        return Excerpt(samples.clip(-1, 1, out=samples), int(np.count_nonzero(is_recorded)))
+        return Excerpt(samples.clip(-1, 1, out=samples), np.count_nonzero(is_recorded) / max(1, count))
 
     def _open(self) -> None:
         self._exits.close()

@@ -35,6 +35,7 @@ class Timeline:
         tick_s: The unit of stamps.
         origin: The stamp of frame 0.
         stamped: Whether a decoded frame can be told by its stamp. Otherwise frames can only be counted.
+        slip: The most ticks by which a frame's time is off its stamp, as it is after a reset of the clock.
     """
 
     frames: range
@@ -44,6 +45,7 @@ class Timeline:
     stamped: bool
     _edges: bytes = field(repr=False)
     _keyframes: bytes = field(repr=False)
+    slip: int = 0
 
     @classmethod
     def steady(cls, total: int, period_s: Fraction) -> Self:
@@ -81,7 +83,8 @@ class Timeline:
         edges = np.concatenate([[origin], np.where(sound, steps, usual), [usual]]).cumsum()
         stamped = trusted and np.array_equal(edges[:-1], given)
         keyframes = np.flatnonzero(np.isin(given, key_stamps if stamped else ()))
-        return cls(range(len(given)), len(given), tick_s, origin, stamped, _pack(edges), _pack(keyframes))
+        slip = int(np.abs(edges[:-1] - given)[given != NO_STAMP].max(initial=0))
+        return cls(range(len(given)), len(given), tick_s, origin, stamped, _pack(edges), _pack(keyframes), slip)
 
     def stamps(self) -> Integers:
         return _unpack(self._edges)[:-1]

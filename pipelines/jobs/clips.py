@@ -13,8 +13,9 @@ def _prepare(search: Search, options: ClipOptions) -> Prepared:
     from shardwright.transforms.kinds.clips.discovery import find_footage
     from shardwright.transforms.kinds.clips.recipe import ClipRecipe
 
-    footage = find_footage(search.root, options, search.published_classes, search.skip)
-    return ClipRecipe(options.only(ClipSettings)), footage
+    settings = options.only(ClipSettings)
+    footage = find_footage(search.root, options, search.published_classes, search.skip, settings)
+    return ClipRecipe(settings, columns=footage.columns, has_masks=bool(options.masks or options.boxes)), footage
 
 
 JOB = Job(ClipOptions, _prepare)

@@ -1,15 +1,38 @@
-"""Clips: a run of video frames with a mask for each, and a label."""
+"""Clips: a run of video frames with masks, labels and perhaps sound, as a plain record or as a MediaSequence."""
 
 import functools
 from typing import Any
 
-from shardwright.schemas import Features, Int, Jpeg, Png, RecordLayout, Schema, SchemaError, Sequence, Sizes, Text
+from shardwright.schemas import (
+    Features,
+    Field,
+    Float,
+    Int,
+    Jpeg,
+    Png,
+    RecordLayout,
+    Schema,
+    SchemaError,
+    Sequence,
+    Sizes,
+    Sound,
+    Text,
+)
+
+COVERAGE = "audio_coverage"
+"""In both layouts, the share of a clip's sound that its video has. The rest is silence."""
+
+# The keys of a MediaSequence that are read back.
+FRAMES, STAMPS, MASKS = "image/encoded", "image/timestamp", "CLASS_SEGMENTATION/image/encoded"
+LABELS, LABEL_NAMES = "clip/label/index", "clip/label/text"
+WAVEFORM, CAPTIONS = "WAVEFORM/feature/floats", "caption/string"
 
 _SIZE = Schema(height=Int(min=1), width=Int(min=1), sequence_length=Int(min=1))
+_ANY_MEDIA_SEQUENCE = Schema({LABELS: Int((None,), min=0), FRAMES: Sequence(Jpeg(channels=None))})
 
 
-def clip_schema(height: int = 128, width: int = 128, length: int = 32) -> Schema:
-    """The clips of one size. Labels start at 1, and 0 means that there is none.
+def clip_schema(height: int = 128, width: int = 128, length: int | None = 32) -> Schema:
+    """The clips of one size, and of any length if that is None. Labels start at 1, and 0 means that there is none.
 
     >>> clip_schema(height=64, width=96, length=8).fields["frames"].shape
     (8, 64, 96, 3)
@@ -17,7 +40,7 @@ def clip_schema(height: int = 128, width: int = 128, length: int = 32) -> Schema
     return Schema(
         height=Int(min=height, max=height),
         width=Int(min=width, max=width),
-        sequence_length=Int(min=length, max=length),
+        sequence_length=Int(min=length or 1, max=length),
         label=Int(min=0),
         text=Text(),
         filename=Text(),
@@ -26,8 +49,68 @@ def clip_schema(height: int = 128, width: int = 128, length: int = 32) -> Schema
     )
 
 
+def clip_sound_schema(rate: int, samples: int | None, length: int | None) -> Schema:
+    """What sound adds to `clip_schema`. `audio_offsets` has the sample at which each frame is shown."""
+    return Schema(
+        {"audio": Sound((samples,), rate=rate), "audio_rate": Int(min=rate, max=rate), COVERAGE: Float(min=0, max=1)},
+        audio_offsets=Sequence(Int(min=0), length),
+    )
+
+
+def media_sequence_schema(
+    height: int,
+    width: int,
+    length: int | None,
+    *,
+    rate: int | None = None,
+    samples: int | None = None,
+    has_masks: bool = False,
+) -> Schema:
+    """The record that DMVR, Model Garden and MediaPipe read. Labels start at 0, and times are in microseconds.
+
+    Args:
+        rate: That of its sound, if it has any. All of it is in one step, since DMVR reads no other.
+    """
+    fields: dict[str, Field | Sequence] = {
+        LABELS: Int((None,), min=0),
+        LABEL_NAMES: Text((None,)),
+        "clip/label/string": Text((None,)),
+        "clip/start/timestamp": Int(min=0),
+        "clip/end/timestamp": Int(min=0),
+        "clip/data_path": Text(),
+        "video/filename": Text(),
+        "image/frame_rate": Float(min=0),
+        "image/height": Int(min=height, max=height),
+        "image/width": Int(min=width, max=width),
+        "image/channels": Int(min=3, max=3),
+        "image/format": Text(),
+        "image/colorspace": Text(),
+        FRAMES: Sequence(Jpeg(height, width, channels=3), length),
+        STAMPS: Sequence(Int(min=0), length),
+    }
+    if has_masks:
+        fields |= {
+            "CLASS_SEGMENTATION/image/format": Text(),
+            MASKS: Sequence(Png(height, width, channels=1, max=1), length),
+            "CLASS_SEGMENTATION/image/timestamp": Sequence(Int(min=0), length),
+        }
+    if rate:
+        fields |= {
+            "WAVEFORM/feature/sample_rate": Float(min=rate, max=rate),
+            "WAVEFORM/feature/packet_rate": Float(min=0),
+            "WAVEFORM/feature/num_channels": Int(min=1, max=1),
+            "WAVEFORM/feature/num_samples": Int(min=samples or 0, max=samples),
+            COVERAGE: Float(min=0, max=1),
+            WAVEFORM: Sequence(Sound((samples,), rate=rate), 1),
+            "WAVEFORM/feature/timestamp": Sequence(Int(min=0), 1),
+        }
+    return Schema(fields)
+
+
 def decode_clip(features: Features) -> dict[str, Any]:
-    """Decodes anyone's clip, whose frames and masks must have the size that its own context gives."""
+    """Decodes anyone's clip. The frames and masks of a plain one must have the size that its own context gives."""
+    if FRAMES in features.sequences and "frames" not in features.sequences:
+        return _ANY_MEDIA_SEQUENCE.decode_features(features)
     return _as_readers_need(*map(int, _SIZE.decode_features(features).values())).decode_features(features)
 
 

@@ -20,13 +20,17 @@ from shardwright.transforms.inputs.split_names import (
     split_mentioned,
     split_of,
 )
+from shardwright.transforms.kinds.clips.columns import Cells, find_columns, listed, read_cells
 from shardwright.transforms.kinds.clips.footage import Box
-from shardwright.transforms.kinds.clips.options import ClipInputs
+from shardwright.transforms.kinds.clips.options import ClipInputs, ClipSettings
 from shardwright.transforms.kinds.clips.segment_columns import LIMIT_HEADINGS, NO_VALUE, SegmentColumns
+from shardwright.transforms.kinds.clips.several_labels import one_label_per_row
 
 _LABEL_HEADINGS = ("template", "label_name", "class_name", "label", "labels", "class", "category", "action", "activity")
 _ID_HEADINGS = ("label_id", "class_id", "label_index", "class_index", "category_id", "action_id", "target")
 _HEADINGS = NAME_HEADINGS + _LABEL_HEADINGS + _ID_HEADINGS + SPLIT_HEADINGS + LIMIT_HEADINGS
+ONE_CLASS = "A plain clip has one class, and with --layout media-sequence it may have several."
+
 _HMDB_LIST = re.compile(r"(.+)_test_split[0-9]+\.txt")
 _HMDB_SPLITS = {"1": "train", "2": "test", "0": None}
 
@@ -53,13 +57,23 @@ class _Columns:
     class_id: int | None
     split: int | None
     segment: SegmentColumns
+    carried: Sequence[int | None]
+
+
+@dataclass(frozen=True, slots=True)
+class EntryWithCells(Entry):
+    """An entry, and what its row has in `--columns`."""
+
+    cells: Cells = ()
 
 
 class _NoLabelColumn(str):
     """The notice that a column which was not read may hold the labels. It is an error if nothing else gives any."""
 
 
-def read_lists(inputs: ClipInputs, matcher: Matcher, has_class_folders: bool) -> tuple[list[Entry], list[str]]:
+def read_lists(
+    inputs: ClipInputs, settings: ClipSettings, matcher: Matcher, has_class_folders: bool
+) -> tuple[list[Entry], list[str]]:
     """Returns the entries of every `--labels [SPLIT=]FILE`, and notices about them."""
     lists = [_split_and_path(option) for option in inputs.labels]
     folders = split_folders(posixpath.dirname(path) for _, path in lists)
@@ -67,22 +81,26 @@ def read_lists(inputs: ClipInputs, matcher: Matcher, has_class_folders: bool) ->
     entries: list[Entry] = []
     notices: list[str] = []
     for split, path in lists:
-        listed, remarks = _read_list(path, split, inputs, matcher)
+        own, remarks = _read_list(path, split, inputs, settings, matcher)
         implied = split_mentioned(posixpath.basename(path)) or (split_of(path, folders) if is_divided else None)
-        if implied and not any(entry.split for entry in listed) and not _HMDB_LIST.fullmatch(posixpath.basename(path)):
-            listed = [replace(entry, split=implied, is_split_implied=True) for entry in listed]
+        if implied and not any(entry.split for entry in own) and not _HMDB_LIST.fullmatch(posixpath.basename(path)):
+            own = [replace(entry, split=implied, is_split_implied=True) for entry in own]
             remarks.append(f"{path} gave the split {implied} by its name. --labels SPLIT=FILE gives another.")
-        entries += listed
+        entries += own
         notices += remarks
     is_labelled = has_class_folders or any(entry.class_name or entry.class_id is not None for entry in entries)
     if not is_labelled and (doubt := next((each for each in notices if isinstance(each, _NoLabelColumn)), None)):
         raise UsageError(f"{doubt} If the clips are to have no labels, pass --label-column none.")
     if not entries:
         raise UsageError(f"{lists[0][1]} puts no video in a split.")
+    for place, heading in enumerate(settings.column_headings.values()):
+        if not any(entry.cells[place] for entry in entries if isinstance(entry, EntryWithCells)):
+            columns = read_table(lists[0][1], _HEADINGS).describe_columns()
+            raise UsageError(f"--columns {heading}: {lists[0][1]} has no such column, or nothing in it. {columns}")
     return entries, notices
 
 
-def classes_in_partner_lists(inputs: ClipInputs, own: Collection[str]) -> set[str]:
+def classes_in_partner_lists(inputs: ClipInputs, settings: ClipSettings, own: Collection[str]) -> set[str]:
     """Returns the classes of lists such as `train.csv` beside a given `test.csv`, so that separate builds agree."""
     given = {path for _, path in map(_split_and_path, inputs.labels)}
     partners = {
@@ -93,15 +111,19 @@ def classes_in_partner_lists(inputs: ClipInputs, own: Collection[str]) -> set[st
     classes: set[str] = set()
     for path in sorted(partners - given) if own else ():
         with suppress(UsageError):  # It is absent, or no list of this sort.
-            names = {entry.class_name or "" for entry in _read_list(path, None, inputs, Matcher(()))[0]} - {""}
+            entries, _ = _read_list(path, None, inputs, settings, Matcher(()))
+            names = {entry.class_name for entry in entries if entry.class_name}
             if not names.isdisjoint(own):
                 classes |= names
     return classes
 
 
-def _read_list(path: str, split: str | None, inputs: ClipInputs, matcher: Matcher) -> tuple[list[Entry], list[str]]:
+def _read_list(
+    path: str, split: str | None, inputs: ClipInputs, settings: ClipSettings, matcher: Matcher
+) -> tuple[list[Entry], list[str]]:
     chosen = (inputs.name_column, inputs.label_column, inputs.split_column, inputs.start_column, inputs.end_column)
-    headings = (*_HEADINGS, *(name for name in chosen if name and not name.isdecimal() and name != "none"))
+    named = (*chosen, *settings.column_headings.values())
+    headings = (*_HEADINGS, *(name for name in named if name and not name.isdecimal() and name != "none"))
     table = read_table(path, headings)
     titles: list[Row] = []
     if name_first := inputs.name_column in (None, "1"):
@@ -112,7 +134,12 @@ def _read_list(path: str, split: str | None, inputs: ClipInputs, matcher: Matche
         raise UsageError(f"{path} names no videos.")
     if not any(chosen) and (hmdb := _HMDB_LIST.fullmatch(posixpath.basename(path))) and _has_hmdb_codes(table.rows):
         return list(_hmdb_entries(table, hmdb[1], split, matcher)), []
-    columns = _columns(table, inputs)
+    columns = _columns(table, inputs, settings)
+    if settings.is_media_sequence:
+        ids = None if inputs.label_column else table.column(_ID_HEADINGS)
+        of_labels = [column for column in {columns.class_name, columns.class_id, ids} if column is not None]
+        table = one_label_per_row(table, of_labels, inputs.label_separator)
+        columns = _columns(table, inputs, settings)  # Only now does it show whether the labels are ids.
     if split and columns.split is not None and len({row.cell(columns.split).lower() for row in table.rows}) > 1:
         raise UsageError(
             f"{path} has its own splits, which {split}= would merge. Leave that out, or pass --split-column none."
@@ -147,21 +174,22 @@ def _split_and_path(option: str) -> tuple[str | None, str]:
         raise UsageError(f"--labels {option}: {error}") from None
 
 
-def _columns(table: Table, inputs: ClipInputs) -> _Columns:
+def _columns(table: Table, inputs: ClipInputs, settings: ClipSettings) -> _Columns:
     name = table.column(NAME_HEADINGS, inputs.name_column)
     label = table.column(_LABEL_HEADINGS, inputs.label_column)
     split = table.column(SPLIT_HEADINGS, inputs.split_column)
     segment = SegmentColumns(table, inputs.start_column, inputs.end_column)
+    carried = find_columns(table, settings.column_headings.values())
     if not table.header:
         name = name or 0
         if inputs.label_column is None:
-            label, split = _unheaded_columns(table, {name, split, *segment.places}, split)
+            label, split = _unheaded_columns(table, {name, split, *segment.places, *carried}, split)
     if name is None:
         raise UsageError(
             f"{table.path}: no column names the videos. {table.describe_columns()} Choose one with --name-column."
         )
     class_name, class_id = _name_and_id_columns(table, label, is_chosen=inputs.label_column is not None)
-    return _Columns(name, class_name, class_id, split, segment)
+    return _Columns(name, class_name, class_id, split, segment, carried)
 
 
 def _name_and_id_columns(table: Table, label: int | None, is_chosen: bool) -> tuple[int | None, int | None]:
@@ -200,7 +228,14 @@ def _holds_ids(table: Table, column: int) -> bool:
 
 
 def _column_notices(table: Table, columns: _Columns, inputs: ClipInputs) -> Iterator[str]:
-    read = (columns.name, columns.class_name, columns.class_id, columns.split, *columns.segment.places)
+    read = (
+        columns.name,
+        columns.class_name,
+        columns.class_id,
+        columns.split,
+        *columns.segment.places,
+        *columns.carried,
+    )
     unread = [heading for column, heading in enumerate(table.header) if heading and column not in read]
     if unread and columns.class_name is None and columns.class_id is None and inputs.label_column is None:
         yield _NoLabelColumn(
@@ -231,15 +266,16 @@ def _entry(table: Table, row: Row, columns: _Columns, split: str | None, matcher
     if class_id is not None and class_id < 0:
         raise table.error(row, f"the class id is {class_id}. Ids start at 0 or 1, and -1 means no label.")
     class_name = _class_name(table, row, columns.class_name)
-    return Entry(table.where(row), "/".join(steps), source, class_name, class_id, split, limits, bare=not table.header)
+    said = table.where(row), "/".join(steps), source, class_name, class_id, split, limits, not table.header
+    return EntryWithCells(*said, cells=read_cells(table, row, columns.carried))
 
 
 def _class_name(table: Table, row: Row, column: int | None) -> str | None:
     name = row.cell(column)
     if column is None or name in NO_VALUE:
         return None
-    if name.startswith(('["', "['")):
-        raise table.error(row, f"the label is a list, {name}, and a clip has one class.")
+    if listed(name):
+        raise table.error(row, f"the label is a list, {name}. {ONE_CLASS}")
     if table.header and heading_key(table.header[column]) == "template":  # Something-Something
         return name.replace("[", "").replace("]", "")
     return name

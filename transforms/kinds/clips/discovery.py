@@ -3,11 +3,13 @@
 import posixpath
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import partial
 
 from shardwright.formats import UsageError, storage
 from shardwright.formats.names import VIDEO_EXTENSIONS, as_text, is_image, is_video
 from shardwright.formats.video.series import is_derived
+from shardwright.schemas import Field
 from shardwright.transforms.inputs.folder_labels import FolderLabels, classes_beside
 from shardwright.transforms.inputs.labels import (
     Entry,
@@ -20,10 +22,18 @@ from shardwright.transforms.inputs.labels import (
 )
 from shardwright.transforms.inputs.listing import Stamps, file_stamps, folder_stamps, folders_in
 from shardwright.transforms.inputs.matching import AmbiguousName, Matcher, list_first_few, without_extension
+from shardwright.transforms.inputs.other_layouts import Guess
 from shardwright.transforms.inputs.split_names import TRAIN, USUAL_SPLITS
-from shardwright.transforms.kinds.clips.annotations import classes_in_partner_lists, read_boxes, read_lists
+from shardwright.transforms.kinds.clips.annotations import (
+    ONE_CLASS,
+    EntryWithCells,
+    classes_in_partner_lists,
+    read_boxes,
+    read_lists,
+)
+from shardwright.transforms.kinds.clips.columns import CarriedColumns, Cells
 from shardwright.transforms.kinds.clips.footage import Box, Footage, Segment
-from shardwright.transforms.kinds.clips.options import ClipInputs
+from shardwright.transforms.kinds.clips.options import ClipInputs, ClipSettings
 from shardwright.transforms.recipe import Inventory, Reject, Source
 
 # Asking whether a video can be cut costs opening it twice. That repays only for a long one, or one among few.
@@ -63,27 +73,44 @@ class _ListedFiles:
         return self.size > (_DIVISIBLE_BYTES_AMONG_FEW if among_few else _DIVISIBLE_BYTES)
 
 
+@dataclass(frozen=True)
+class FoundFootage(Inventory[Footage]):
+    """`columns` are the fields of `--columns`, by their names."""
+
+    columns: Mapping[str, Field] = field(default_factory=dict)
+
+
 def find_footage(
-    root: str, inputs: ClipInputs, published_classes: Mapping[str, int], skip: Callable[[str], bool]
-) -> Inventory[Footage]:
+    root: str,
+    inputs: ClipInputs,
+    published_classes: Mapping[str, int],
+    skip: Callable[[str], bool],
+    settings: ClipSettings | None = None,
+) -> FoundFootage:
     """Lists the videos and folders of frames under `root`, which is absolute and may itself be either.
 
     Args:
         published_classes: Those of the dataset that is being rebuilt. Only `--classes` may change their ids.
         skip: Whether the folder at an absolute path is not input.
+        settings: They say where labels start, whether a clip may have several, and which columns it carries.
     """
+    settings = settings or ClipSettings()
+    if settings.columns and not inputs.labels:
+        raise UsageError("--columns names columns of a label table. Give that with --labels.")
+    if inputs.label_separator and not settings.is_media_sequence:
+        raise UsageError(f"--label-separator divides several labels. {ONE_CLASS}")
     mask_root = storage.absolute(inputs.masks) if inputs.masks else None
     if mask_root == root:
         raise UsageError(f"--masks {inputs.masks} is INPUT itself. Name the folder that holds only the masks.")
     found, notices = _scan(root, lambda path: path == mask_root or skip(path))
     sought = f"videos ({' '.join(sorted(VIDEO_EXTENSIONS))}) and folders of images"
     if not found:
-        return Inventory((), sought, notices=notices)
+        return FoundFootage((), sought, notices=notices)
     layout = FolderLabels(found)
     matcher = Matcher(found if inputs.labels or inputs.boxes else ())
 
     if inputs.labels:
-        entries, remarks = read_lists(inputs, matcher, has_class_folders=bool(layout.class_names))
+        entries, remarks = read_lists(inputs, settings, matcher, has_class_folders=bool(layout.class_names))
         notices += remarks
         sought = f"the files that --labels names, such as {entries[0].name}, among others such as {min(found)}"
     else:
@@ -92,19 +119,21 @@ def find_footage(
     beside: set[str] = set()
     if not inputs.classes:
         stated = {entry.class_name for entry in entries if entry.class_name}
-        beside = {*classes_beside(root, layout.class_names), *classes_in_partner_lists(inputs, stated)}
-    labelling = settle_classes(entries, layout, inputs.classes, published_classes, sorted(beside))
+        beside = {*classes_beside(root, layout.class_names), *classes_in_partner_lists(inputs, settings, stated)}
+    labelling = settle_classes(entries, layout, inputs.classes, published_classes, sorted(beside), settings.first_label)
     notices += labelling.notices
     rows: defaultdict[str, list[_Labelled]] = defaultdict(list)
     for entry, class_name in zip(entries, labelling.names, strict=True):
         if entry.source:
             rows[entry.source].append((entry, class_name))
     splits = {name: _split(rows[name], layout.place(name).split) for name in sorted(rows)}
-    segments = {name: _segments(rows[name], labelling.ids) for name in splits}
+    timed = {name: _by_time(rows[name]) for name in splits}
+    columns = CarriedColumns(list(settings.column_headings), [_cells(each) for own in timed.values() for each in own])
+    join = partial(_segment, ids=labelling.ids, columns=columns, several=settings.is_media_sequence)
+    segments = {name: tuple(sorted(map(join, own), key=_in_order)) for name, own in timed.items()}
     unlabelled = _lacking_labels(splits, segments)
-    notices += _surprises(
-        found, splits, {name: own for name, own in segments.items() if name not in unlabelled}, layout
-    )
+    kept = {name: own for name, own in segments.items() if name not in unlabelled}
+    notices += _surprises(found, splits, kept, layout, settings)
     splits = {name: split for name, split in splits.items() if name not in unlabelled}
 
     masks = _find_masks(mask_root, splits, lambda path: path == root or skip(path)) if mask_root else {}
@@ -121,14 +150,15 @@ def find_footage(
         mask_path = mask.path if mask else None
         footage = Footage(files.path, files.frames > 0, segments[name], mask_path, boxes.get(name, ()))
         stamps = files.stamps | mask.stamps if mask else files.stamps
-        is_divisible, labels = files.is_divisible(total_bytes), tuple(each.label for each in segments[name])
+        is_divisible, labels = files.is_divisible(total_bytes), _label_ids(segments[name])
         sources.append(
             Source(name, footage, stamps, files.cost_s, is_divisible, split, media=(files.path,), labels=labels)
         )
     rejects = [*_missing(entries, labelling), *map(without_label, sorted(unlabelled))]
     rejects += (_without_masks(name, segments[name], inputs) for name in sorted(bare))
     is_guessed = not (inputs.labels or inputs.masks or inputs.boxes)
-    return Inventory(sources, sought, rejects, labelling.ids, notices, guessed="folders" if is_guessed else None)
+    guessed: Guess | None = "folders" if is_guessed else None
+    return FoundFootage(sources, sought, rejects, labelling.ids, notices, guessed=guessed, columns=columns.fields)
 
 
 def _split(rows: Sequence[_Labelled], of_folder: str | None) -> str | None:
@@ -145,27 +175,44 @@ def _split(rows: Sequence[_Labelled], of_folder: str | None) -> str | None:
 
 
 def _lacking_labels(splits: Mapping[str, str | None], segments: Mapping[str, _Segments]) -> set[str]:
-    labelled = {splits[name] for name, own in segments.items() if any(segment.label for segment in own)}
-    bare = (name for name, own in segments.items() if not all(segment.label for segment in own))
+    labelled = {splits[name] for name, own in segments.items() if any(segment.text for segment in own)}
+    bare = (name for name, own in segments.items() if not all(segment.text for segment in own))
     return {name for name in bare if needs_label(splits[name], labelled)}
 
 
-def _segments(rows: Sequence[_Labelled], ids: Mapping[str, int]) -> _Segments:
-    """A row that only names the source, as in a list of a split's members, yields to rows that say more."""
+def _by_time(rows: Sequence[_Labelled]) -> list[list[_Labelled]]:
+    """Gives the rows of each segment. One that only names the source, as a list of a split's members does, yields."""
 
     def says_more(entry: Entry) -> bool:
-        return bool(entry.class_name) or entry.class_id is not None or entry.limits != Limits()
+        has_cells = isinstance(entry, EntryWithCells) and any(entry.cells)
+        return bool(entry.class_name) or entry.class_id is not None or entry.limits != Limits() or has_cells
 
-    by_time: dict[tuple[float | None, ...], _Labelled] = {}
+    by_time: defaultdict[tuple[float | None, ...], list[_Labelled]] = defaultdict(list)
     for entry, name in [(entry, name) for entry, name in rows if says_more(entry)] or rows:
-        earlier, earlier_name = by_time.setdefault(tuple(limit or None for limit in entry.limits), (entry, name))
+        by_time[tuple(limit or None for limit in entry.limits)].append((entry, name))
+    return list(by_time.values())
+
+
+def _cells(rows: Sequence[_Labelled]) -> list[Cells]:
+    return [entry.cells for entry, _ in rows if isinstance(entry, EntryWithCells)]
+
+
+def _segment(rows: Sequence[_Labelled], ids: Mapping[str, int], columns: CarriedColumns, several: bool) -> Segment:
+    """Joins the rows of one segment. Only a record that takes `several` labels may get more than one from them."""
+    named = [(entry, name) for entry, name in rows if name]
+    for entry, name in () if several else named:
+        earlier, earlier_name = named[0]
         if name != earlier_name:
             raise UsageError(
                 f"{entry.where}: conflicting labels: {entry.source} is {name!r} here, and {earlier_name!r} in "
-                f"{earlier.where}. A clip has one class: remove a row, or give each its own start and end."
+                f"{earlier.where}. Remove a row, or give each its own start and end. {ONE_CLASS}"
             )
-    segments = (Segment(ids[name] if name else 0, name or "", *row.limits) for row, name in by_time.values())
-    return tuple(sorted(segments, key=_in_order))
+    (text, label), *others = sorted({(name, ids[name]) for _, name in named}, key=lambda each: each[1]) or [("", 0)]
+    return Segment(label, text, *rows[0][0].limits, tuple(others), columns.of(_cells(rows)))
+
+
+def _label_ids(segments: _Segments) -> tuple[int, ...]:
+    return tuple(label for segment in segments for label in segment.labels.values())
 
 
 def _in_order(segment: Segment) -> tuple[float, float]:
@@ -173,7 +220,7 @@ def _in_order(segment: Segment) -> tuple[float, float]:
 
 
 def _without_masks(name: str, segments: _Segments, inputs: ClipInputs) -> Reject:
-    labels = tuple(segment.label for segment in segments)
+    labels = _label_ids(segments)
     if inputs.masks:
         return Reject(name, "missing_masks", f"--masks has no images in a folder {without_extension(name)}/.", labels)
     return Reject(
@@ -192,13 +239,18 @@ def _missing(entries: Iterable[Entry], labelling: Labelling) -> list[Reject]:
 
 
 def _surprises(
-    found: Iterable[str], splits: Mapping[str, str | None], segments: Mapping[str, _Segments], layout: FolderLabels
+    found: Iterable[str],
+    splits: Mapping[str, str | None],
+    segments: Mapping[str, _Segments],
+    layout: FolderLabels,
+    settings: ClipSettings,
 ) -> Iterator[str]:
     if unlisted := [name for name in found if name not in splits]:
         yield f"Sources that no list names were left out ({len(unlisted):,}): {list_first_few(unlisted)}"
-    if unlabelled := [name for name, own in segments.items() if not all(segment.label for segment in own)]:
+    if unlabelled := [name for name, own in segments.items() if not all(segment.text for segment in own)]:
+        none = "no labels" if settings.is_media_sequence else "the label 0"
         yield (
-            f"Sources in a split without classes have the label 0 ({len(unlabelled):,}). "
+            f"Sources in a split without classes have {none} ({len(unlabelled):,}). "
             "Labels come from class folders or from --labels."
         )
     usual = {name: USUAL_SPLITS.get(split, split) for name, split in splits.items() if split}

@@ -12,12 +12,20 @@ from shardwright.formats.video.series import first_gap
 from shardwright.formats.video.timeline import Timeline
 from shardwright.transforms.kinds.clips.options import ClipSettings
 
+Value = str | int | float
+Carried = tuple[tuple[str, Value | tuple[Value, ...]], ...]
+"""The name and the value of each of `--columns`."""
+
 
 @dataclass(frozen=True, slots=True)
 class Segment:
     """A labelled stretch of a video: the frames shown from `start_s` until before `end_s`, counted from its first.
 
     Either limit may be a frame's number from 0 instead. `stop_frame` is the first that is left out.
+
+    Attributes:
+        text: The name of its first class, which is empty if it has none.
+        other_labels: The names and ids of any more.
     """
 
     label: int = 0
@@ -26,6 +34,12 @@ class Segment:
     end_s: float | None = None
     start_frame: int | None = None
     stop_frame: int | None = None
+    other_labels: tuple[tuple[str, int], ...] = ()
+    columns: Carried = ()
+
+    @property
+    def labels(self) -> dict[str, int]:
+        return dict([(self.text, self.label), *self.other_labels]) if self.text else {}
 
     @property
     def is_timed(self) -> bool:
@@ -80,10 +94,16 @@ def open_footage(footage: Footage, settings: ClipSettings) -> AbstractContextMan
 
         return Video(footage.path, framing)
     if settings.folder_fps is None and _needs_clock(footage, settings):
-        need = "--fps needs" if settings.fps else "start and end times need"
+        need = "--layout media-sequence needs" if settings.is_media_sequence else "start and end times need"
+        need = "--fps needs" if settings.fps else "--audio needs" if settings.audio else need
         raise BadInput("no_clock", f"A folder of frames has no timestamps, which {need}. Give --folder-fps.")
     names = frame_names(footage.path)
-    counts_frames = settings.fps or footage.boxes or any(segment.is_limited for segment in footage.segments)
+    counts_frames = (
+        settings.fps
+        or settings.stores_times
+        or footage.boxes
+        or any(segment.is_limited for segment in footage.segments)
+    )
     if counts_frames and (gap := first_gap(names)):
         raise BadInput(
             "missing_frames",
@@ -100,4 +120,4 @@ def first_timeline(footage: Footage, settings: ClipSettings, reel: Reel, listed:
 
 
 def _needs_clock(footage: Footage, settings: ClipSettings) -> bool:
-    return settings.fps is not None or any(segment.is_timed for segment in footage.segments)
+    return settings.fps is not None or settings.stores_times or any(segment.is_timed for segment in footage.segments)

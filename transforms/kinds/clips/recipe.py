@@ -1,22 +1,30 @@
 """Turns a video or a folder of frames into clip records."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from shardwright.formats.errors import BadInput
 from shardwright.formats.inputs import input_names
 from shardwright.formats.names import is_image
 from shardwright.formats.video.reel import SPAN_S, Picture
 from shardwright.formats.video.series import first_gap, frames_among
-from shardwright.schemas import Schema, clip_schema
-from shardwright.transforms.inputs.gathering import Gathering, Group
+from shardwright.formats.video.timeline import Timeline
+from shardwright.schemas import Field, Schema
+from shardwright.transforms.inputs.gathering import Gathering
 from shardwright.transforms.kinds.clips.footage import Footage, Segment, first_timeline, open_footage
+from shardwright.transforms.kinds.clips.layouts import Clip, layout_for
 from shardwright.transforms.kinds.clips.masks import Masks
 from shardwright.transforms.kinds.clips.options import ClipSettings
-from shardwright.transforms.kinds.clips.sampling import ClipSpan, Run, divide_plan, plan_clips
+from shardwright.transforms.kinds.clips.sampling import ClipSpan, ClipTimes, Run, divide_plan, plan_clips
 from shardwright.transforms.recipe import Recipe, Record, Reject, Source, Tally
 
+if TYPE_CHECKING:
+    from shardwright.formats.video.sound import Excerpt, VideoSound
+
+_MOST_SLIP_S = 0.001
+_LISTED_IF_GIVEN = ("layout", "audio", "keep_soundless", "columns")
 _CLIPS_PER_SPAN = 6  # At least, since up to one clip at each seam is decoded twice.
 
 
@@ -25,27 +33,46 @@ class ClipRecipe(Recipe[Footage, ClipSpan]):
 
     Args:
         span_s: Roughly the seconds of work in a span of a long video. It changes no record.
+        columns: The fields of `--columns`, by their names.
+        has_masks: Whether masks or boxes are given.
     """
 
     kind = "clips"
     libraries = ("av", "numpy", "opencv-python-headless", "pillow", "pillow-heif")
-    preloads = ("shardwright.formats.video.reader",)
+    preloads = ("shardwright.formats.video.reader", "shardwright.formats.video.sound")
 
-    def __init__(self, settings: ClipSettings, span_s: float = SPAN_S) -> None:
+    def __init__(
+        self,
+        settings: ClipSettings,
+        span_s: float = SPAN_S,
+        *,
+        columns: Mapping[str, Field] | None = None,
+        has_masks: bool = False,
+    ) -> None:
         self.settings = settings
         self._span_s = span_s
+        self._has_masks = has_masks
+        self._layout = layout_for(settings, columns or {}, has_masks)
 
     @property
     def schema(self) -> Schema:
-        return clip_schema(self.settings.size.height, self.settings.size.width, self.settings.frames)
+        return self._layout.schema
 
     @property
     def options(self) -> Mapping[str, Any]:
-        return self.settings.model_dump(mode="json")
+        options, defaults = self.settings.model_dump(mode="json"), ClipSettings().model_dump(mode="json")
+        for name in _LISTED_IF_GIVEN:
+            if options[name] == defaults[name]:
+                del options[name]
+        if self.settings.first_label == 0:
+            options["first_label"] = 0
+        if self._has_masks:
+            options["has_masks"] = True
+        return options
 
     def divide(self, source: Source[Footage]) -> Sequence[ClipSpan]:
         footage, settings = source.spec, self.settings
-        if settings.sample == "uniform" and len(footage.segments) == 1:  # It gives a single clip.
+        if (settings.sample == "uniform" or not settings.length) and len(footage.segments) == 1:  # It is one clip.
             return ()
         with open_footage(footage, settings) as reel:
             span_frames = reel.span_frames(settings.size, self._span_s)
@@ -58,7 +85,7 @@ class ClipRecipe(Recipe[Footage, ClipSpan]):
 
     def records(self, source: Source[Footage], span: ClipSpan | None) -> Iterator[Record | Reject | Tally]:
         footage, settings = source.spec, self.settings
-        with open_footage(footage, settings) as reel:
+        with open_footage(footage, settings) as reel, self._open_sound(footage) as sound:
             masks = Masks(footage, settings.size)
 
             def encode(number: int, picture: Picture) -> tuple[bytes, bytes]:
@@ -70,7 +97,19 @@ class ClipRecipe(Recipe[Footage, ClipSpan]):
                 clips = Gathering(reel, plan(first_timeline(footage, settings, reel, listed)), encode, replan=plan)
             else:
                 listed, clips = span.timeline, Gathering(reel, span, encode)
-            yield from (self._record(source, clip, frames) for clip, frames in clips)
+            for group, images in clips:
+                times = clips.plan.times(group) if settings.stores_times else None
+                excerpt = (
+                    self._excerpt(sound, clips.plan.timeline, times, settings.audio)
+                    if times and settings.audio
+                    else None
+                )
+                jpegs, mask_pngs = [jpeg for jpeg, _ in images], [mask_png for _, mask_png in images]
+                clip = Clip(source.name, footage.segments[group.series], jpegs, mask_pngs, times, excerpt)
+                place = f"{group.series}-" if len(footage.segments) > 1 else ""
+                yield Record(f"{source.name}#{place}{group.start:06}", self._layout.values(clip))
+                if excerpt and not excerpt.coverage:
+                    yield Tally("clips have no sound, and hold silence with audio_coverage 0")
         total, summed_up = clips.plan.timeline.total, clips.plan.summed_up
         if total < listed.total:
             yield Tally("videos have packets that show no frame")
@@ -78,20 +117,34 @@ class ClipRecipe(Recipe[Footage, ClipSpan]):
             masks.check_fit((run.frames for run in summed_up), total)
             yield from self._remarks(source, summed_up, total)
 
-    def _record(self, source: Source[Footage], clip: Group, frames: Sequence[tuple[bytes, bytes]]) -> Record:
-        segments = source.spec.segments
-        place = f"{clip.series}-" if len(segments) > 1 else ""
-        values = {
-            "height": self.settings.size.height,
-            "width": self.settings.size.width,
-            "sequence_length": self.settings.frames,
-            "label": segments[clip.series].label,
-            "text": segments[clip.series].text,
-            "filename": source.name,
-            "frames": [jpeg for jpeg, _ in frames],
-            "masks": [mask_png for _, mask_png in frames],
-        }
-        return Record(f"{source.name}#{place}{clip.start:06}", values)
+    def _open_sound(self, footage: Footage) -> AbstractContextManager["VideoSound | None"]:
+        from shardwright.formats.video.sound import VideoSound
+
+        if self.settings.audio is None:
+            return nullcontext()
+        try:
+            if not footage.is_folder:
+                return VideoSound(footage.path, self.settings.audio)
+        except BadInput as error:
+            if error.reason != "no_sound":
+                raise
+        if not self.settings.keep_soundless:
+            raise BadInput("no_sound", "It has no sound. Add --keep-soundless to store silence that is marked as such.")
+        return nullcontext()
+
+    def _excerpt(self, sound: "VideoSound | None", timeline: Timeline, times: ClipTimes, rate: int) -> "Excerpt":
+        from shardwright.formats.video.sound import Excerpt
+
+        count = self.settings.audio_samples or max(1, times.samples_until(times.end_ns, rate))
+        if sound is None:
+            return Excerpt.silence(count, rate)
+        if timeline.slip * timeline.tick_s > _MOST_SLIP_S:
+            raise BadInput(
+                "bad_timestamps",
+                "The frames' timestamps repeat or jump, so the sound cannot be matched to them. Encode it anew.",
+            )
+        heard = count if times.padded_from_ns == times.end_ns else times.samples_until(times.padded_from_ns, rate)
+        return sound.excerpt(float(timeline.origin * timeline.tick_s), times.start_ns / 1e9, count, min(heard, count))
 
     def _remarks(self, source: Source[Footage], runs: Sequence[Run], total: int) -> Iterator[Reject | Tally]:
         short = [self._shortfall(source.spec.segments[run.segment], run, total) for run in runs if not run.starts]
@@ -99,7 +152,7 @@ class ClipRecipe(Recipe[Footage, ClipSpan]):
             others = f" Its other {len(short) - 1:,} segments are too short as well." if len(short) > 1 else ""
             raise BadInput("too_short", short[0] + others)
         yield from (Reject(source.name, "too_short", detail) for detail in short)
-        if padded := sum(0 < run.samples < self.settings.frames for run in runs if run.starts):
+        if padded := sum(0 < run.samples < run.length for run in runs if run.starts):
             yield Tally("clips were padded with repeated frames", padded)
         if source.spec.is_folder:
             images = list(filter(is_image, input_names(source.spec.path)))
@@ -116,4 +169,4 @@ class ClipRecipe(Recipe[Footage, ClipSpan]):
             how = f" at --fps {settings.fps:g}"
         elif settings.step > 1:
             how = f" at --step {settings.step}"
-        return f"{what} gives {run.samples:,} of a clip's {settings.frames:,} frames{how}. Add --pad to keep it."
+        return f"{what} gives {run.samples:,} of a clip's {run.length:,} frames{how}. Add --pad to keep it."

@@ -5,6 +5,7 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
+from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
@@ -13,7 +14,7 @@ from shardwright.formats.errors import BadInput
 from shardwright.formats.video.timeline import Integers, Timeline
 from shardwright.transforms.inputs.gathering import Group
 from shardwright.transforms.kinds.clips.footage import Segment
-from shardwright.transforms.kinds.clips.options import ClipSettings
+from shardwright.transforms.kinds.clips.options import MOST_CLIP_PIXELS, ClipSettings
 
 _LONGEST_FRAME_S = 3600  # A fixed rate would fill the disk with copies of a frame that has a wild timestamp.
 _END_OF_TIME_S = 10**9
@@ -30,6 +31,9 @@ class Run:
         start_ns: When the segment starts.
         samples: How many samples the whole segment gives, before any padding.
         starts: The first sample of each clip.
+        length: The samples in each clip.
+        end_ns: When the segment ends. Without `--fps`, that is when its last frame goes.
+        period_ns: The mean time from frame to frame, by which padding goes on after the end.
     """
 
     segment: int
@@ -37,6 +41,23 @@ class Run:
     start_ns: int
     samples: int
     starts: range
+    length: int
+    end_ns: int
+    period_ns: float
+
+
+@dataclass(frozen=True, slots=True)
+class ClipTimes:
+    """When a clip and each of its frames are shown. Padding lasts from `padded_from_ns`, if at all, to the end."""
+
+    start_ns: int
+    end_ns: int
+    frames_ns: Sequence[int]
+    padded_from_ns: int
+
+    def samples_until(self, time_ns: int, rate: int) -> int:
+        """How many samples of sound lie between the start and that time."""
+        return round((time_ns - self.start_ns) * rate / 1e9)
 
 
 class Sampler:
@@ -58,9 +79,9 @@ class Sampler:
         """The numbers of the frames that these samples take. Padding repeats the last sample."""
         settings = self._settings
         if settings.sample == "uniform":
-            if settings.frames == 1:
+            if run.length == 1:
                 return samples + run.frames[len(run.frames) // 2]
-            return run.frames.start + np.rint(samples * (len(run.frames) - 1) / (settings.frames - 1)).astype(np.int64)
+            return run.frames.start + np.rint(samples * (len(run.frames) - 1) / (run.length - 1)).astype(np.int64)
         samples = np.minimum(samples, run.samples - 1)
         if settings.fps is None:
             return run.frames.start + samples * settings.step
@@ -70,8 +91,25 @@ class Sampler:
 
     def clips(self, run: Run) -> Iterator[Group]:
         """Each segment is a series."""
-        offsets = np.arange(self._settings.frames)
+        offsets = np.arange(run.length)
         return (Group(self.frames_at(run, start + offsets).tolist(), start, run.segment) for start in run.starts)
+
+    def times(self, run: Run, clip: Group) -> ClipTimes:
+        """A clip lasts until the sample after its last. One that stands for a whole segment lasts as long as that."""
+        settings, samples = self._settings, clip.start + np.arange(run.length + 1)
+        if settings.sample == "uniform":
+            start_ns, *frames_ns = self._shown_ns(run, np.array([run.frames.start, *clip.frames])).tolist()
+            return ClipTimes(start_ns, run.end_ns, frames_ns, run.end_ns)
+        if settings.fps is None:
+            *frames_ns, end_ns = self._shown_ns(run, run.frames.start + samples * settings.step).tolist()
+        else:
+            *frames_ns, end_ns = (run.start_ns + np.rint(samples * 1e9 / settings.fps).astype(np.int64)).tolist()
+        end_ns = end_ns if settings.length else run.end_ns
+        return ClipTimes(frames_ns[0], end_ns, frames_ns, min(end_ns, run.end_ns))
+
+    def _shown_ns(self, run: Run, frames: Integers) -> Integers:
+        beyond = np.maximum(frames - run.frames.stop, 0)
+        return self._edges_ns[frames - beyond - self._first] + np.rint(beyond * run.period_ns).astype(np.int64)
 
     def _run(self, place: int, segment: Segment, annotated: range | None) -> Run:
         settings, edges_ns, rounding_ns = self._settings, self._edges_ns, self._rounding_ns
@@ -86,9 +124,19 @@ class Sampler:
             first = int(edges_ns.searchsorted(start_ns + rounding_ns, "right")) - 1
             samples = max(0, math.ceil((end_ns - start_ns - rounding_ns) * Fraction(str(settings.fps)) / 10**9))
             stop = max(stop, first + 1) if samples else first
-        room = max(samples, settings.frames) if samples and settings.pad else samples
-        starts = range(0, room - settings.frames + 1, settings.stride or settings.frames)
-        return Run(place, range(first, stop), start_ns, samples, starts[:1] if settings.sample == "uniform" else starts)
+        length = settings.length or max(1, samples)
+        if length > (most := MOST_CLIP_PIXELS // (settings.size.width * settings.size.height)):
+            raise BadInput(
+                "too_large",
+                f"{segment.describe()} gives {length:,} frames, and a record holds {most:,} of this size. "
+                "Lower --fps or --size, or cut it into clips with --frames N.",
+            )
+        room = max(samples, length) if samples and settings.pad else samples
+        starts = range(0, room - length + 1, settings.stride or length)[: 1 if settings.sample == "uniform" else None]
+        frames = range(first, stop)
+        period_ns = float(edges_ns[stop] - edges_ns[first]) / len(frames) if frames else 0
+        end_ns = end_ns if settings.fps else int(edges_ns[stop])
+        return Run(place, frames, start_ns, samples, starts, length, end_ns, period_ns)
 
     def _limits_ns(self, segment: Segment) -> tuple[int, int]:
         edges_ns = self._edges_ns
@@ -112,7 +160,7 @@ def _nanoseconds(seconds: float) -> int:
     return round(min(max(seconds, 0), _END_OF_TIME_S) * 1e9)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class ClipSpan:
     """The clips that start in one part of a video.
 
@@ -128,8 +176,15 @@ class ClipSpan:
     reads: tuple[range, ...]
     summed_up: tuple[Run, ...] = ()
 
+    @cached_property
+    def _sampler(self) -> Sampler:
+        return Sampler(self.settings, self.timeline)
+
+    def times(self, clip: Group) -> ClipTimes:
+        return self._sampler.times(next(run for run in self.runs if run.segment == clip.series), clip)
+
     def groups(self) -> Iterator[Group]:
-        clips = map(Sampler(self.settings, self.timeline).clips, self.runs)
+        clips = map(self._sampler.clips, self.runs)
         return iter(heapq.merge(*clips, key=lambda clip: clip.frames[0]))
 
 
@@ -159,12 +214,13 @@ def divide_plan(everything: ClipSpan, span_frames: float, least_clips: float) ->
         for run, first_frames in zip(runs, firsts, strict=True):
             if starts := run.starts[slice(*first_frames.searchsorted([low, high]))]:
                 own_runs.append(replace(run, starts=starts))
-                ends = np.array([starts[0], starts[-1] + everything.settings.frames - 1])
+                ends = np.array([starts[0], starts[-1] + run.length - 1])
                 first, last = sampler.frames_at(run, ends).tolist()
                 reads.append(range(first, last + 1))  # A span reads on past its seam to finish its last clip.
         if joined := _joined(reads, keyframes):
             spans.append(replace(everything, runs=tuple(own_runs), reads=joined))
-            extents.append(range(low, joined[-1].stop))
+            # A clip's time ends a whole step after its last frame.
+            extents.append(range(low, min(timeline.total, joined[-1].stop + everything.settings.step - 1)))
     return [
         replace(span, timeline=window, summed_up=everything.runs if span is spans[-1] else ())
         for span, window in zip(spans, timeline.windows(extents), strict=True)
