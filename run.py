@@ -15,6 +15,7 @@ PROJECT = Path(__file__).resolve().parent
 TOOLS = PROJECT / ".tools"
 UV = TOOLS / "bin" / "uv"
 EXTRAS = {
+    "array-record": r"--to[ =]array_record",
     "hdf5": r"\bbuild episodes\b",
     "lidar": r"\bbuild lidar\b",
     "meshes": r"\bbuild scenes\b",
