@@ -1,0 +1,1 @@
+"""LiDAR sweeps with 3-D boxes, from KITTI's layout, nuScenes' tables or plain folders."""
