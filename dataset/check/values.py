@@ -13,7 +13,8 @@ from shardwright.schemas.fields import Sequence, per_step
 from shardwright.schemas.inference import image_header
 from shardwright.schemas.layout import Decoder, RecordLayout
 
-_LABEL = re.compile(r"(^|[/_.])labels?$", re.IGNORECASE)
+_LABEL = re.compile(r"(^|[/_.])labels?(/index)?$", re.IGNORECASE)
+_FROM_ZERO = "clip/label/index"  # MediaSequence fixes that, whichever kind writes it.
 
 
 @dataclass(frozen=True, slots=True)
@@ -119,7 +120,7 @@ def _require_whole_images(name: str, step: int | None, values: list[bytes]) -> N
 
 
 def _require_range(features: Features, rules: Rules, labels: range | int) -> None:
-    first = rules.layout.first_label if rules.layout else 0
+    first = rules.layout.first_label if rules.layout and _FROM_ZERO not in features.context else 0
     allowed = labels if isinstance(labels, range) else range(first, first + labels)
     for name, step, feature in labels_in(features, rules):
         for label in feature.values.tolist():
@@ -128,6 +129,10 @@ def _require_range(features: Features, rules: Rules, labels: range | int) -> Non
 
 
 def _require_class(features: Features, classes: Mapping[str, int]) -> None:
+    if (ids := features.context.get(_FROM_ZERO)) and (texts := features.context.get("clip/label/text")):
+        expected = [classes.get(bytes(text).decode(errors="replace")) for text in texts.values]
+        if (found := list(map(int, ids.values))) != expected:
+            raise SchemaError(_FROM_ZERO, f"{expected}, which the manifest gives to its names", str(found))
     label, stored = features.single("label", "int64"), features.single("text", "bytes")
     if label is None:
         return

@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,10 +14,12 @@ from numpy.typing import NDArray
 from shardwright.dataset.reader import Dataset
 from shardwright.dataset.show import summarise
 from shardwright.dataset.view.charts import Figure, shorten
+from shardwright.dataset.view.sound import Audio, audio
 from shardwright.formats.images import codecs as image_codecs
 from shardwright.formats.images.framing import Size
 from shardwright.formats.images.resize import resize
 from shardwright.formats.images.transparency import on_ground
+from shardwright.schemas import Sound
 from shardwright.schemas.inference import readable_text
 
 _MOST_STEPS = 64
@@ -48,11 +50,17 @@ class Pane:
 
 @dataclass(frozen=True)
 class Player:
-    """Panes that step together."""
+    """Panes that step together.
+
+    Attributes:
+        times_s: When each step appears in `sound`, which the panes follow while it plays.
+    """
 
     panes: Sequence[Pane]
     captions: Sequence[str]
     step_ms: int
+    sound: Audio | None = None
+    times_s: Sequence[float] = ()
 
     def to_json(self) -> dict[str, Any]:
         """Holds each picture once, as blank masks and a flicker's reference frame repeat."""
@@ -61,7 +69,8 @@ class Player:
             [[places.setdefault(url, len(places)) for url in layer] for layer in (pane.frames, pane.overlays)]
             for pane in self.panes
         ]
-        return {"pictures": list(places), "panes": panes, "captions": self.captions, "stepMs": self.step_ms}
+        steps = {"captions": self.captions, "stepMs": self.step_ms, "times": self.times_s}
+        return {"pictures": list(places), "panes": panes, **steps}
 
 
 @dataclass(frozen=True)
@@ -79,6 +88,12 @@ class Card:
     stills: dict[str, str] = field(default_factory=dict)
     table: Sequence[Sequence[str]] = ()
     figures: dict[str, Figure] = field(default_factory=dict)
+
+    @classmethod
+    def of_incomplete(cls, pick: Pick, needs: Sequence[str]) -> Self | None:
+        """Says what a record lacks, if anything. One of loose files comes without the values that do not decode."""
+        absent = [name for name in needs if name not in pick.values]
+        return cls(f"No valid {', '.join(absent)}: `shardwright check` says why") if absent else None
 
     @property
     def has_overlays(self) -> bool:
@@ -102,10 +117,7 @@ class Picture:
     css: str = ""
 
     def card(self, pick: Pick, options: Mapping[str, Any]) -> Card:
-        # A record of loose files comes without the values that it lacks or that do not decode.
-        if absent := [name for name in self.needs if name not in pick.values]:
-            return Card(f"No sound {', '.join(absent)}: `shardwright check` says why")
-        return self.draw(pick, options)
+        return Card.of_incomplete(pick, self.needs) or self.draw(pick, options)
 
 
 def steps_shown(count: int, most: int = _MOST_STEPS) -> range:
@@ -144,12 +156,16 @@ def eight_bits(shares: NDArray[Any]) -> NDArray[np.uint8]:
 class Cell:
     text: str
     pictures: tuple[str, ...] = ()
+    sound: Audio | None = None
 
 
-def cells(values: Mapping[str, Any]) -> dict[str, Cell]:
+def cells(values: Mapping[str, Any], fields: Mapping[str, object]) -> dict[str, Cell]:
     row, room = {}, _PICTURES_PER_ROW
     for name, value in values.items():
-        row[name] = _cell(value, min(room, _PICTURES_PER_CELL))
+        if isinstance(declared := fields.get(name), Sound):
+            row[name] = Cell("", sound=audio(value, declared.rate))
+        else:
+            row[name] = _cell(value, min(room, _PICTURES_PER_CELL))
         room -= len(row[name].pictures)
     return row
 

@@ -25,7 +25,7 @@ _MOST_COMPONENTS = 4
 _TEXTS_COUNTED = 5000
 _TEXTS_DRAWN = 8
 _CLASSES_DRAWN = 1000
-_LABELS = ("label", "image/class/label", "class", "labels")
+_LABELS = ("label", "image/class/label", "clip/label/index", "class", "labels")
 
 
 def literal(text: str) -> str:
@@ -221,6 +221,8 @@ class ClassBalance:
 
     def add(self, split: str, values: Mapping[str, Any]) -> None:
         labels: Any = next((values[name] for name in _LABELS if name in values), [])
+        if self._are_named and isinstance(labels, np.ndarray) and labels.ndim == 1:  # It has several classes.
+            labels = list(labels)
         for leaf in leaves(labels):
             if (text := readable_text(leaf)) is not None:
                 self._counts[split][text] += 1

@@ -12,7 +12,7 @@ const TEMPLATE = {
 };
 
 function startPlayer(element) {
-  const { pictures, panes, captions, stepMs } = JSON.parse(element.dataset.player);
+  const { pictures, panes, captions, stepMs, times } = JSON.parse(element.dataset.player);
   const [button, slider, caption] = element.querySelector(".controls").children;
   // Every step has its own image, decoded once, so that stepping never flashes.
   const layers = [...element.querySelectorAll(".pane")].flatMap((pane, at) =>
@@ -22,6 +22,7 @@ function startPlayer(element) {
       ),
     ),
   );
+  const sound = element.querySelector("audio");
   let timer = null;
 
   function show(step) {
@@ -41,11 +42,27 @@ function startPlayer(element) {
     button.textContent = on ? "Pause" : "Play";
   }
 
-  button.addEventListener("click", () => play(timer === null));
+  // While the sound plays, it is the clock.
+  function follow() {
+    if (timer !== null) return;
+    show(Math.max(0, times.findLastIndex((time) => time <= sound.currentTime)));
+    if (!sound.paused) requestAnimationFrame(() => sound.paused || follow());
+  }
+
+  button.addEventListener("click", () => {
+    sound?.pause();
+    play(timer === null);
+  });
   slider.addEventListener("input", () => {
+    sound?.pause();
     play(false);
     show(slider.valueAsNumber);
   });
+  sound?.addEventListener("play", () => {
+    play(false);
+    follow();
+  });
+  sound?.addEventListener("seeked", follow);
   show(0);
   play(!matchMedia("(prefers-reduced-motion: reduce)").matches);
 }

@@ -185,6 +185,8 @@ def _findings(subject: Subject) -> dict[str, Any]:
     statistics: dict[str, FieldStatistics] = {}
     balance = ClassBalance(subject.classes)
     read: Counter[str] = Counter()
+    # A kind's card cannot know the fields that the user has added.
+    extras = [*subject.options.get("columns", ()), *subject.options.get("added_fields", ())] if subject.picture else []
     samples, has_more_fields = [], False
     for pick in subject.picks:
         read[pick.split] += 1
@@ -199,8 +201,9 @@ def _findings(subject: Subject) -> dict[str, Any]:
                 has_more_fields = True
         if pick.shown:
             charted = {name: value for name, value in pick.values.items() if name in statistics}
-            content = subject.picture.card(pick, subject.options) if subject.picture else cells(charted)
-            samples.append({"split": pick.split, "key": pick.key, "content": content})
+            content = subject.picture.card(pick, subject.options) if subject.picture else cells(charted, declared)
+            beside = cells({name: pick.values[name] for name in extras if name in pick.values}, declared)
+            samples.append({"split": pick.split, "key": pick.key, "content": content, "beside": beside})
     fields = [
         {"name": name, "type": _spelled(declared.get(name)), "records": each.records, "distributions": each.describe()}
         for name, each in statistics.items()

@@ -24,7 +24,7 @@ COVERAGE = "audio_coverage"
 
 # The keys of a MediaSequence that are read back.
 FRAMES, STAMPS, MASKS = "image/encoded", "image/timestamp", "CLASS_SEGMENTATION/image/encoded"
-LABELS, LABEL_NAMES = "clip/label/index", "clip/label/text"
+LABELS, LABEL_NAMES, START = "clip/label/index", "clip/label/text", "clip/start/timestamp"
 WAVEFORM, CAPTIONS = "WAVEFORM/feature/floats", "caption/string"
 
 _SIZE = Schema(height=Int(min=1), width=Int(min=1), sequence_length=Int(min=1))
@@ -75,7 +75,7 @@ def media_sequence_schema(
         LABELS: Int((None,), min=0),
         LABEL_NAMES: Text((None,)),
         "clip/label/string": Text((None,)),
-        "clip/start/timestamp": Int(min=0),
+        START: Int(min=0),
         "clip/end/timestamp": Int(min=0),
         "clip/data_path": Text(),
         "video/filename": Text(),

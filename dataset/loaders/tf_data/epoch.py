@@ -101,7 +101,8 @@ def _samples(view: TrainingView, schema: Schema, records: Any, seed: int) -> Any
 
     def sample_of(stored: Any, draw: Any) -> dict[str, Any]:
         record = decode_record(schema, stored)
-        values = tf.numpy_function(apply_steps, [draw, *record.values()], dtypes, stateful=False)
+        dense = [value.to_tensor() if isinstance(value, tf.RaggedTensor) else value for value in record.values()]
+        values = tf.numpy_function(apply_steps, [draw, *dense], dtypes, stateful=False)
         return {name: tf.ensure_shape(value, outputs[name].shape) for name, value in zip(outputs, values, strict=True)}
 
     draws = tf.data.Dataset.random(seed, rerandomize_each_iteration=True)

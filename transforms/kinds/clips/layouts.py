@@ -16,6 +16,8 @@ from shardwright.transforms.kinds.clips.sampling import ClipTimes
 if TYPE_CHECKING:
     from shardwright.formats.video.sound import Excerpt
 
+_SAMPLE_NAMES = ("clip", "label", "text", "audio")  # The training view has these in either layout.
+
 
 @dataclass(frozen=True, slots=True)
 class Clip:
@@ -40,8 +42,10 @@ class Layout(ABC):
         self._settings, self._has_masks = settings, has_masks
         own = self._own_schema().fields
         for name in columns:
-            if name in own:
-                raise UsageError(f"--columns {name}: the record has such a feature. Rename it, as in my_{name}={name}.")
+            if name in own or name in _SAMPLE_NAMES:
+                raise UsageError(
+                    f"--columns {name}: a clip has a value of that name. Rename it, as in my_{name}={name}."
+                )
         self.schema = Schema({**own, **columns})
 
     @abstractmethod
@@ -102,7 +106,7 @@ class _MediaSequence(Layout):
             keys.LABELS: list(labels.values()),
             keys.LABEL_NAMES: list(labels),
             "clip/label/string": list(labels),
-            "clip/start/timestamp": start_us,
+            keys.START: start_us,
             "clip/end/timestamp": _microseconds(times.end_ns),
             "clip/data_path": clip.source,
             "video/filename": clip.source,

@@ -61,6 +61,7 @@ class ClipRecipe(Recipe[Footage, ClipSpan]):
     @property
     def options(self) -> Mapping[str, Any]:
         options, defaults = self.settings.model_dump(mode="json"), ClipSettings().model_dump(mode="json")
+        options["columns"] = list(self.settings.column_headings)
         for name in _LISTED_IF_GIVEN:
             if options[name] == defaults[name]:
                 del options[name]
