@@ -15,7 +15,7 @@ from shardwright.formats.errors import ShardwrightError, UsageError
 
 ENTRY_POINT_GROUP = "shardwright.kinds"
 
-_Part = Literal["job", "layout", "training", "picture", "statistics", "attachments", "demo"]
+_Part = Literal["job", "layout", "training", "picture", "statistics", "attachments", "demo", "labels"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,6 +33,7 @@ class Kind:
         statistics: A function that takes a dataset's schema, and names the `Float` fields that the manifest describes.
         attachments: A function that takes a dataset's manifest, and returns more files for it as bytes by name.
         demo: A function that writes sample inputs into a folder, and returns INPUT followed by any flags.
+        labels: The fields that can hold the ids of the manifest's classes. A merge renumbers them.
     """
 
     description: str
@@ -43,6 +44,7 @@ class Kind:
     statistics: object = None
     attachments: object = None
     demo: object = None
+    labels: tuple[str, ...] = ("label",)
 
 
 class BrokenKind(ShardwrightError):

@@ -92,6 +92,14 @@ class Record:
 
 
 @dataclass(frozen=True, slots=True)
+class Serialized:
+    """A record that is validated and serialized already. Unless a step gets it, it is stored byte for byte."""
+
+    key: str
+    payload: bytes
+
+
+@dataclass(frozen=True, slots=True)
 class Rows:
     """One or more records that are validated and serialized already, from a source that `has_rows`.
 
@@ -101,6 +109,7 @@ class Rows:
         sources: The name of each, which its split follows from.
         contents: What the split follows from instead, for rows whose names are only their places in the file.
         anonymous: What the rows are compared by, where `payloads` hold a `filename`, which is to be left out of that.
+        row_hashes: The hashes of `contents`, in their place, where those are known already. Some may be null.
     """
 
     keys: "pa.Array"
@@ -108,6 +117,7 @@ class Rows:
     sources: "pa.Array"
     contents: "pa.Array | None" = None
     anonymous: "pa.Array | None" = None
+    row_hashes: "pa.Array | None" = None
 
 
 @dataclass(frozen=True, slots=True, order=True)
@@ -151,6 +161,8 @@ class Inventory(Generic[Spec]):
         disk_bytes: The size of each temporary copy that a worker will make of a source, so that a runner can make room.
         also_read: The absolute paths of files that were read to find the sources, and that no stamp or option names.
         guessed: What INPUT was taken for, where no option said. The build then stops if it has a well-known layout.
+        is_chosen: Whether `--include`, `--exclude` and `--limit` have been applied already.
+        defaults: What INPUT itself says of some `WriteOptions`. They apply where the user gives none.
     """
 
     sources: Iterable[Source[Spec]]
@@ -162,6 +174,8 @@ class Inventory(Generic[Spec]):
     disk_bytes: Sequence[int] = ()
     also_read: Sequence[str] = ()
     guessed: Guess | None = None
+    is_chosen: bool = False
+    defaults: Mapping[str, Any] = field(default_factory=dict)
 
 
 class Indivisible(Exception):
@@ -172,7 +186,7 @@ class Recipe(ABC, Generic[Spec, Span]):
     """Turns sources into records. It is pickled, and runs in a process of its own that may be ended at any time.
 
     Attributes:
-        kind: The name of this kind of record in the manifest.
+        kind: The name under which it is built.
         version: Raise it to have all sources read again. An edit to the recipe's own code does that by itself.
         libraries: The distributions whose versions can change a record, so that older work is not reused.
         preloads: The modules that it imports on use. Its process loads them while it would otherwise wait.
@@ -182,6 +196,11 @@ class Recipe(ABC, Generic[Spec, Span]):
     version: ClassVar[int] = 1
     libraries: ClassVar[tuple[str, ...]] = ()
     preloads: ClassVar[tuple[str, ...]] = ()
+
+    @property
+    def dataset_kind(self) -> str:
+        """The kind that the manifest names. A recipe that copies records gives the kind that they have."""
+        return self.kind
 
     @property
     @abstractmethod
@@ -201,7 +220,7 @@ class Recipe(ABC, Generic[Spec, Span]):
         return ()
 
     @abstractmethod
-    def records(self, source: Source[Spec], span: Span | None) -> Iterator[Record | Rows | Reject | Tally]:
+    def records(self, source: Source[Spec], span: Span | None) -> Iterator[Record | Serialized | Rows | Reject | Tally]:
         """Yields the records of one span, or of the whole source, in order of time.
 
         Raising `BadInput` rejects the source and drops all its records, those of other spans too. Yielding a
