@@ -12,6 +12,11 @@ DISTINCTIVE_BYTES = 256
 ORIGIN = "filename"
 """The feature that says where a record came from, which is no part of its content."""
 
+_ORIGINS = frozenset(  # The layouts that other programs read have names of their own for it.
+    {ORIGIN, "video/filename", "clip/data_path", "image/filename", "image/source_id"}
+    | {"episode_metadata/file_path", "episode_metadata/episode_id"}
+)
+
 _NUMBERS = {"float": (np.float32, 4), "int64": (np.int64, 1)}  # Most integers are small, and count as one byte.
 
 
@@ -21,7 +26,7 @@ class Content:
     def __init__(self, features: Features) -> None:
         self._hash = xxhash.xxh3_128()
         self._size = 0
-        for name in sorted(features.context.keys() - {ORIGIN}):
+        for name in sorted(features.context.keys() - _ORIGINS):
             self.add(name, features.context[name])
         for name in sorted(features.sequences):
             self._hash.update(f"{len(name)}:{name} has {len(features.sequences[name])} steps".encode())
