@@ -23,7 +23,8 @@ from shardwright.dataset.manifest import MANIFEST, OPEN_AGAIN, ShardInfo, listed
 from shardwright.formats import DataError, UsageError, storage, tfrecord
 from shardwright.formats.deflate import inflate
 from shardwright.formats.threads import map_requests
-from shardwright.schemas import Schema, SchemaError, decode_plain
+from shardwright.schemas import Bytes, Schema, SchemaError, decode_plain
+from shardwright.schemas.fields import per_step
 from shardwright.schemas.numeric import writable
 
 _PLACE = ("offset", "length", "skip", "crc")
@@ -89,7 +90,15 @@ class Dataset:
         shards: What the manifest says of the split's shards.
     """
 
-    def __init__(self, path: str, manifest: Manifest, split: str, fields: Sequence[str] | None = None) -> None:
+    def __init__(
+        self,
+        path: str,
+        manifest: Manifest,
+        split: str,
+        fields: Sequence[str] | None = None,
+        undecoded: Sequence[str] = (),
+    ) -> None:
+        """`undecoded` names fields of images that are to be given as their stored bytes."""
         if split not in manifest.splits:
             raise UsageError(f"{path} has no split {split!r}. It has {', '.join(manifest.splits)}.")
         self.path = storage.absolute(path)
@@ -100,7 +109,10 @@ class Dataset:
         if self.fields == ():
             raise UsageError("fields is empty. Name at least one, or leave it out to get all.")
         if self.schema:
-            self.schema = Schema(self._chosen(dict(self.schema.fields)))
+            declared = dict(self.schema.fields)
+            declared |= {name: Bytes(per_step(declared[name]).stored_shape) for name in undecoded}
+            self.schema = Schema(self._chosen(declared))
+        self._undecoded = undecoded
         self.shards = manifest.splits[split].shards
         self._index = storage.join(self.path, manifest.splits[split].index.path)
         self._starts = [0, *itertools.accumulate(shard.records for shard in self.shards)]
@@ -108,7 +120,7 @@ class Dataset:
         self._names: dict[str, SortedColumn] = {}
 
     def __reduce__(self) -> tuple[type["Dataset"], tuple[Any, ...]]:
-        return type(self), (self.path, self.manifest, self.split, self.fields)
+        return type(self), (self.path, self.manifest, self.split, self.fields, self._undecoded)
 
     def __repr__(self) -> str:
         # Grain compares this when it restores a checkpoint.

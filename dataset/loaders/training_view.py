@@ -43,6 +43,10 @@ class Steps(BaseModel, ABC):
     def inputs(self, manifest: Manifest) -> list[str]:
         """The fields to decode."""
 
+    def undecoded(self, manifest: Manifest) -> list[str]:
+        """The fields of images that `apply` is given as stored bytes, since it needs only a few of them."""
+        return []
+
     @abstractmethod
     def outputs(self, manifest: Manifest) -> dict[str, Output]:
         """What a sample holds. Raises `UsageError` where the options do not suit the dataset."""
@@ -93,7 +97,7 @@ def open_view(
         message = ": ".join([*map(str, fault["loc"]), fault["msg"].removeprefix("Value error, ")])
         known = ", ".join(steps_type.model_fields)
         raise UsageError(f"{message}. A view of {manifest.kind} takes seed, {known}.") from None
-    return TrainingView(Dataset(path, manifest, split, steps.inputs(manifest)), steps, seed)
+    return TrainingView(Dataset(path, manifest, split, steps.inputs(manifest), steps.undecoded(manifest)), steps, seed)
 
 
 class TrainingView:
