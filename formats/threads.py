@@ -49,7 +49,7 @@ def map_ordered(
 
 def map_requests(function: Callable[[Item], Result], items: Iterable[Item], store: str) -> Iterator[Result]:
     """Like `map`, for a function that waits on the store at the path `store`: remote requests overlap."""
-    return map_ordered(function, items, _REQUESTS_AT_ONCE if storage.is_remote(store) else 1)
+    return map_ordered(function, items, _REQUESTS_AT_ONCE if storage.is_in_bucket(store) else 1)
 
 
 def usable_cores() -> int:

@@ -27,6 +27,7 @@ from shardwright.transforms.engine.results import Results
 from shardwright.transforms.engine.spool import Maker
 from shardwright.transforms.engine.state.stored import Held
 from shardwright.transforms.engine.tasks import Decode, SourceTable, cut_into_spans
+from shardwright.transforms.inputs.archives import Archives
 from shardwright.transforms.inputs.listing import existing_input, skip_nothing
 from shardwright.transforms.inputs.selection import select
 from shardwright.transforms.inputs.split_names import split_of
@@ -46,11 +47,20 @@ class MakeRecords(beam.PTransform):  # type: ignore[misc]  # Beam has no types.
     """Gives a pair of source and values for each record of a recipe. A source that fails gives none.
 
     The result has the attribute `rejects`, a PCollection of `Reject`.
+
+    Args:
+        archives: Those that the sources were found in.
     """
 
-    def __init__(self, recipe: Recipe[Any, Any], found: Inventory[Any], options: WriteOptions | None = None) -> None:
+    def __init__(
+        self,
+        recipe: Recipe[Any, Any],
+        found: Inventory[Any],
+        options: WriteOptions | None = None,
+        archives: Archives | None = None,
+    ) -> None:
         super().__init__()
-        self._recipe, self._found = recipe, found
+        self._recipe, self._found, self._archives = recipe, found, archives or Archives()
         self._options = options or WriteOptions(compression="gzip")
         self._taken = select(found, WriteOptions() if found.settled else self._options)
         self._sources = SourceTable.of(self._taken.sources, root="")
@@ -60,7 +70,8 @@ class MakeRecords(beam.PTransform):  # type: ignore[misc]  # Beam has no types.
 
     def expand(self, begin: Any) -> Any:
         refuse_dask(begin.pipeline, type(self).__name__)
-        maker = Maker(self._recipe, PicklingEncoder(self._recipe.schema))
+        self._archives.share(self._found.sources)
+        maker = Maker(self._recipe, PicklingEncoder(self._recipe.schema), mounts=self._archives.mounts)
         children = Pool(maker, self._recipe.preloads, self._options.stall_timeout)
         sources, workers = replace(self._sources), Workers.of(begin.pipeline)
         reader = _Reader(children, self._recipe.schema, ends_children=workers.threads is not None)
@@ -103,11 +114,12 @@ class _MakeKind(MakeRecords):
         settings = parse_options(job.options, options)
         if "apply" in options:
             raise UsageError(f"{type(self).__name__} has no option apply. Follow it with `| Apply(step)`.")
-        recipe, found = Survey(Search(existing_input(input), skip_nothing, {}), settings).prepare(job)
+        survey = Survey(Search(existing_input(input), skip_nothing, {}), settings)
+        recipe, found = survey.prepare(job)
         own = {*_CHOOSING, "stall_timeout", *(_SPLITTING if found.settled else ())}
         if misplaced := sorted(options.keys() & WriteOptions.model_fields.keys() - own):
             raise UsageError(f"{type(self).__name__} has no option {misplaced[0]}. Give it to WriteDataset.")
-        super().__init__(recipe, found, settings.only(WriteOptions))
+        super().__init__(recipe, found, settings.only(WriteOptions), survey.archives)
 
 
 class MakeClips(_MakeKind):

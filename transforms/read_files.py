@@ -5,7 +5,8 @@ from typing import Any
 from shardwright.formats.images.framing import Fit, Framing
 from shardwright.formats.names import IMAGE_EXTENSIONS
 from shardwright.transforms.file_recipes import FrameRecipe, PictureRecipe, PoseRecipe
-from shardwright.transforms.inputs.listing import existing_input, find_files, skip_nothing
+from shardwright.transforms.inputs.archives import Archives
+from shardwright.transforms.inputs.listing import find_files, skip_nothing
 from shardwright.transforms.kinds.clips.discovery import find_footage
 from shardwright.transforms.kinds.clips.options import ClipInputs, ClipSettings
 from shardwright.transforms.kinds.egomotion.discovery import find_recordings
@@ -34,8 +35,9 @@ class ReadVideos(MakeRecords):
         **inputs: Any,
     ) -> None:
         chosen = {"size": size, "fit": fit, "fps": fps, "folder_fps": folder_fps, "frames": 1}
-        found = find_footage(existing_input(input), parse_options(ClipInputs, inputs), {}, skip_nothing)
-        super().__init__(FrameRecipe(parse_options(ClipSettings, chosen)), found)
+        archives = Archives()
+        found = find_footage(archives.open_input(input), parse_options(ClipInputs, inputs), {}, skip_nothing)
+        super().__init__(FrameRecipe(parse_options(ClipSettings, chosen)), found, archives=archives)
 
 
 class ReadImages(MakeRecords):
@@ -43,7 +45,9 @@ class ReadImages(MakeRecords):
 
     def __init__(self, input: Any, *, size: Any = None, fit: Fit = "stretch") -> None:
         framing = None if size is None else Framing(parse_options(ClipSettings, {"size": size, "fit": fit}).size, fit)
-        super().__init__(PictureRecipe(framing), find_files(existing_input(input), sorted(IMAGE_EXTENSIONS)))
+        archives = Archives()
+        found = find_files(archives.open_input(input), sorted(IMAGE_EXTENSIONS))
+        super().__init__(PictureRecipe(framing), found, archives=archives)
 
 
 class ReadPoseLogs(MakeRecords):
@@ -54,4 +58,6 @@ class ReadPoseLogs(MakeRecords):
 
     def __init__(self, input: Any, **options: Any) -> None:
         given = parse_options(EgomotionSettings, options).conventions()
-        super().__init__(PoseRecipe(), find_recordings(existing_input(input), given, skip_nothing))
+        archives = Archives()
+        found = find_recordings(archives.open_input(input), given, skip_nothing)
+        super().__init__(PoseRecipe(), found, archives=archives)

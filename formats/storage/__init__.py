@@ -3,6 +3,7 @@
 A path is never a pattern, and nothing is compressed because of its name. Reading a file that is not there raises
 `FileNotFoundError`, and reading one that is forbidden raises `PermissionError`. An object with
 `Content-Encoding: gzip` is read as the file that was compressed, and raises `BadInput` where that cannot be done.
+The files in a mounted archive can be read too, under `archive://`: see `archives/mount.py`.
 
 >>> write("notes/today.txt", b"any bytes")
 >>> read("notes/today.txt", offset=4)
@@ -17,13 +18,18 @@ import posixpath
 import re
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
-from typing import BinaryIO
+from typing import TYPE_CHECKING, BinaryIO
 
 from shardwright.formats.errors import UsageError
 from shardwright.formats.storage.local import LocalStore
 from shardwright.formats.storage.objects import Address, ObjectStore
 from shardwright.formats.storage.store import File as File
 from shardwright.formats.storage.store import Folder as Folder
+
+if TYPE_CHECKING:
+    from shardwright.formats.storage.archives.mount import Mount
+
+IN_ARCHIVE = "archive://"
 
 _URL = re.compile(r"([a-zA-Z][a-zA-Z0-9+.-]+)://")
 _LOCAL = LocalStore()
@@ -43,8 +49,26 @@ def _store(path: str) -> LocalStore | ObjectStore:
     return _object_stores[scheme]
 
 
+def _readable(path: str) -> "LocalStore | ObjectStore | Mount":
+    if not is_in_archive(path):
+        return _store(path)
+    from shardwright.formats.storage.archives.mount import mount_of
+
+    return mount_of(path)
+
+
 def is_remote(path: str) -> bool:
+    """Whether only this module can reach a path, as it lies in a bucket or in an archive."""
     return _URL.match(path) is not None
+
+
+def is_in_archive(path: str) -> bool:
+    return path.startswith(IN_ARCHIVE)
+
+
+def is_in_bucket(path: str) -> bool:
+    """Whether reading a path takes a request, be it for an object or for a part of an archive."""
+    return is_remote(path) and not re.match(f"{IN_ARCHIVE}(archive/)*/", path)
 
 
 def absolute(path: str | os.PathLike[str]) -> str:
@@ -61,7 +85,7 @@ def join(folder: str, *names: str) -> str:
 
 def stat(path: str) -> File | None:
     """Describes a file, or gives None where there is no file."""
-    return _store(path).stat(path)
+    return _readable(path).stat(path)
 
 
 def size(path: str) -> int:
@@ -70,18 +94,25 @@ def size(path: str) -> int:
         return file.seek(0, os.SEEK_END)
 
 
+def checksum(path: str) -> str:
+    """Gives a short value that equal files in one mount share, and other files seldom do."""
+    from shardwright.formats.storage.archives.mount import mount_of
+
+    return mount_of(path).checksum(path)
+
+
 def is_encoded(path: str) -> bool:
     """Whether a file is an object with a compression in its `Content-Encoding`."""
-    return _store(path).is_encoded(path)
+    return _readable(path).is_encoded(path)
 
 
 def is_folder(path: str) -> bool:
-    return _store(path).is_folder(path)
+    return _readable(path).is_folder(path)
 
 
 def files(folder: str) -> list[File]:
     """Lists the files directly in a folder, in no order. A missing folder has none."""
-    return _store(folder).files(folder)
+    return _readable(folder).files(folder)
 
 
 def walk(top: str, skip: Callable[[str], bool] = lambda name: False) -> Iterator[Folder]:
@@ -89,22 +120,22 @@ def walk(top: str, skip: Callable[[str], bool] = lambda name: False) -> Iterator
 
     A missing `top` has none. A folder that vanishes from a disk during the walk raises `FileNotFoundError`.
     """
-    return _store(top).walk(top, skip)
+    return _readable(top).walk(top, skip)
 
 
 def open(path: str) -> BinaryIO:
     """Opens a file for reading and seeking. It never mixes two versions of a file that is replaced meanwhile."""
-    return _store(path).open(path)
+    return _readable(path).open(path)
 
 
 def read(path: str, offset: int = 0, length: int | None = None) -> bytes:
     """Reads up to `length` bytes in one request. A negative offset counts from the end."""
-    return _store(path).read(path, offset, length)
+    return _readable(path).read(path, offset, length)
 
 
 def read_whole(path: str) -> bytes:
     """Reads a file of any origin into memory. One of 2 GiB or more raises `BadInput`, by its size."""
-    return _store(path).read_whole(path)
+    return _readable(path).read_whole(path)
 
 
 def create(path: str, *, durable: bool = False) -> AbstractContextManager[BinaryIO]:

@@ -17,9 +17,10 @@ from typing import Any, BinaryIO, TypeVar, cast
 
 from shardwright.formats import StorageError, UsageError, heartbeat
 from shardwright.formats.names import as_unicode
-from shardwright.formats.storage.encoded import Unpacked, compressions
+from shardwright.formats.storage.encoded import compressions, unpack
 from shardwright.formats.storage.store import File, Folder, limit_whole
 from shardwright.formats.storage.streams import LEAST_READ_BYTES, MOST_READ_BYTES, PartWriter, RangeReader, SendPart
+from shardwright.formats.storage.temporary import RecentCopies, TemporaryCopy
 
 Result = TypeVar("Result")
 
@@ -29,7 +30,6 @@ TIMEOUT_S = 60
 PAUSES_S = (0.1, 0.2, 0.5, 1, 2, 4, 8, 16)
 _BATCH = 1000  # S3 lists or removes so many objects in one request.
 _LONGEST_KEY_BYTES = 1024
-_KEPT_UNPACKED = 4
 _WORTH_KEEPING_BYTES = 1 << 20  # Or the images that a table names would push the table out.
 _FOLDER_MARKERS = ("/", "_$folder$")  # as consoles and Hadoop leave them
 _UNORDERED_BUCKETS = ("--x-s3", "--xa-s3")  # The names of S3's directory buckets and their access points end so.
@@ -110,7 +110,7 @@ class ObjectStore(ABC):
     def _disconnect(self) -> None:
         self._lock = threading.Lock()
         self._client: Any = None
-        self._unpacked: dict[tuple[Address, str], Unpacked] = {}  # By version, with the latest used last.
+        self._unpacked = RecentCopies()
 
     @property
     def client(self) -> Any:
@@ -191,7 +191,7 @@ class ObjectStore(ABC):
                 piece = self.inspect(at)
             if not compressions(piece.encoding):
                 return piece.data[:length]
-            unpacked = self._kept(at, piece.version) or self._unpack(at, *self._head(at, LEAST_READ_BYTES))
+            unpacked = self._unpacked.get((at, piece.version)) or self._unpack(at, *self._head(at, LEAST_READ_BYTES))
             return unpacked.read(offset, length)
 
     def read_whole(self, path: str) -> bytes:
@@ -204,7 +204,7 @@ class ObjectStore(ABC):
         head, stored = self._head(at, head_bytes)
         if not compressions(head.encoding):
             return stored
-        unpacked = self._kept(at, head.version) or self._unpack(at, head, stored)
+        unpacked = self._unpacked.get((at, head.version)) or self._unpack(at, head, stored)
         return RangeReader(unpacked.size, b"", unpacked.read)
 
     def _head(self, at: Address, length: int) -> tuple[Piece, RangeReader]:
@@ -228,22 +228,12 @@ class ObjectStore(ABC):
 
         return head, RangeReader(size or 0, head.data, fetch)
 
-    def _unpack(self, at: Address, head: Piece, stored: RangeReader) -> Unpacked:
-        """Keeps the last few large objects, since each span of a table or a video opens its file anew."""
+    def _unpack(self, at: Address, head: Piece, stored: RangeReader) -> TemporaryCopy:
         with io.BufferedReader(stored) as file:
-            unpacked = Unpacked(posixpath.basename(at.key), head.encoding, file, stored.size)
+            unpacked = TemporaryCopy(unpack(posixpath.basename(at.key), head.encoding, file, stored.size))
         if unpacked.size >= _WORTH_KEEPING_BYTES:
-            with self._lock:
-                self._unpacked[at, head.version] = unpacked
-                if len(self._unpacked) > _KEPT_UNPACKED:
-                    del self._unpacked[next(iter(self._unpacked))]
+            self._unpacked.keep((at, head.version), unpacked)
         return unpacked
-
-    def _kept(self, at: Address, version: str) -> Unpacked | None:
-        with self._lock:
-            if unpacked := self._unpacked.pop((at, version), None):
-                self._unpacked[at, version] = unpacked
-            return unpacked
 
     @contextmanager
     def create(self, path: str, durable: bool) -> Iterator[BinaryIO]:

@@ -24,6 +24,8 @@ from shardwright.transforms.steps.running import Passing, Step, run_steps
 if TYPE_CHECKING:
     import pyarrow as pa
 
+    from shardwright.formats.storage.archives.mount import Mount
+
 
 class Note(NamedTuple):
     """A reject. Without a reason it is a tally, or the record `key` that the step named by `detail` has dropped.
@@ -76,11 +78,16 @@ class Outcome:
 
 @dataclass(frozen=True)
 class Maker:
-    """What a child process is given once: a recipe, the user's steps, and the way to store the records."""
+    """What a child process is given once: a recipe, the user's steps, and the way to store the records.
+
+    Attributes:
+        mounts: The archives that sources lie in. A process can read them because it holds these.
+    """
 
     recipe: Recipe[Any, Any]
     encoder: Encoder
     steps: Sequence[Step] = ()
+    mounts: Sequence["Mount"] = ()
 
     @property
     def takes_batches(self) -> bool:

@@ -267,6 +267,11 @@ class SourceTable:
         ranges = zip(rows["pickle_length"].to_pylist(), rows["pickle_offset"].to_pylist(), strict=True)
         return [os.pread(self.pickles.fileno(), length, offset) for length, offset in ranges]
 
+    def load(self, numbers: Integers) -> Iterator[Source[Any]]:
+        places = self.rows.select(["pickle_length", "pickle_offset"])
+        for start in range(0, len(numbers), _AT_ONCE):
+            yield from map(cloudpickle.loads, self.pickles_of(places.take(numbers[start : start + _AT_ONCE])))
+
     def tasks(self, numbers: Integers, workers: int, keep: _Keep, finished: FinishedSpans) -> Iterator[Decode]:
         """Yields the tasks that decode some sources. `keep` stores the rows of each task for it."""
         for batch in _batch_sources(self.rows, numbers, workers):

@@ -5,11 +5,13 @@ import posixpath
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
+from itertools import accumulate
 
 from shardwright.dataset.index import INDEX_FOLDER
 from shardwright.dataset.manifest import BUILD_FOLDER, MANIFEST, REJECTS, NewerFormat, read_manifest
 from shardwright.formats import DataError, UsageError, storage
 from shardwright.formats.names import as_text, is_image, is_stray, is_video
+from shardwright.formats.storage.archives.members import is_archive
 from shardwright.formats.storage.store import BROKEN_LINK
 from shardwright.transforms.inputs.split_names import split_folders
 from shardwright.transforms.inputs.split_names import split_of as split_of
@@ -24,11 +26,19 @@ class _SharedFolder(storage.Folder):
 
 
 def existing_input(input: str | os.PathLike[str]) -> str:
-    """The absolute path of INPUT, which must be a folder or a file."""
+    """The absolute path of INPUT, which must be a folder, a file, or a path in an archive."""
     root = storage.absolute(input)
-    if not (storage.is_folder(root) or storage.stat(root)):
+    if not (storage.is_folder(root) or storage.stat(root) or split_at_archive(root)):
         raise UsageError(f"INPUT {root} does not exist.")
     return root
+
+
+def split_at_archive(path: str) -> tuple[str, str] | None:
+    """Returns the archive that an absolute path names or leads into, and the rest of the path."""
+    for start in accumulate(path.split("/"), "{}/{}".format):
+        if is_archive(start) and storage.stat(start):
+            return start, path.removeprefix(start).strip("/")
+    return None
 
 
 def skip_nothing(path: str) -> bool:

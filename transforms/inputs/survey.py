@@ -2,8 +2,9 @@
 
 import posixpath
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from functools import lru_cache
 from itertools import accumulate, compress, islice
 from typing import Any
@@ -15,7 +16,9 @@ import pyarrow.compute as pc
 from shardwright.formats import DataError, UsageError, storage
 from shardwright.formats.columns import tables_of
 from shardwright.formats.names import as_text, is_image
+from shardwright.formats.storage.archives.members import EXTENSION
 from shardwright.formats.storage.store import FOLDER_STAMP
+from shardwright.transforms.inputs.archives import ArchiveFolders, Archives
 from shardwright.transforms.inputs.listing import list_input
 from shardwright.transforms.inputs.other_layouts import OTHER_LAYOUTS, OtherLayout
 from shardwright.transforms.inputs.selection import NoInput, is_wanted
@@ -33,14 +36,23 @@ class Survey:
 
     A kind does nothing for it, since its sources' stamps say what they read. A path that ends in `/*` stands for
     the files in a folder, `/*.image` for the images among them, and `/**` for a file or folder with all below it.
+
+    Attributes:
+        root: The path by which INPUT is read. It differs from the search's where INPUT is made of `archives`.
     """
 
-    def __init__(self, search: Search, options: WriteOptions) -> None:
-        self._search, self._options = search, options
-        self._top, folders = list_input(search.root, search.skip)
-        self._is_one_file = self._top != search.root
-        names = ((as_text(posixpath.join(folder.name, file.name)),) for folder in folders for file in folder.files)
-        self._names = pa.concat_tables([_NAMES.empty_table(), *tables_of(names, _NAMES)])["name"]
+    def __init__(self, search: Search, options: WriteOptions, folders: ArchiveFolders | None = None) -> None:
+        self.archives = Archives(options.exclude, folders)
+        self._options = self.archives.open_options(options)
+        self.root = self.archives.open_path(search.root)
+        self._top, self._names = _list_names(self.root, search.skip)
+        self._is_one_file = self._top != self.root
+        has_archives = pc.any(pc.match_substring_regex(self._names, EXTENSION.pattern, ignore_case=True)).as_py()
+        if has_archives and not self._is_one_file:
+            self.root = self.archives.open_folder(self.root, search.skip)
+            if self.root != self._top:
+                self._top, self._names = _list_names(self.root, search.skip)
+        self._search = replace(search, root=self.root)
         self._used = bytearray()
 
     def prepare(self, job: Job[Any]) -> Prepared:
@@ -48,7 +60,7 @@ class Survey:
         with self.naming_other_layouts():
             recipe, found = job.prepare(self._search, self._options)
         self._require_own_layout(found)
-        return recipe, found
+        return recipe, replace(found, notices=[*self.archives.notices, *found.notices])
 
     def _require_own_layout(self, found: Inventory[Any]) -> None:
         """Stops a kind that guessed at INPUT from building a collection of another kind."""
@@ -143,6 +155,12 @@ class Survey:
             start = storage.read(path, 0, _SAMPLE_BYTES)
             return start + storage.read(path, -_SAMPLE_BYTES) if len(start) == _SAMPLE_BYTES else start
         return b""
+
+
+def _list_names(root: str, skip: Callable[[str], bool]) -> tuple[str, pa.ChunkedArray]:
+    top, folders = list_input(root, skip)
+    names = ((as_text(posixpath.join(folder.name, file.name)),) for folder in folders for file in folder.files)
+    return top, pa.concat_tables([_NAMES.empty_table(), *tables_of(names, _NAMES)])["name"]
 
 
 def _naming(layout: OtherLayout, marker: str) -> str:

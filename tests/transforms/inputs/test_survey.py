@@ -49,7 +49,7 @@ def test_a_list_is_read_and_what_it_or_an_option_leaves_out_is_not(tmp_path):
         ("LeRobot", {"meta/info.json": '{"codebase_version": 2}', "meta/tasks.jsonl": '{"a": 1}', "videos/0.mp4": ""}),
         ("their masks", {"images/1.jpg": "", "masks/1.png": ""}),
         ("TFRecords", {"a-train.tfrecord-00000-of-00002": ""}),
-        ("an archive", {"photos.tar.gz": ""}),
+        ("an archive", {"photos.7z": ""}),
     ],
 )
 def test_an_input_of_another_kind_is_named(tmp_path, kind, title, files):
