@@ -121,6 +121,22 @@ def decode_jpeg(data: bytes) -> NDArray[np.uint8]:
     return _decode("JPEG", data, colour | cv2.IMREAD_IGNORE_ORIENTATION)
 
 
+def decode_jpeg_reduced(data: bytes, least_side: int) -> NDArray[np.uint8]:
+    """As `decode_jpeg`, at a half, quarter or eighth of the size where that leaves both sides `least_side` long."""
+    import cv2
+
+    header = _bounded("JPEG", jpeg_header(data))
+    reductions = {
+        8: cv2.IMREAD_REDUCED_GRAYSCALE_8,
+        4: cv2.IMREAD_REDUCED_GRAYSCALE_4,
+        2: cv2.IMREAD_REDUCED_GRAYSCALE_2,
+    }
+    most = min(header.height, header.width) / least_side
+    reduction = next((flag for divisor, flag in reductions.items() if divisor <= most), 0)
+    colour = cv2.IMREAD_GRAYSCALE if header.channels == 1 else cv2.IMREAD_COLOR_RGB
+    return _decode("JPEG", data, colour | reduction | cv2.IMREAD_IGNORE_ORIENTATION)
+
+
 def decode_png(data: bytes) -> NDArray[Any]:
     """Decodes to the channels and bits that `png_header` gives."""
     import cv2

@@ -1,0 +1,130 @@
+"""Audits a dataset as a Beam job: tasks take the fingerprints of its records, and one last step searches them."""
+
+import os
+import tempfile
+import uuid
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+from pydantic import TypeAdapter
+
+from shardwright.dataset.audit.fields import AuditedFields, choose_fields
+from shardwright.dataset.audit.report import Report
+from shardwright.dataset.audit.tasks import Task, plan_tasks
+from shardwright.dataset.manifest import BUILD_FOLDER, read_manifest
+from shardwright.dataset.reader import Dataset
+from shardwright.formats import BadInput, DataError, UsageError, storage
+from shardwright.formats.inputs import decode, plain_lines
+from shardwright.formats.threads import usable_cores
+from shardwright.pipelines.runners.options import RunnerOptions
+from shardwright.pipelines.runners.task_job import TaskJob, run_job
+from shardwright.transforms.options import Location, Strings, parse_options
+
+__all__ = ["Report", "audit"]
+
+_CLUSTER_CORES = 64
+_GIVES_WAY = {"train": 0, "val": 2, "test": 3}  # Any other split comes after train.
+
+
+class AuditOptions(RunnerOptions):
+    html: Location | None = None
+    exclude_to: Location | None = None
+    pictures: Strings = ()
+    label: str | None = None
+    scratch: Location | None = None
+
+
+def audit(
+    dataset: str | os.PathLike[str],
+    *,
+    beam_args: Sequence[str] = (),
+    on_progress: Callable[[float], object] | None = None,
+    **options: Any,
+) -> Report:
+    """Audits a dataset, as `shardwright audit` does. Findings are reported, not raised.
+
+        report = audit("out", html="audit.html", exclude_to="leave-out.txt")
+
+    Args:
+        beam_args: Beam's own flags.
+        on_progress: Is told the share of the records that were read.
+        options: The command's options, named as its flags are.
+    """
+    settings = parse_options(AuditOptions, options)
+    splits = _open_splits(os.fspath(dataset))
+    fields = choose_fields(splits[0], settings.pictures, settings.label)
+    if settings.html is not None:
+        _require_page_name(settings.html)
+    excluded = _read_excluded(settings.exclude_to) if settings.exclude_to is not None else set()
+
+    scratch = _scratch_folder(splits[0].path, settings)
+    is_local = settings.runner == "direct"
+    tasks = plan_tasks(splits, scratch, settings.workers or (usable_cores() if is_local else _CLUSTER_CORES))
+    job = TaskJob(
+        name="audit",
+        tasks=tasks,
+        do_task=partial(_fingerprint, splits, fields),
+        finish=partial(_search, splits, fields, tasks, settings.workers if is_local else None),
+        preloads=("shardwright.dataset.audit.fingerprints", __name__),
+    )
+    places = {"DATASET": splits[0].path, "--scratch": scratch}
+    found = run_job(job, settings, beam_args, scratch=scratch, places=places, on_progress=on_progress)
+    report = TypeAdapter(Report).validate_json(found)
+
+    if settings.exclude_to is not None:
+        _write_excluded(settings.exclude_to, excluded.union(report.exclude))
+    if settings.html is not None:
+        from shardwright.dataset.audit.page import render_page
+
+        storage.write(settings.html, render_page(splits, fields, report))
+    return report
+
+
+def _fingerprint(splits: list[Dataset], fields: AuditedFields, task: Task) -> None:
+    from shardwright.dataset.audit.fingerprints import fingerprint
+
+    fingerprint(splits, fields, task)
+
+
+def _search(splits: list[Dataset], fields: AuditedFields, tasks: list[Task], threads: int | None, _: object) -> str:
+    from shardwright.dataset.audit.findings import make_report
+
+    return TypeAdapter(Report).dump_json(make_report(splits, fields, tasks, threads or usable_cores())).decode()
+
+
+def _open_splits(path: str) -> list[Dataset]:
+    """Returns those with records, in the order in which they give way in a leak, so that test sets stay as they are."""
+    manifest = read_manifest(path)
+    names = [name for name, split in manifest.splits.items() if split.records]
+    if not names:
+        raise DataError(f"{path} has no records to audit.")
+    return [Dataset(path, manifest, name) for name in sorted(names, key=lambda name: (_GIVES_WAY.get(name, 1), name))]
+
+
+def _scratch_folder(dataset: str, options: AuditOptions) -> str:
+    usual = tempfile.gettempdir() if options.runner == "direct" else storage.join(dataset, BUILD_FOLDER)
+    return storage.join(storage.absolute(options.scratch or usual), f"shardwright-audit-{uuid.uuid4().hex}")
+
+
+def _require_page_name(path: str) -> None:
+    if storage.is_folder(path):
+        raise UsageError(f"--html {path} is a folder. Give a file's name, such as report.html.")
+    if not path.lower().endswith((".html", ".htm")) and (file := storage.stat(path)) and file.size:
+        raise UsageError(f"--html {path} would replace a file that is not a page. Give a name that ends in .html.")
+
+
+def _read_excluded(path: str) -> set[str]:
+    """Returns the names that a list has already. They stay, or the next build would take those sources back."""
+    if storage.is_folder(path):
+        raise UsageError(f"--exclude-to {path} is a folder. Give a file's name, such as leave-out.txt.")
+    if storage.stat(path) is None:
+        return set()
+    try:
+        return set(filter(None, plain_lines(decode(path, storage.read(path))).split("\n")))
+    except BadInput as error:
+        raise UsageError(f"--exclude-to {error}") from None
+
+
+def _write_excluded(path: str, sources: set[str]) -> None:
+    storage.write(path, "".join(f"{source}\n" for source in sorted(sources)).encode())
