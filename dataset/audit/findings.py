@@ -137,7 +137,7 @@ def _count_classes(
         for label in np.flatnonzero(records).tolist():
             counts[dataset.split].update(dict.fromkeys(namer.class_names(label), int(records[label])))
     found = set[str]().union(*counts.values())
-    if not fields.classes and len(found) > max(_MOST_UNNAMED_CLASSES, len(prints.records) / 2):
+    if not (fields.classes or 1 < len(found) <= max(_MOST_UNNAMED_CLASSES, len(prints.records) / 2)):
         return {}
     names = [*fields.classes, *sorted(found.difference(fields.classes), key=natural_key)]
     return {name: {split: own[name] for split, own in counts.items()} for name in names}

@@ -70,10 +70,8 @@ def _lines(report: "Report", page: str | None, exclude_to: str | None) -> Iterat
     read = counted(report.records, "record")
     if report.pictures:
         read += f", with {counted(report.pictures, 'picture')} in {', '.join(report.picture_fields)}"
-    if report.ok:
-        yield f"OK: no leak and no conflict in {read}."
-    else:
-        yield f"FAILED: {counted(len(report.leaks), 'leak')} and {counted(len(report.conflicts), 'conflict')} in {read}."
+    leaks, conflicts = counted(len(report.leaks), "leak"), counted(len(report.conflicts), "conflict")
+    yield f"OK: no leak and no conflict in {read}." if report.ok else f"FAILED: {leaks} and {conflicts} in {read}."
 
 
 def _section(title: str, findings: Sequence[Finding], describe: Callable[[Finding], str]) -> Iterator[str]:
