@@ -14,6 +14,7 @@ from shardwright.dataset.audit.report import Report
 from shardwright.dataset.audit.tasks import Task, plan_tasks
 from shardwright.dataset.manifest import BUILD_FOLDER, read_manifest
 from shardwright.dataset.reader import Dataset
+from shardwright.dataset.view.files import require_page_name
 from shardwright.formats import BadInput, DataError, UsageError, storage
 from shardwright.formats.inputs import decode, plain_lines
 from shardwright.formats.threads import usable_cores
@@ -55,7 +56,7 @@ def audit(
     splits = _open_splits(os.fspath(dataset))
     fields = choose_fields(splits[0], settings.pictures, settings.label)
     if settings.html is not None:
-        _require_page_name(settings.html)
+        require_page_name(settings.html)
     excluded = _read_excluded(settings.exclude_to) if settings.exclude_to is not None else set()
 
     scratch = _scratch_folder(splits[0].path, settings)
@@ -105,13 +106,6 @@ def _open_splits(path: str) -> list[Dataset]:
 def _scratch_folder(dataset: str, options: AuditOptions) -> str:
     usual = tempfile.gettempdir() if options.runner == "direct" else storage.join(dataset, BUILD_FOLDER)
     return storage.join(storage.absolute(options.scratch or usual), f"shardwright-audit-{uuid.uuid4().hex}")
-
-
-def _require_page_name(path: str) -> None:
-    if storage.is_folder(path):
-        raise UsageError(f"--html {path} is a folder. Give a file's name, such as report.html.")
-    if not path.lower().endswith((".html", ".htm")) and (file := storage.stat(path)) and file.size:
-        raise UsageError(f"--html {path} would replace a file that is not a page. Give a name that ends in .html.")
 
 
 def _read_excluded(path: str) -> set[str]:
