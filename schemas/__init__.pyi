@@ -19,6 +19,7 @@ from .layout import Sizes as Sizes
 from .numeric import Float as Float
 from .numeric import Int as Int
 from .numeric import Raw as Raw
+from .photo import Photo as Photo
 from .schema import Schema as Schema
 from .sound import Sound as Sound
 from .sparse import Sparse as Sparse

@@ -15,10 +15,11 @@ from shardwright.schemas.errors import Mismatch, SchemaError, describe
 from shardwright.schemas.fields import Bytes, Field, Repeated, Sequence, Text
 from shardwright.schemas.images import Jpeg, Png
 from shardwright.schemas.numeric import Float, Int, Raw
+from shardwright.schemas.photo import Photo
 from shardwright.schemas.sound import Sound
 from shardwright.schemas.sparse import Sparse
 
-_FIELDS = (Int, Float, Text, Bytes, Raw, Sparse, Jpeg, Png, Sound, Repeated, Sequence)
+_FIELDS = (Int, Float, Text, Bytes, Raw, Sparse, Jpeg, Png, Photo, Sound, Repeated, Sequence)
 _TYPES: dict[str, Any] = {kind.__name__.lower(): kind for kind in _FIELDS}
 _ALWAYS_WRITTEN = frozenset({"channels"})  # so that a manifest gives an image's whole shape
 

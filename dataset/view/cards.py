@@ -6,14 +6,14 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any, Self
+from typing import Any, Protocol, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from shardwright.dataset.reader import Dataset
 from shardwright.dataset.show import summarise
-from shardwright.dataset.view.charts import Figure, shorten
+from shardwright.dataset.view.charts import Distribution, Figure, shorten
 from shardwright.dataset.view.sound import Audio, audio
 from shardwright.formats.images import codecs as image_codecs
 from shardwright.formats.images.framing import Size
@@ -100,6 +100,14 @@ class Card:
         return self.player is not None and any(pane.overlays for pane in self.player.panes)
 
 
+class Overview(Protocol):
+    """Gathers a kind's own charts from all records that are read."""
+
+    def add(self, pick: Pick) -> None: ...
+
+    def describe(self) -> Sequence[Distribution]: ...
+
+
 @dataclass(frozen=True)
 class Picture:
     """What a kind declares to have its records drawn.
@@ -109,12 +117,14 @@ class Picture:
         needs: The fields without which a record cannot be drawn.
         samples: How many cards a page shows, unless the user says otherwise.
         css: Style rules that arrange the cards, which are the `article` elements of `.cards`.
+        overview: Makes an `Overview`, given the dataset's options and classes.
     """
 
     draw: Callable[[Pick, Mapping[str, Any]], Card]
     needs: Sequence[str] = ()
     samples: int = 4
     css: str = ""
+    overview: Callable[[Mapping[str, Any], Mapping[str, int]], Overview] | None = None
 
     def card(self, pick: Pick, options: Mapping[str, Any]) -> Card:
         return Card.of_incomplete(pick, self.needs) or self.draw(pick, options)

@@ -184,6 +184,8 @@ def _findings(subject: Subject) -> dict[str, Any]:
     declared = subject.schema.fields if subject.schema else {}
     statistics: dict[str, FieldStatistics] = {}
     balance = ClassBalance(subject.classes)
+    make_overview = subject.picture.overview if subject.picture else None
+    overview = make_overview(subject.options, subject.classes) if make_overview else None
     read: Counter[str] = Counter()
     # A kind's card cannot know the fields that the user has added.
     extras = [*subject.options.get("columns", ()), *subject.options.get("added_fields", ())] if subject.picture else []
@@ -191,6 +193,8 @@ def _findings(subject: Subject) -> dict[str, Any]:
     for pick in subject.picks:
         read[pick.split] += 1
         balance.add(pick.split, pick.values)
+        if overview:
+            overview.add(pick)
         for name, value in pick.values.items():
             if name not in statistics and len(statistics) < _MOST_FIELDS:
                 is_sequence = isinstance(declared.get(name), Sequence)
@@ -211,6 +215,7 @@ def _findings(subject: Subject) -> dict[str, Any]:
     return {
         "read": read,
         "balance": balance.describe(),
+        "overview": overview.describe() if overview else (),
         "fields": fields,
         "has_more_fields": has_more_fields,
         "samples": samples,

@@ -1,18 +1,21 @@
 """`shardwright build table`."""
 
+from collections.abc import Iterable
 from dataclasses import replace
-
-from pydantic import BaseModel
+from typing import TYPE_CHECKING
 
 from shardwright.formats.errors import UsageError
 from shardwright.pipelines.options import BuildOptions
-from shardwright.transforms.kinds.table.options import ImageSettings, RowSettings
+from shardwright.transforms.kinds.table.options import ImageSettings, RowSettings, SoundSettings
 from shardwright.transforms.options import Compression, compressed_by_default, flag, option
 from shardwright.transforms.recipe import Job, Prepared, Search
 
+if TYPE_CHECKING:
+    from shardwright.transforms.kinds.table.files import Listing
 
-class TableOptions(BuildOptions, RowSettings, ImageSettings):
-    limit: int | None = option(None, "Take only the first N rows or images.", ge=1)
+
+class TableOptions(BuildOptions, RowSettings, ImageSettings, SoundSettings):
+    limit: int | None = option(None, "Take only the first N rows or files.", ge=1)
     compression: Compression = compressed_by_default("gzip")
     compression_level: int = option(3, "From 1, the fastest, to 9, the smallest.", ge=1, le=9)
 
@@ -21,22 +24,48 @@ def _prepare(search: Search, options: TableOptions) -> Prepared:
     from shardwright.transforms.kinds.table.discovery import open_tables
     from shardwright.transforms.kinds.table.files import find_inputs
 
-    tables, images = find_inputs(search.root, search.skip, options)
+    tables, media = find_inputs(search.root, search.skip, options)
+    images, sounds = media.only(sounds=False), media.only(sounds=True)
     if tables:
-        _refuse(options, ImageSettings, f"class folders, but {tables[0].name} is a table. --exclude leaves it out")
-        recipe, rows = open_tables(tables, options.only(RowSettings), options.limit, beside_images=bool(images.tables))
+        _refuse(
+            options,
+            ImageSettings.model_fields,
+            f"class folders, but {tables[0].name} is a table. --exclude leaves it out",
+        )
+        if options.schema:
+            _refuse(
+                options, ["audio"], "tables without --schema. Give the field its rate, as in {type: sound, rate: 16000}"
+            )
+        recipe, rows = open_tables(tables, options.only(RowSettings), options.limit, bool(images), options.audio)
         return recipe, replace(rows, guessed=None if options.schema else "tables")
+    if sounds and (options.audio or len(sounds) > len(images)):  # The others are covers, spectrograms or the like.
+        return _prepare_sounds(sounds, search, options)
     from shardwright.transforms.kinds.table.class_folders import ImageRecipe, label_images
     from shardwright.transforms.kinds.table.deep_images import deep_field
 
-    _refuse(options, RowSettings, "tables, but INPUT has only images")
+    _refuse(options, RowSettings.model_fields, "tables, but INPUT has only images")
+    _refuse(options, ["audio"], "sound files, but INPUT has only images")
     settings = options.only(ImageSettings)
     recipe = ImageRecipe(settings, deep_field((file.name, file.path) for file in images))
     return recipe, label_images(images, settings, search.published_classes)
 
 
-def _refuse(options: TableOptions, idle: type[BaseModel], purpose: str) -> None:
-    if given := sorted(options.model_fields_set & idle.model_fields.keys()):
+def _prepare_sounds(sounds: "Listing", search: Search, options: TableOptions) -> Prepared:
+    from shardwright.transforms.kinds.table.class_folders import label_images
+    from shardwright.transforms.kinds.table.sound_folders import SoundRecipe, highest_rate
+
+    _refuse(options, RowSettings.model_fields, "tables, but INPUT has sound files and no table")
+    _refuse(options, ImageSettings.model_fields.keys() - {"classes"}, "images, but INPUT has sound files")
+    found = label_images(sounds, options.only(ImageSettings), search.published_classes, "sound files")
+    if options.audio:
+        return SoundRecipe(options.audio), found
+    rate = highest_rate((file.name, file.path) for file in sounds)
+    notice = f"Sound is stored at {rate:,} Hz, the highest rate in a sample of the files. --audio RATE sets another."
+    return SoundRecipe(rate), replace(found, notices=[*found.notices, notice])
+
+
+def _refuse(options: TableOptions, idle: Iterable[str], purpose: str) -> None:
+    if given := sorted(options.model_fields_set.intersection(idle)):
         raise UsageError(f"{flag(given[0])} is for {purpose}.")
 
 

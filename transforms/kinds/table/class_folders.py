@@ -61,8 +61,10 @@ class _Sources:
         return self.class_by_folder[folder] or self.listed[folder].get(name)
 
 
-def label_images(files: "Listing", settings: ImageSettings, published: Mapping[str, int]) -> Inventory[LabelledImage]:
-    """Settles the classes by one image of each folder."""
+def label_images(
+    files: "Listing", settings: ImageSettings, published: Mapping[str, int], noun: str = "images"
+) -> Inventory[LabelledImage]:
+    """Settles the classes by one file of each folder. `noun` is what messages call the files."""
     examples = dict(sorted({posixpath.dirname(file.name): file.name for file in files}.items()))
     layout = FolderLabels(examples.values())
     beside = [] if settings.classes else classes_beside(files.top, layout.class_names)
@@ -83,9 +85,9 @@ def label_images(files: "Listing", settings: ImageSettings, published: Mapping[s
         else:
             unlabelled += 1
     if unlabelled:
-        notices.append(f"Images in a split without classes have the label 0 ({unlabelled:,}).")
+        notices.append(f"{noun.capitalize()} in a split without classes have the label 0 ({unlabelled:,}).")
     read = [path for folder, paths in lists.items() if listed[folder] for path in paths]
-    return Inventory(sources, "images", rejects, labelling.ids, notices, also_read=read, guessed="folders")
+    return Inventory(sources, noun, rejects, labelling.ids, notices, also_read=read, guessed="folders")
 
 
 def _lists_for(top: str, folder: str) -> list[str]:

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 from shardwright.formats import BadInput, DataError, UsageError, storage
@@ -22,6 +22,7 @@ from shardwright.transforms.kinds.table.files import InputFile
 from shardwright.transforms.kinds.table.inference import infer
 from shardwright.transforms.kinds.table.options import RowSettings
 from shardwright.transforms.kinds.table.recipe import TableRecipe
+from shardwright.transforms.kinds.table.sound_columns import sound_columns, with_sound
 from shardwright.transforms.kinds.table.table import MediaRow, Table, bind, files_by_stem, read_bindings, row_sources
 from shardwright.transforms.recipe import Inventory, Source
 
@@ -33,9 +34,9 @@ _MARKS = {"point": ".", "comma": ",", None: None}
 
 
 def open_tables(
-    files: Sequence[InputFile], settings: RowSettings, limit: int | None, beside_images: bool
+    files: Sequence[InputFile], settings: RowSettings, limit: int | None, beside_images: bool, rate: int | None = None
 ) -> tuple[TableRecipe, Inventory[Table | MediaRow]]:
-    """`limit` counts rows."""
+    """`limit` counts rows. With a `rate`, the sound files that they name are read without a schema."""
     declared = read_bindings(storage.absolute(settings.schema)) if settings.schema else ()
     needed = [*(column for binding in declared for column in binding.columns), *filter(None, [settings.key])]
     tables = [_open(file, needed, settings) for file in files]
@@ -45,8 +46,10 @@ def open_tables(
     bindings, notices = declared, list[str]()
     if not declared:
         _refuse_strangers(files, tables, splits)
-        inferred, notices = _inferred(tables)
+        inferred, notices = _inferred(tables, rate)
         bindings = bind(inferred)
+        if not rate and (named := next(sound_columns(inferred, tables), None)):
+            notices.append(f"The sound files in the column {named[0]!r} were not read. --audio RATE embeds them.")
         if beside_images:
             notices.append("INPUT has tables, so its images were not read. --schema embeds those that a column names.")
     opened = [(file, table) for file, table in zip(files, tables, strict=False) if table.last != 0]
@@ -134,7 +137,7 @@ def _first_rows(tables: Sequence[Table], left: int) -> Iterator[Table]:
             return
 
 
-def _inferred(tables: Sequence[Table]) -> tuple[dict[str, Any], list[str]]:
+def _inferred(tables: Sequence[Table], rate: int | None) -> tuple[dict[str, Any], list[str]]:
     faults = []
 
     def batches() -> Iterator[tuple[int, RowFile, Batch]]:
@@ -144,7 +147,7 @@ def _inferred(tables: Sequence[Table]) -> tuple[dict[str, Any], list[str]]:
             except BadInput as error:  # The build meets it again, and lists it.
                 faults.append(error.detail)
 
-    declared, notices = infer(batches())
+    declared, notices = infer(batches(), partial(with_sound, tables=tables, rate=rate) if rate else dict)
     if not declared:
         raise DataError(faults[0] if faults else "No table has a sound row.")
     return declared, notices

@@ -1,4 +1,4 @@
-"""Finds the tables and the images under INPUT."""
+"""Finds the tables, the images and the sound files under INPUT."""
 
 import os
 import posixpath
@@ -8,17 +8,18 @@ from itertools import chain
 from typing import NamedTuple
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from shardwright.formats import storage
 from shardwright.formats.columns import tables_of
-from shardwright.formats.names import as_text, is_photo
+from shardwright.formats.names import as_text, is_photo, is_sound
 from shardwright.formats.tables.files import EXTENSIONS
 from shardwright.transforms.inputs.listing import list_input
 from shardwright.transforms.inputs.selection import natural_order, select
 from shardwright.transforms.options import WriteOptions
 from shardwright.transforms.recipe import Inventory, Source
 
-_LISTED = pa.schema({"name": pa.binary(), "size": pa.int64(), "stamp": pa.string()})
+_LISTED = pa.schema({"name": pa.binary(), "size": pa.int64(), "stamp": pa.string(), "is_sound": pa.bool_()})
 
 
 class InputFile(NamedTuple):
@@ -39,30 +40,41 @@ class Listing:
 
     def __iter__(self) -> Iterator[InputFile]:
         for table in self.tables:
-            for name, size, stamp in zip(*(column.to_pylist() for column in table.columns), strict=True):
+            for name, size, stamp in zip(*(column.to_pylist() for column in table.columns[:3]), strict=True):
                 name = os.fsdecode(name)
                 yield InputFile(as_text(name), storage.join(self.top, name), size, stamp)
 
+    def __len__(self) -> int:
+        return sum(map(len, self.tables))
+
+    def only(self, *, sounds: bool) -> "Listing":
+        """Returns the sound files, or else the images."""
+        return Listing(self.top, [table.filter(pc.equal(table["is_sound"], sounds)) for table in self.tables])
+
 
 def find_inputs(root: str, skip: Callable[[str], bool], options: WriteOptions) -> tuple[list[InputFile], Listing]:
-    """Returns the tables that the options select, in natural order, and all images."""
+    """Returns the tables that the options select, in natural order, and all images and sound files."""
     top, folders = list_input(root, skip)
     tables: list[InputFile] = []
 
-    def images() -> Iterator[tuple[bytes, int, str]]:
+    def media_files() -> Iterator[tuple[bytes, int, str, bool]]:
         for folder in folders:
             for file in folder.files:
                 name = posixpath.join(folder.name, file.name)
-                if is_photo(name):
-                    yield os.fsencode(name), file.size, file.stamp
+                if _is_media(name):
+                    yield os.fsencode(name), file.size, file.stamp, is_sound(name)
                 elif top != root or name.lower().endswith(EXTENSIONS):  # A file that is named may have any extension.
                     tables.append(InputFile(as_text(name), storage.join(top, name), file.size, file.stamp))
 
-    pictures = Listing(top, list(tables_of(images(), _LISTED)))
-    if pictures.tables and not tables:
-        return [], pictures
-    sought = f"tables ({' '.join(EXTENSIONS)}) and class folders of images"
-    found = Inventory((Source(file.name, file, file.stamp, 0) for file in chain(tables, pictures)), sought)
+    media = Listing(top, list(tables_of(media_files(), _LISTED)))
+    if media and not tables:
+        return [], media
+    sought = f"tables ({' '.join(EXTENSIONS)}) and class folders of images or sound files"
+    found = Inventory((Source(file.name, file, file.stamp, 0) for file in chain(tables, media)), sought)
     taken = select(found, options.model_copy(update={"limit": None})).sources  # The limit counts rows.
-    chosen = sorted((source for source in taken if not is_photo(source.name)), key=natural_order)
-    return [source.spec for source in chosen], pictures
+    chosen = sorted((source for source in taken if not _is_media(source.name)), key=natural_order)
+    return [source.spec for source in chosen], media
+
+
+def _is_media(name: str) -> bool:
+    return is_photo(name) or is_sound(name)

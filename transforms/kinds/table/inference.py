@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any
@@ -221,8 +221,14 @@ def _meaning(text: str, mark: str | None) -> Any:
     return int(number) if grouped and (mark or sign) and grouped[1] != (mark or ".") else number
 
 
-def infer(batches: Iterable[tuple[int, RowFile, Batch]]) -> tuple[dict[str, Any], list[str]]:
-    """Takes every batch with its file and that file's number. Returns a declaration, and notices that show it."""
+def infer(
+    batches: Iterable[tuple[int, RowFile, Batch]], complete: Callable[[dict[str, Any]], dict[str, Any]] = dict
+) -> tuple[dict[str, Any], list[str]]:
+    """Takes every batch with its file and that file's number. Returns a declaration, and notices that show it.
+
+    Args:
+        complete: Adds to the declaration what the cells' types do not tell.
+    """
     columns: dict[str, _Seen] = {}
     files, rows, widest = set(), 0, 0
     for number, file, batch in batches:
@@ -249,6 +255,7 @@ def infer(batches: Iterable[tuple[int, RowFile, Batch]]) -> tuple[dict[str, Any]
     for name, seen in columns.items():  # A file without any label is a set to predict on.
         seen.nulls |= is_label(name) and seen.files != files
     declared = {name: seen.declaration(rows, seen.files == files) for name, seen in columns.items()}
+    declared = declared and complete(declared)
     return declared, _notices(declared, columns)
 
 

@@ -17,7 +17,7 @@ from shardwright.formats.images.transparency import BLACK, on_ground
 from shardwright.formats.inputs import decode, input_bytes, name_of
 from shardwright.formats.video.reel import Reel, WrongTimeline
 from shardwright.formats.video.timeline import Timeline
-from shardwright.schemas import Bytes, Jpeg, Png, Sequence, Text
+from shardwright.schemas import Bytes, Jpeg, Png, Sequence, Sound, Text
 from shardwright.schemas.fields import Field
 
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)
@@ -28,6 +28,8 @@ def load(path: str, field: Field | Sequence, fit: Fit) -> Any:
         return load_image(path, input_bytes(path), field, fit)
     if isinstance(field, Sequence) and isinstance(field.of, Jpeg | Png):
         return _video(path, field.of, field.length, fit)
+    if isinstance(field, Sound):
+        return load_sound(path, field)
     data = input_bytes(path)
     if isinstance(field, Bytes):
         return data
@@ -38,6 +40,15 @@ def load(path: str, field: Field | Sequence, fit: Fit) -> Any:
     except ValueError:
         kind = "a whole .npy array of numbers (pickles are never loaded)"
         raise BadInput("undecodable", f"{name_of(path)} is not {kind}.") from None
+
+
+def load_sound(file: str | bytes, field: Sound) -> NDArray[np.float32]:
+    """A field of a fixed length takes the sound's beginning, and silence after its end."""
+    from shardwright.formats.video.sound import read_sound
+
+    samples = read_sound(file, field.rate)
+    length = field.shape[0] or len(samples)
+    return np.pad(samples[:length], (0, max(0, length - len(samples))))
 
 
 def load_image(path: str, data: bytes, field: Jpeg | Png, fit: Fit) -> bytes | NDArray[Any]:

@@ -7,6 +7,7 @@ from typing import Literal
 from pydantic import field_validator
 
 from shardwright.formats.images.framing import Fit
+from shardwright.schemas.sound import HIGHEST_RATE, LOWEST_RATE
 from shardwright.transforms.options import Location, Settings, SizeOption, option
 
 # The option hides only a deprecated method of pydantic's.
@@ -39,4 +40,14 @@ class ImageSettings(Settings):
     quality: int = option(95, "For class folders: of the JPEGs that must be encoded.", ge=1, le=100)
     classes: Location | None = option(
         None, "For class folders: fixes the ids. A list, a JSON map, or another dataset's manifest.json.", "FILE"
+    )
+
+
+class SoundSettings(Settings):
+    audio: int | None = option(
+        None,
+        "Store sound files as mono at this many samples a second. [default for class folders: their highest]",
+        "RATE",
+        ge=LOWEST_RATE,
+        le=HIGHEST_RATE,
     )

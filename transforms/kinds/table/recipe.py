@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from shardwright.formats.errors import BadInput
 from shardwright.formats.inputs import rejecting_unavailable
 from shardwright.formats.tables.rows import Batch, Column, RowFile, Span
-from shardwright.schemas import Jpeg, Png, Schema, SchemaError, fields
+from shardwright.schemas import Jpeg, Png, Schema, SchemaError, Sound, fields
 from shardwright.schemas.encoding.columns import BINARY, entries_of, entry_of, records_of
 from shardwright.schemas.encoding.content import ORIGIN
 from shardwright.schemas.errors import Mismatch
@@ -166,6 +166,8 @@ def _value(binding: Binding, cell: Any, notation: RowFile | MediaRow, paths: lis
 
     if isinstance(cell, bytes) and isinstance(field, Jpeg | Png):
         return media.load_image("the image", cell, field, binding.fit)
+    if isinstance(cell, bytes) and isinstance(field, Sound):
+        return media.load_sound(cell, field)
     with rejecting_unavailable("its file"):
         if isinstance(paths, str):
             return media.load(paths, field, binding.fit)

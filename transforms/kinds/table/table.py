@@ -13,10 +13,10 @@ from shardwright.formats import BadInput, UsageError, storage
 from shardwright.formats.documents import read_declaration
 from shardwright.formats.images.framing import Fit
 from shardwright.formats.inputs import name_of
-from shardwright.formats.names import as_text, is_image, is_video
+from shardwright.formats.names import as_text, is_image, is_sound, is_video
 from shardwright.formats.storage import File
 from shardwright.formats.tables.rows import Batch, Column, RowFile, Span, cells_of, find_column
-from shardwright.schemas import Bytes, Float, Jpeg, Png, Raw, Schema, Sequence, Text
+from shardwright.schemas import Bytes, Float, Jpeg, Png, Raw, Schema, Sequence, Sound, Text
 from shardwright.schemas.fields import Field, per_step
 from shardwright.transforms.hashing import digest, hash_column
 from shardwright.transforms.kinds.table.cells import cell_text, is_label, json_list
@@ -63,7 +63,8 @@ def bind(declared: Any, origin: str = "The schema") -> tuple[Binding, ...]:
 
 def _binding(name: str, field: Field | Sequence, settings: Mapping[str, Any], where: str) -> Binding:
     is_image = isinstance(per_step(field), Jpeg | Png)
-    column, path, fit = settings.get("column", name), settings.get("path", is_image), settings.get("fit", "stretch")
+    path = settings.get("path", is_image or isinstance(per_step(field), Sound))
+    column, fit = settings.get("column", name), settings.get("fit", "stretch")
     columns = column if isinstance(column, list) else [column]
     if not columns or not all(isinstance(each, str) for each in columns):
         raise UsageError(f"{where}: column must be a name or a list of names, not {column!r}. Put a number in quotes.")
@@ -95,13 +96,13 @@ def locate(folder: str, cell: str, within: str | None = None) -> str:
         raise BadInput("invalid", f"{cell[:80]} {fault}")
     if "\0" in cell or max(map(len, cell.encode().split(b"/"))) > 255:
         raise BadInput("invalid", "no file can have such a name.")
-    path = _resolve(folder, cell)
+    path = resolve(folder, cell)
     if not path.startswith((within or folder).rstrip("/") + "/"):
         raise BadInput("invalid", "it lies outside the field's folder. Name a wider one with within: in --schema.")
     return path
 
 
-def _resolve(folder: str, path: str) -> str:
+def resolve(folder: str, path: str) -> str:
     store, inside = _store_and_path(path if storage.is_remote(path) or path.startswith("/") else f"{folder}/{path}")
     return store + posixpath.normpath("/" + inside.lstrip("/"))
 
@@ -142,6 +143,8 @@ def _find(path: str, field: Field | Sequence, listed: Callable[[str], _ByStem]) 
 def _suits(field: Field | Sequence, name: str) -> bool:
     if isinstance(per_step(field), Jpeg | Png):
         return is_image(name) or (isinstance(field, Sequence) and is_video(name))
+    if isinstance(per_step(field), Sound):
+        return is_sound(name)
     return isinstance(field, Text | Bytes) or name.lower().endswith(".npy")
 
 
@@ -193,8 +196,8 @@ class Table:
 
     def paths(self, binding: Binding, cell: Any) -> list[str] | str | None:
         """The file or the list of files that a cell names, if it does."""
-        folder = _resolve(posixpath.dirname(self.path), binding.folder or "")
-        within = None if binding.within is None else _resolve(posixpath.dirname(self.path), binding.within)
+        folder = resolve(posixpath.dirname(self.path), binding.folder or "")
+        within = None if binding.within is None else resolve(posixpath.dirname(self.path), binding.within)
         if isinstance(cell, str) and isinstance(binding.field, Sequence):
             cell = json_list(cell) or cell
         if isinstance(cell, list):
@@ -252,11 +255,11 @@ def row_sources(
 
 
 def _media(table: Table, row: MediaRow) -> tuple[str, ...]:
-    """Returns the pictures, videos and other whole files that a row names. Text and arrays may be shared by all."""
+    """Returns the pictures, videos, sounds and other whole files that a row names. Text and arrays may be shared by all."""
     named = [
         paths
         for binding, paths in zip(table.bindings, row.paths, strict=False)
-        if paths and isinstance(per_step(binding.field), Jpeg | Png | Bytes)
+        if paths and isinstance(per_step(binding.field), Jpeg | Png | Sound | Bytes)
     ]
     return tuple(path for paths in named for path in ([paths] if isinstance(paths, str) else paths))
 
