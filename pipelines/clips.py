@@ -8,5 +8,6 @@ KIND = Kind(
     layout="shardwright.schemas.kinds.clips:LAYOUT",
     training="shardwright.dataset.kinds.clips:ClipSteps",
     picture="shardwright.dataset.kinds.clips:PICTURE",
+    labels=("label", "clip/label/index"),
     demo="shardwright.pipelines.demo.clips:make_inputs",
 )

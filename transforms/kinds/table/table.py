@@ -255,7 +255,7 @@ def row_sources(
 
 
 def _media(table: Table, row: MediaRow) -> tuple[str, ...]:
-    """Returns the pictures, videos, sounds and other whole files that a row names. Text and arrays may be shared by all."""
+    """Returns the media and other whole files that a row names. Text and arrays may be shared by all."""
     named = [
         paths
         for binding, paths in zip(table.bindings, row.paths, strict=False)
