@@ -25,7 +25,8 @@ MOST_SAMPLES = 1 << 27
 
 _BATCH_SAMPLES = 1 << 17  # Converting many packets at once saves a call for each.
 _LOUDEST_FLOAT = 1.1
-_MOST_TRIMMED_S = 0.3  # A stated length may include the encoder's padding.
+# The formats that state their length, and how much of that may be the encoder's padding.
+_MOST_PADDING_S = {"flac": 0.002, "aiff": 0.002, "ogg": 0.1, "mp3": 0.3}
 
 _MARGIN_S = 0.02  # For the resampler's filter, and for stamps that are a little off.
 _LEAD_S, _LEAD_PACKETS = 0.08, 2  # A decoder needs both to settle.
@@ -37,6 +38,8 @@ _REMEMBERING = frozenset({"aac", "aac_latm", "ac3", "eac3", "dts", "opus"})
 
 _MOST_DRIFT_S = 0.0015  # Within a run. It is placed in the middle, so no packet is off by more than half of this.
 _NEIGHBOURS = 12
+_FEWEST_SMOOTHED = 4  # Among fewer, jitter cannot be told from a gap.
+_WIDEST_JITTER = 6  # Times the usual one.
 
 
 def rate_of(path: str) -> int:
@@ -52,7 +55,7 @@ def read_sound(file: str | bytes, rate: int) -> Samples:
         if not len(samples):
             raise BadInput("empty", "The sound has no samples.")
         found_s, stated_s = len(samples) / rate, _stated_length_s(track)
-        if found_s < stated_s - _MOST_TRIMMED_S:
+        if found_s < stated_s - _MOST_PADDING_S.get(track.format, 0):
             raise BadInput("truncated", f"The file has {found_s:.2f} s of its {stated_s:.2f} s. Copy it again.")
         if track.codec.startswith("pcm_f") and (peak := abs(samples).max()) > _LOUDEST_FLOAT:
             raise BadInput("invalid", f"The samples reach {peak:.4g}, and would be clipped at 1. Scale them down.")
@@ -61,7 +64,7 @@ def read_sound(file: str | bytes, rate: int) -> Samples:
 
 def _stated_length_s(track: Demuxer[AudioStream]) -> float:
     """Returns 0 where FFmpeg only guesses. An MP3 file states its length in the header that also gives its start."""
-    is_stated = track.format in ("flac", "ogg", "aiff") or (track.format == "mp3" and track.stream.start_time)
+    is_stated = track.format in _MOST_PADDING_S and (track.format != "mp3" or track.stream.start_time)
     return float((track.stream.duration or 0) * track.tick_s) if is_stated else 0
 
 
@@ -181,7 +184,7 @@ class VideoSound:
             low, high = max(0, offset), min(heard, offset + len(mono))
             if low < high:
                 samples[low:high], is_recorded[low:high] = mono[low - offset : high - offset], True
-        return Excerpt(samples.clip(-1, 1, out=samples), np.count_nonzero(is_recorded) / max(1, count))
+        return Excerpt(samples.clip(-1, 1, out=samples), float(is_recorded.mean()))
 
     def _open(self) -> None:
         self._exits.close()
@@ -265,9 +268,9 @@ def _runs(frames: Sequence[AudioFrame], first_s: float, tick_s: float) -> Iterat
             first_s = frame.pts * tick_s - counted_s[place]
         leads_s[place] = first_s
     tolerance_s = _MOST_DRIFT_S
-    if np.ptp(leads_s) > tolerance_s:
-        tolerance_s = max(tolerance_s, 2 * float(np.median(abs(np.diff(leads_s)))) if len(frames) > _NEIGHBOURS else 0)
-        leads_s = np.median(sliding_window_view(np.pad(leads_s, _NEIGHBOURS, "edge"), 2 * _NEIGHBOURS + 1), axis=1)
+    if np.ptp(leads_s) > tolerance_s and len(frames) > _FEWEST_SMOOTHED:
+        jitter_s = float(np.median(abs(np.diff(leads_s))))
+        tolerance_s, leads_s = max(tolerance_s, 2 * jitter_s), _smoothed(leads_s, jitter_s)
     starts, low, high = [0], np.inf, -np.inf
     for place, lead_s in enumerate(leads_s.tolist()):
         low, high = min(low, lead_s), max(high, lead_s)
@@ -277,3 +280,14 @@ def _runs(frames: Sequence[AudioFrame], first_s: float, tick_s: float) -> Iterat
     for start, stop in pairwise([*starts, len(frames)]):
         own = leads_s[start:stop]
         yield counted_s[start] + (own.min() + own.max()) / 2, frames[start:stop]
+
+
+def _smoothed(leads_s: NDArray[np.float64], jitter_s: float) -> NDArray[np.float64]:
+    """A running median removes jitter and keeps steps. Each end is continued such that it keeps a step there too."""
+
+    def continued(inwards_s: NDArray[np.float64]) -> NDArray[np.float64]:
+        alike = inwards_s[abs(inwards_s - inwards_s[0]) <= _WIDEST_JITTER * jitter_s]
+        return np.full(_NEIGHBOURS, np.median(alike))
+
+    padded = np.concatenate([continued(leads_s[:_NEIGHBOURS]), leads_s, continued(leads_s[::-1][:_NEIGHBOURS])])
+    return np.asarray(np.median(sliding_window_view(padded, 2 * _NEIGHBOURS + 1), axis=1))
