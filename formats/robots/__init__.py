@@ -1,0 +1,1 @@
+"""Robot episodes as LeRobot, ALOHA and robomimic store them."""

@@ -1,0 +1,1 @@
+"""Robot episodes as RLDS."""
