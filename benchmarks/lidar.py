@@ -84,7 +84,7 @@ def _kitti(bench: Bench, count: int) -> Path:
 
 
 def _nuscenes(bench: Bench, count: int) -> Path:
-    """Rows with all the members and digits of real ones. The LiDAR's files are there, and those of other sensors not."""
+    """Rows with all the members and digits of real ones. Of the files that they name, only the LiDAR's are there."""
     top = bench.folder / f"nuscenes-{count}"
     if (top / "v1.0-trainval").exists():
         return top

@@ -9,4 +9,5 @@ KIND = Kind(
     training="shardwright.dataset.kinds.lidar:LidarSteps",
     picture="shardwright.dataset.kinds.lidar:PICTURE",
     demo="shardwright.pipelines.demo.lidar:make_inputs",
+    labels=("labels", "anchor_labels"),
 )

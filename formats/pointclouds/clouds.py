@@ -74,7 +74,7 @@ def find_channels(path: str) -> tuple[tuple[str, ...], list[str]]:
     """Returns the channels that a file suggests, and the names of its other fields."""
     name, data = name_of(path), input_bytes(path)
     if name.lower().endswith(".bin"):
-        return numbered_channels(guess_width(np.frombuffer(data, "<f4", len(data) // 4), len(data) // 4)), []
+        return numbered_channels(guess_width(np.frombuffer(data, "<f4", len(data) // 4))), []
     held, _ = _parse(name, data)
     if isinstance(held, np.ndarray):
         return numbered_channels(held.shape[1]), []

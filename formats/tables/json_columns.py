@@ -41,4 +41,6 @@ def _parse(name: str, text: str, columns: pa.Schema) -> pa.Table:
     except pa.ArrowInvalid as error:
         fault = re.sub(r"^JSON parse error: |\.? in row [0-9]+$|/rows/\[\]/", "", str(error)).rstrip(".")
         raise BadInput("undecodable", f"{name} is cut off, or is no JSON list of such objects: {fault}.") from None
+    if parsed["rows"].null_count:
+        raise BadInput("undecodable", f"{name} is cut off, or is no JSON list of such objects: it is null.")
     return pa.Table.from_struct_array(parsed["rows"].combine_chunks().flatten())

@@ -109,7 +109,7 @@ def test_other_values_are_never_read_as_points(tmp_path, name, contents, fault):
 
 def assert_width_is_told_from_all_others(points):
     width, values = points.shape[1], points.ravel()
-    assert guess_width(values, len(values)) == width
+    assert guess_width(values) == width
     assert [evident_width(values, expected) for expected in range(3, 9)] == [width] * 6
 
 
@@ -118,18 +118,25 @@ def test_the_width_of_bare_points_shows(width):
     assert_width_is_told_from_all_others(cloud(840, width))
 
 
+def test_lasers_that_fire_in_turn_do_not_double_the_width():
+    azimuths, looks_down = np.arange(4000) / 4000, np.arange(4000) % 2 == 0
+    ranges = np.where(looks_down, 7, 30)
+    points = np.column_stack([ranges * np.cos(azimuths), ranges * np.sin(azimuths), np.where(looks_down, -1.7, 4)])
+    assert_width_is_told_from_all_others(points.astype(np.float32))
+
+
 def test_values_without_any_pattern_have_the_expected_width():
     for seed in range(100):
         values = np.random.default_rng(seed).uniform(-9, 9, 20 * (1 + seed)).astype(np.float32)
         assert [evident_width(values, expected) for expected in (4, 5)] == [4, 5]
 
 
-def test_the_width_of_real_sweeps_shows_wherever_they_start(samples):
+def test_the_width_of_real_sweeps_shows_in_the_whole_and_in_a_part(samples):
     for pattern, width in (("kitti/**/*.bin", 4), ("nuscenes/*.bin", 5)):
         points = np.fromfile(next((samples / "lidar").glob(pattern)), np.float32).reshape(-1, width)
-        for start in range(0, len(points) - 2100, 1500):
+        for part in (points, points[points[:, 0] > abs(points[:, 1])], points[:2000], points[-2000:]):
             for kept in range(3, width + 1):
-                assert_width_is_told_from_all_others(points[start:, :kept][:2100])
+                assert_width_is_told_from_all_others(part[:, :kept])
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])

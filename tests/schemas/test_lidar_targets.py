@@ -26,9 +26,9 @@ def test_voxels_follow_the_rule_point_by_point(limit):
     held = {}
     for point in points:
         cell = tuple(np.floor((point[:3] - grid.low) / grid.voxel_size).astype(int)[::-1])
-        if all(0 <= at < count for at, count in zip(cell, grid.cells[::-1], strict=True)):
-            if cell in held or len(held) != limit:
-                held.setdefault(cell, []).append(point)
+        is_inside = all(0 <= at < count for at, count in zip(cell, grid.cells[::-1], strict=True))
+        if is_inside and (cell in held or len(held) != limit):
+            held.setdefault(cell, []).append(point)
     voxels = voxelise(points, grid, 4, limit)
     assert list(map(tuple, voxels.coords)) == list(held)
     assert voxels.counts.tolist() == [min(4, len(own)) for own in held.values()]

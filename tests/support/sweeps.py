@@ -93,7 +93,7 @@ def write_nuscenes(root, scenes=("scene-0001",), version="v1.0-mini", edit=lambd
             if is_key:
                 put_image(root / (image := f"samples/CAM_FRONT/{scene}-{step}.jpg"))
                 add_reading(image, "CAM_FRONT", image, prev="", width=40, height=20, **row)
-                tables["sample"].append({"token": sample, "scene_token": scene, "timestamp": row["timestamp"]})
+                tables["sample"].append({"token": sample, "scene_token": scene, "prev": ""})
                 for name, size in zip(names, ([12, 24, 3], [0.6, 0.8, 1.7]), strict=False):
                     box = {"token": f"{sample} {name}", "sample_token": sample, "instance_token": f"one {name}"}
                     counts = {"num_lidar_pts": 5, "num_radar_pts": 0}

@@ -3,14 +3,15 @@
 A box is x, y, z of its centre, its sizes dx, dy, dz, and its heading in radians, anticlockwise from +x.
 """
 
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from shardwright.schemas import Features, Field, Float, Int, Jpeg, Png, Raw, Schema, SchemaError, Text
+from shardwright.schemas import Features, Field, Float, Int, Raw, Schema, SchemaError, Text
 from shardwright.schemas.kinds.lidar.targets import Targets
 from shardwright.schemas.layout import RecordLayout
+from shardwright.schemas.photo import Photo
 
 _BOX_FIELDS: dict[str, Field] = {
     "boxes": Float((None, 7)),
@@ -21,18 +22,14 @@ _BOX_FIELDS: dict[str, Field] = {
 
 
 def lidar_schema(
-    channels: int = 4,
-    targets: Targets | None = None,
-    *,
-    difficulty: bool = False,
-    image: Literal["png", "jpeg"] | None = None,
+    channels: int = 4, targets: Targets | None = None, *, difficulty: bool = False, camera: bool = False
 ) -> Schema:
     """Returns the schema of sweeps whose points have so many values."""
     fields: dict[str, Field] = {"points": Raw("float32", (None, channels)), **_BOX_FIELDS}
     if difficulty:
         fields["difficulty"] = Int((None,))
-    if image:
-        fields["image"] = Png() if image == "png" else Jpeg()
+    if camera:
+        fields["image"] = Photo()
         fields["intrinsics"] = Raw("float64", (3, 3))
         fields["camera_from_lidar"] = Raw("float64", (4, 4))
     if targets:

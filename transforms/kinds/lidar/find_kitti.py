@@ -76,7 +76,9 @@ def find(
     sources = [each for each in found if isinstance(each, Source)]
     rejects = [each for each in found if isinstance(each, Reject)]
     channels = settings.stated_channels or Channels(XYZI)
-    contents = Contents(channels, rules.targets, True, "png" if settings.camera else None, not settings.all_points)
+    contents = Contents(
+        channels, rules.targets, has_difficulty=True, has_camera=settings.camera, in_view_only=not settings.all_points
+    )
     return contents, Inventory(sources, "", rejects, numbering.ids, notices, also_read=[*also_read, *drive_files])
 
 

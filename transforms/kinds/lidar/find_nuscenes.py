@@ -47,7 +47,7 @@ def find(
     }
     numbering = rules.number(name for own in tables.values() for name in own.categories if name)
     also_read = [storage.join(tree.top, folder, f"{table}.json") for folder in folders for table in TABLES]
-    contents = Contents(channels, rules.targets, image="jpeg" if camera else None, sweeps=settings.sweeps)
+    contents = Contents(channels, rules.targets, has_camera=settings.camera, sweeps=settings.sweeps)
     sources = _Sources(tree, tables, numbering, camera)
     sought = "key frames of the LiDAR in sample_data.json"
     return contents, Inventory(sources, sought, (), numbering.ids, numbering.notices, also_read=also_read)

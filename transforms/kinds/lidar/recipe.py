@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shardwright.formats import BadInput, heartbeat
-from shardwright.formats.images.codecs import image_format, jpeg_header, png_header
+from shardwright.formats.images.codecs import image_format
 from shardwright.formats.images.framing import Size
 from shardwright.formats.inputs import input_bytes, name_of
 from shardwright.formats.pointclouds import kitti
@@ -55,7 +55,7 @@ class LidarRecipe(Recipe[SweepSpec, None]):
     def schema(self) -> Schema:
         contents = self.contents
         return lidar_schema(
-            len(self._channels), contents.targets, difficulty=contents.has_difficulty, image=contents.image
+            len(self._channels), contents.targets, difficulty=contents.has_difficulty, camera=contents.has_camera
         )
 
     @property
@@ -65,7 +65,7 @@ class LidarRecipe(Recipe[SweepSpec, None]):
             "channels": list(self._channels),
             "channels_stated": contents.channels.is_stated or None,
             "all_points": not contents.in_view_only,
-            "camera": contents.image is not None,
+            "camera": contents.has_camera,
             "sweeps": contents.sweeps,
             "targets": contents.targets and contents.targets.model_dump(mode="json"),
         }
@@ -124,8 +124,8 @@ class LidarRecipe(Recipe[SweepSpec, None]):
             points = points.take(np.flatnonzero(calibration.sees(points, _size_of(frame.image))), axis=0)
             if not len(points):
                 raise BadInput("out_of_range", "The camera sees none of its points. Check the calibration.")
-        if frame.image and self.contents.image:
-            camera = self._camera(frame.image, calibration.intrinsics, calibration.camera_from_lidar)
+        if frame.image and self.contents.has_camera:
+            camera = _camera_fields(frame.image, calibration.intrinsics, calibration.camera_from_lidar)
         classes = dict(frame.classes)
         if any(label.name not in classes for label in labels):
             raise BadInput("invalid", "Its label file was changed during the build.")
@@ -150,23 +150,22 @@ class LidarRecipe(Recipe[SweepSpec, None]):
             if not np.isfinite(intrinsics := np.reshape(sample.camera.intrinsics, (3, 3))).all():
                 raise BadInput("no_calibration", "calibrated_sensor.json has no camera_intrinsic for its image.")
             camera_from_lidar = np.linalg.inv(sample.camera.world_from_sensor()) @ world_from_lidar
-            camera = self._camera(sample.camera.path, intrinsics, camera_from_lidar)
+            camera = _camera_fields(sample.camera.path, intrinsics, camera_from_lidar)
         if sample.unseen:
             yield Tally("boxes with no LiDAR and no radar point were left out", sample.unseen)
         in_world = np.frombuffer(sample.boxes or b"").reshape(-1, 10)
         boxes = None if sample.boxes is None else boxes_in_frame(in_world, world_from_lidar)
         return _Sweep(points, boxes, sample.classes, camera=camera)
 
-    def _camera(self, path: str, intrinsics: NDArray[Any], camera_from_lidar: NDArray[Any]) -> dict[str, Any]:
-        """The image is decoded to see that it is whole. Its own bytes are stored where they suit the field."""
-        from shardwright.formats.images.files import ImageFile
 
-        file = ImageFile(path, data := input_bytes(path))
-        pixels = file.rgb()
-        is_plain = file.is_upright and not file.is_deep and not file.has_transparency
-        header = png_header if self.contents.image == "png" else jpeg_header
-        suits = is_plain and (image_format(data) or "").lower() == self.contents.image and header(data).channels == 3
-        return {"image": data if suits else pixels, "intrinsics": intrinsics, "camera_from_lidar": camera_from_lidar}
+def _camera_fields(path: str, intrinsics: NDArray[Any], camera_from_lidar: NDArray[Any]) -> dict[str, Any]:
+    """The image is decoded to see that it is whole. Its own bytes are stored where they give the same pixels."""
+    from shardwright.formats.images.files import ImageFile
+
+    file = ImageFile(path, data := input_bytes(path))
+    pixels = file.rgb()
+    is_plain = image_format(data) and file.is_upright and not file.is_deep and not file.has_transparency
+    return {"image": data if is_plain else pixels, "intrinsics": intrinsics, "camera_from_lidar": camera_from_lidar}
 
 
 def _size_of(image: str) -> Size:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from shardwright.formats.pointclouds.clouds import Channels
 from shardwright.formats.pointclouds.nuscenes import Reading
@@ -17,15 +17,14 @@ class Contents:
 
     Attributes:
         channels: Those of the files.
-        image: The format in which the camera's image is stored, if it is.
-        in_view_only: Whether points outside that image are left out.
+        in_view_only: Whether points outside the camera's image are left out.
         sweeps: How many are merged, if the points' ages are asked for.
     """
 
     channels: Channels
     targets: Targets | None
     has_difficulty: bool = False
-    image: Literal["png", "jpeg"] | None = None
+    has_camera: bool = False
     in_view_only: bool = False
     sweeps: int | None = None
 
