@@ -28,8 +28,8 @@ from shardwright.transforms.engine.spool import Note
 from shardwright.transforms.inputs.classes import read_class_file
 from shardwright.transforms.inputs.matching import Matcher
 from shardwright.transforms.inputs.split_file import read_split_file
-from shardwright.transforms.kinds.clips.annotations import read_boxes, read_labels
-from shardwright.transforms.kinds.clips.options import ClipInputs
+from shardwright.transforms.kinds.clips.annotations import read_boxes, read_lists
+from shardwright.transforms.kinds.clips.options import ClipInputs, ClipSettings
 from shardwright.transforms.kinds.egomotion.discovery import find_recordings
 from shardwright.transforms.kinds.egomotion.options import EgomotionSettings
 from shardwright.transforms.kinds.egomotion.recipe import EgomotionRecipe
@@ -174,7 +174,7 @@ def test_redwood_logs(tmp_path):
 
 LISTS = {
     "labels": (
-        lambda path: read_labels(path, ClipInputs(), Matcher(VIDEOS)),
+        lambda path: read_lists(ClipInputs(labels=[path]), ClipSettings(), Matcher(VIDEOS), False),
         UsageError,
         "Diving/a.avi 1\nGolf/b 1.mp4 2\n",
         'label,youtube_id,time_start,time_end,split\n"golf, mini",c,1,4,train\ndiving,a,0:01.5,1:00:02,val\n',

@@ -163,7 +163,13 @@ REFUSALS = {
     "large schema": (lambda: Schema.from_file(put("a.yaml", "", 1 << 32)), "over 32 MiB"),
     "deep JSON": (lambda: Schema.from_file(put("a.json", "[" * 10**6)), "32 levels"),
 }
-READERS = [read_job_file, Schema.from_file, read_bindings, read_scene_file, layouts._sensor]
+
+
+def read_sensor_file(path):
+    return layouts._calibration(path, "T_BS's data", layouts._in_sensor)
+
+
+READERS = [read_job_file, Schema.from_file, read_bindings, read_scene_file, read_sensor_file]
 DOCUMENTS = {
     "deep": ("[" * 100 + "]" * 100, "32 levels"),
     "deep by aliases": ("\n- &a0 []" + "".join(f"\n- &a{n + 1} [*a{n}]" for n in range(40)), "32 levels"),

@@ -1,4 +1,4 @@
-"""Drives over a patterned plain, as KITTI sequences and as videos with pose tables, and one that lacks its poses."""
+"""Drives over a patterned plain, as KITTI sequences and as videos with pose tables."""
 
 from pathlib import Path
 
@@ -27,8 +27,7 @@ def make_inputs(folder: Path) -> list[str]:
         _write_sequence(folder / "kitti" / name, drive, ground)
     for name, drive in _VIDEOS.items():
         _write_video(folder / "dashcam", name, drive, ground)
-    write_new(folder / "dashcam" / "no log.mp4", (folder / "dashcam" / "straight.mp4").read_bytes())
-    return [str(folder), "--splits", "train=0.6,val=0.4", "--max-rejects", "1"]
+    return [str(folder), "--splits", "train=0.6,val=0.4"]
 
 
 def _write_sequence(folder: Path, drive: _Drive, ground: NDArray[np.uint8]) -> None:

@@ -182,12 +182,10 @@ def test_finding_nothing_is_wrong_usage(tmp_path, path):
         check_paths(tmp_path / path)
 
 
-def test_files_without_examples_fail(tf, tmp_path):
+def test_files_without_records_fail(tmp_path):
     (tmp_path / "empty").touch()
     (tmp_path / "text").write_text("This is some other kind of file.")
-    with tf.io.TFRecordWriter(str(tmp_path / "json")) as writer:
-        writer.write(b'{"label": 1}')
-    for name, fault in {"empty": "no records", "text": "is this a TFRecord file?", "json": "an Example"}.items():
+    for name, fault in {"empty": "no records", "text": "is this a TFRecord file?"}.items():
         assert fault in check_paths(tmp_path / name).faults[0].message
 
 

@@ -218,10 +218,12 @@ def test_rows_with_few_distinct_values_are_only_noted(write):
     assert (report.ok, "few distinct values do: 9." in report.notes[0]) == (True, True)
 
 
-def test_twins_in_a_dataset_are_faults_unless_small(tmp_path):
+def test_twins_in_a_dataset_are_faults_unless_small(tmp_path, monkeypatch):
+    """A build leaves such copies out, but a dataset from 0.1.0 may hold them."""
     for split in ("train", "test"):
         write_sources(tmp_path / "in", count=1, name=split + "/{}.txt")
-        (tmp_path / "in" / split / "copy.txt").write_text("short\n" + "long" * 100)
+        (tmp_path / "in" / split / "copy.txt").write_text("short\n" + "long" * 100 + f"\nonly in {split}")
+    monkeypatch.setattr("shardwright.transforms.engine.duplicates._is_distinctive", lambda size, data: False)
     build(LINES, tmp_path / "in", tmp_path / "out")
     report = check_paths(tmp_path / "out")
     assert (report.fault_count, "identical" in report.faults[0].message, len(report.notes)) == (1, True, 1)

@@ -73,10 +73,10 @@ def test_too_many_rejects_leave_the_old_dataset_and_a_higher_limit_decodes_nothi
     assert (summary.built, summary.reused, summary.rejects, summary.new_rejects) == (0, 12, 2, 1)
 
 
-def test_short_and_missing_sources_count_only_beyond_half(run):
+def test_short_sources_count_only_beyond_half(run):
     assert run({f"short{number}": "!reject too_short" for number in range(10)}, max_rejects=0).rejects == 10
     with pytest.raises(BuildFailed, match="11 of 21"):
-        run({"gone": "!reject missing"})
+        run({"one more": "!reject too_short"})
 
 
 def test_there_is_never_an_empty_dataset_or_split(run, tmp_path):
@@ -95,7 +95,7 @@ def test_there_is_never_an_empty_dataset_or_split(run, tmp_path):
 def test_a_bug_and_a_full_disk_are_errors(run, tmp_path, caplog):
     with pytest.raises(RuntimeError, match=r"(?s)records of odd failed.*ZeroDivisionError"):
         run({"odd": "!bug"})
-    with pytest.raises(StorageError, match=r"^No space left on device\. Finished work is kept"):
+    with pytest.raises(StorageError, match=r"TMPDIR.*No space left on device\. Finished work is kept"):
         run({"odd": "!write /dev/full"})
     with pytest.raises(StorageError, match="The disk was unplugged"):
         run({"odd": "!own_error"})

@@ -38,16 +38,15 @@ def test_pixels_and_factors_arrive_exactly(tmp_path, frames, meta):
 
 def test_every_kind_of_png_becomes_rgb(tmp_path):
     rgba, palette = noise(1, (12, 16, 4)), noise(2, (256, 3))
+    rgba[..., 3] = 255  # What is transparent has tests of its own.
     rgb, grey = rgba[..., :3], rgba[..., 0]
     indexed = Image.fromarray(grey.copy())
     indexed.putpalette(palette.tobytes())
-    folder = prepare(tmp_path, 8) / "frameA"
-    for n, image in enumerate([grey, rgba[..., :2], grey * np.uint16(257), indexed, rgba]):
+    folder = prepare(tmp_path, 6) / "frameA"
+    for n, image in enumerate([grey, rgba[..., ::3], grey * np.uint16(257), indexed, rgba]):
         save(folder / f"{n}.png", image)
     cv2.imwrite(str(folder / "5.png"), np.maximum(rgb[..., ::-1] * np.uint16(257), 100) - 100)
-    save(folder / "6.png", rgb, transparency=tuple(rgb[0, 0].tolist()))
-    save(folder / "7.png", indexed, transparency=int(grey[0, 0]))
-    expected = [*[np.dstack([grey] * 3)] * 3, palette[grey], rgb, rgb, rgb, palette[grey]]
+    expected = [*[np.dstack([grey] * 3)] * 3, palette[grey], rgb, rgb]
     np.testing.assert_equal([record["frameA"] for record in pack(tmp_path)[0]], expected)
 
 
