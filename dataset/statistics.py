@@ -48,9 +48,9 @@ class Vectors:
         ranks = sorted({rank for place in places for rank in (math.floor(place), math.ceil(place))})
         ranked = dict(zip(ranks, self._at_ranks(ranks), strict=True))
 
-        def at(place: float) -> list[float]:
+        def at(place: float) -> tuple[float, ...]:
             below, above = ranked[math.floor(place)], ranked[math.ceil(place)]
-            return list(below + (above - below) * (place % 1))
+            return tuple(below + (above - below) * (place % 1))
 
         least, most, q01, q99 = map(at, places)
         std = np.sqrt(squares / self.count)

@@ -132,7 +132,7 @@ def _draw(pick: Pick, options: Mapping[str, Any]) -> Card:
         for name, frames in values.items()
         if name.startswith(OBSERVATION) and len(frames) == count and as_pixels(frames[0]) is not None
     ][:_MOST_CAMERAS]
-    is_timed = np.shape(values.get(TIMESTAMP)) == (count,)
+    is_timed = np.shape(values.get(TIMESTAMP, ())) == (count,)
     times = np.asarray(values[TIMESTAMP] - values[TIMESTAMP][0], float) if is_timed else np.arange(count, dtype=float)
     step_s = times[-1] / max(1, count - 1) if is_timed else 0.1
     player = Player(panes, [f"{step + 1}/{count}" for step in steps], int(np.clip(1000 * step_s * steps.step, 50, 500)))

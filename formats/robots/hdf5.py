@@ -98,7 +98,7 @@ class Hdf5Episode:
             episode.columns[name] = partial(_column, self.path, array)
 
 
-@dataclass(frozen=True)
+@dataclass
 class _Frame:
     name: str
     size: Size

@@ -42,7 +42,7 @@ class _Rows(NamedTuple):
     file: str
     rows: range | None
     tasks: tuple[int, ...] = ()
-    count: int = 0
+    steps: int = 0
 
 
 def find_datasets(tree: Tree) -> list[str]:
@@ -131,7 +131,7 @@ class LeRobotDataset:
 
     def __iter__(self) -> Iterator[Source[StoredEpisode]]:
         # With one cost for all, the episodes of a shared file stay together in their tasks.
-        steps = sum(episode.count for episode in self._episodes.values()) / max(1, len(self._episodes))
+        steps = sum(episode.steps for episode in self._episodes.values()) / max(1, len(self._episodes))
         cost_s = 0.01 + steps * len(self._videos) * _FRAME_COST_S
         for number, found in sorted(self._episodes.items()):
             videos = {camera: self._find_footage(camera, number) for camera in self._videos}
