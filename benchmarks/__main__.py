@@ -58,7 +58,7 @@ def _level_the_field(cores: int) -> None:
 )
 @click.option("--folder", type=Path, default=Path(tempfile.gettempdir(), "shardwright-benchmarks"), help="Scratch.")
 @click.option("--results", type=Path, help="The JSON file to add to.  [default: results.json in the scratch folder]")
-@click.option("--peers", is_flag=True, help="Install TensorFlow Datasets and video2dataset, and race them on clips.")
+@click.option("--peers", is_flag=True, help="Install other people's tools, and race them.")
 @click.option("--against", type=Path, help="The Python of another Shardwright, to run beside each of our builds.")
 @click.option("--rounds", default=3, type=click.IntRange(1), show_default=True)
 @click.option("--scale", default=1.0, show_default=True, help="Multiplies the size of every workload.")

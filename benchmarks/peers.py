@@ -42,7 +42,11 @@ PEERS = {
 def install(bench: Bench, name: str) -> Path:
     """The Python that has the peer. Raises `Failed` with the reason if it does not install."""
     _provide_ffmpeg(bench.folder / "peers" / "ffmpeg")
-    script, installs = PEERS[name]
+    return environment(bench, name, *PEERS[name])
+
+
+def environment(bench: Bench, name: str, script: str, installs: tuple[str, ...]) -> Path:
+    """Returns the Python of an environment for one script, with the arguments of each `uv pip install`."""
     home = bench.folder / "peers" / script
     python, receipt = home / "bin" / "python", home / "installed.txt"
     if not receipt.exists() or receipt.read_text() != "\n".join(installs):

@@ -158,7 +158,7 @@ def test_pose_logs_through_to_records(write, name, tmp_path):
     (source,) = find_recordings(str(tmp_path), recipe.settings.conventions(), lambda _: False).sources
     samples = [path.read_bytes()]
     if name == "groundtruth.txt":
-        rows = (f"{recordings.EPOCH_NS // 10**6 + 50 * n};{n},5;0;0;0;0;{n};2\n" for n in range(8))
+        rows = (f"{recordings.EPOCH_NS // 10**6 + 50 * n};{n},5;0;0;0;0;{n};20\n" for n in range(8))
         samples.append(f"time [ms];x;y;z;roll (deg);pitch (deg);yaw (deg);speed\n{''.join(rows)}".encode())
 
     def read(_):

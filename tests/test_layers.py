@@ -12,7 +12,8 @@ from shardwright.dataset.kind import kind_names
 
 PROJECT = Path(__file__).parents[1]
 LAYERS = ["pipelines", "transforms", "dataset", "schemas", "formats"]
-KINDS = ["clips", "egomotion", "magnification", "scenes", "table"]
+KINDS = sorted(file.stem for file in (PROJECT / "pipelines").glob("*.py") if "\nKIND = " in file.read_text("utf-8"))
+ORDINARY_WORDS = {"records"}
 MAY_NAME_KINDS = (
     "transforms/make_records.py",  # MakeClips and its like are each named for a kind.
     "transforms/read_files.py",  # This and the next read videos and pose logs as clips and ego-motion do.
@@ -50,7 +51,7 @@ def owner_of(path):
 def kinds_named_in(source):
     """The kinds that a module imports, or whose name it has as a string."""
     for node in ast.walk(ast.parse(source)):
-        if isinstance(node, ast.Constant) and node.value in KINDS:
+        if isinstance(node, ast.Constant) and node.value in KINDS and node.value not in ORDINARY_WORDS:
             yield node.value
         elif isinstance(node, ast.Import | ast.ImportFrom):
             package = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
@@ -91,7 +92,7 @@ def test_only_a_kinds_own_modules_name_it(layer):
 @pytest.mark.parametrize("name", ["page.html", "page.css", "page.js"])
 def test_the_page_names_no_kind(name):
     text = (PROJECT / "dataset" / "view" / name).read_text("utf-8")
-    assert re.findall(rf"(?:\"|(?<!\w)\.)(?:{'|'.join(KINDS)})\b", text) == []
+    assert re.findall(rf"(?:\"|(?<!\w)\.)(?:{'|'.join(set(KINDS) - ORDINARY_WORDS)})\b", text) == []
 
 
 def test_only_the_tf_data_loader_imports_tensorflow():

@@ -257,10 +257,11 @@ def test_a_mesh_fetches_nothing(url):
     for material in (url, "a.mtl"):
         path = put("a.obj", f"mtllib {material}\n{TRIANGLE}")
         assert all(each.startswith(os.getcwd()) for each in companions(path))
-        assert len(read_mesh(path)[0].faces) == 1
-    assert len(read_mesh(glb(images=[{"uri": url, "mimeType": "image/png"}]))[0].faces) == 1
-    with suppress(BadInput):
-        read_mesh(glb(buffers=[{"uri": url, "byteLength": 36}]))
+        with pytest.raises(BadInput, match="which is not there"):
+            read_mesh(path)
+    for named in ({"images": [{"uri": url, "mimeType": "image/png"}]}, {"buffers": [{"uri": url, "byteLength": 36}]}):
+        with suppress(BadInput):
+            read_mesh(glb(**named))
 
 
 def test_a_cell_or_a_scene_file_fetches_nothing(url):

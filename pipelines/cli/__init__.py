@@ -4,6 +4,7 @@ import atexit
 import gc
 import json
 import os
+import pkgutil
 import re
 import signal
 import sys
@@ -15,14 +16,16 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 import click
 
-from shardwright.formats.errors import ShardwrightError, UsageError
+from shardwright.formats.errors import ShardwrightError
 from shardwright.formats.tuning import KEEP_MEMORY, importing
+from shardwright.pipelines.cli.audit import audit
 
 if TYPE_CHECKING:
     from shardwright.dataset.check.report import Report
     from shardwright.transforms.engine.state import Summary
 
 _CONTROLS = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_REPORTS = {"check": "shardwright.dataset.check.report:Report", "audit": "shardwright.dataset.audit.report:Report"}
 
 kind_option = click.option("--kind", metavar="KIND", help="The kind that the records are, such as clips.")
 schema_option = click.option("--schema", "schema_file", metavar="FILE", help="A schema in JSON or YAML, or a manifest.")
@@ -85,6 +88,9 @@ def cli() -> None:
 @cli.group(cls=_Kinds, subcommand_metavar="KIND INPUT OUTPUT [OPTIONS]", options_metavar="")
 def build() -> None:
     """Build a dataset from the files in INPUT."""
+
+
+cli.add_command(audit)
 
 
 @cli.command()
@@ -261,13 +267,11 @@ def view(paths: tuple[str, ...], page_file: str, records: int | None, samples: i
     """
     from rich.filesize import decimal
 
+    from shardwright.dataset.view.files import require_page_name
     from shardwright.dataset.view.page import render_page
     from shardwright.formats import storage
 
-    if storage.is_folder(page_file):
-        raise UsageError(f"--html {page_file} is a folder. Give a file's name, such as report.html.")
-    if not page_file.lower().endswith((".html", ".htm")) and (file := storage.stat(page_file)) and file.size:
-        raise UsageError(f"--html {page_file} would replace a file that is not a page. Give a name that ends in .html.")
+    require_page_name(page_file)
     page = render_page(paths, records=records, samples=samples, seed=seed)
     storage.write(page_file, page)
     say(f"Wrote {page_file}, {decimal(len(page))}.")
@@ -290,7 +294,7 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
         exit_status = summary.exit_status
         if "--json" in arguments[:end]:
             with suppress(OSError):  # Standard output may be what failed.
-                say(_failure_json(summary, checking=command == "check"))
+                say(_failure_json(summary, command))
     sys.exit(exit_status)
 
 
@@ -318,12 +322,11 @@ def _report(error: BaseException, building: bool) -> "Summary":
     return summary
 
 
-def _failure_json(summary: "Summary", *, checking: bool) -> str:
+def _failure_json(summary: "Summary", command: str | None) -> str:
     """Has the keys that the command prints when it succeeds, and `exit_status` and `error`."""
     from shardwright.transforms.engine.state import to_json
 
-    if not checking:
+    if command not in _REPORTS:
         return to_json(summary)
-    from shardwright.dataset.check.report import Report
-
-    return json.dumps({"ok": False, **asdict(Report()), "exit_status": summary.exit_status, "error": summary.error})
+    empty = asdict(pkgutil.resolve_name(_REPORTS[command])())
+    return json.dumps({"ok": False, **empty, "exit_status": summary.exit_status, "error": summary.error})

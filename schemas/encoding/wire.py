@@ -154,9 +154,11 @@ def parse(data: bytes | memoryview) -> Features:
         record = _record_class().FromString(data)
     except DecodeError:
         raise SchemaError(None, _EXPECTED, f"{len(data):,} bytes that are no such protobuf message") from None
-    if len(data) and not record.ListFields():
-        raise SchemaError(None, _EXPECTED, f"{len(data):,} bytes of some other protobuf message")
     context, sequences = record.context.feature, record.feature_lists.feature_list
+    if not (context or sequences):
+        record.DiscardUnknownFields()
+        if record.ByteSize() < len(data):  # Such as a serialized tensor.
+            raise SchemaError(None, _EXPECTED, f"{len(data):,} bytes of some other protobuf message")
     return Features(
         {name: _parsed(context[name]) for name in sorted(context)},
         {name: [_parsed(step) for step in sequences[name].feature] for name in sorted(sequences)},
