@@ -276,6 +276,19 @@ class Repeated(Field):
         return Sequence(self.of, self.length).decode([Feature("bytes", [value]) for value in values])
 
 
+class _Unkept(Repeated):
+    def decode_values(self, values: Any) -> None:
+        def validate(value: bytes) -> None:
+            self.of.decode_values([value])
+
+        Sequence(self.of, self.length)._each(values, validate, lambda value, previous: value == previous)
+
+
+def only_validating(field: Field | Sequence) -> Field | Sequence:
+    """Has a long list of images checked one by one and decode to None, since all together could take gigabytes."""
+    return _Unkept(field.of, field.length) if isinstance(field, Repeated) else field
+
+
 def per_step(field: Field | Sequence) -> Field:
     """The field of each step of a sequence, or any other field itself."""
     return field.of if isinstance(field, Sequence) else field

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from functools import cache
+from itertools import islice
 from typing import Any, Literal
 
 import numpy as np
@@ -50,7 +51,7 @@ class EpisodeSteps(Steps):
         return [*self._observed(manifest), ACTION, INSTRUCTION]
 
     def undecoded(self, manifest: Manifest) -> list[str]:
-        return cameras_of(Schema.from_json(manifest.record_schema))
+        return _cameras(manifest)
 
     def outputs(self, manifest: Manifest) -> dict[str, Output]:
         shapes = shapes_of(manifest)
@@ -79,7 +80,7 @@ class EpisodeSteps(Steps):
     def _observed(self, manifest: Manifest) -> list[str]:
         shapes = shapes_of(manifest)
         if self.observations is None:
-            return self.undecoded(manifest) + ([STATE] if STATE in shapes else [])
+            return _cameras(manifest) + ([STATE] if STATE in shapes else [])
         known = [name.removeprefix(OBSERVATION) for name in shapes if name.startswith(OBSERVATION)]
         if unknown := [name for name in self.observations if name not in known]:
             raise UsageError(f"The episodes have no observation {unknown[0]!r}. They have {', '.join(known)}.")
@@ -117,6 +118,10 @@ class EpisodeSteps(Steps):
         return centre, np.where(scale > 1e-8, scale, 1)
 
 
+def _cameras(manifest: Manifest) -> list[str]:
+    return cameras_of(Schema.from_json(manifest.record_schema)) if manifest.record_schema else []
+
+
 def _key(name: str) -> str:
     return name.removeprefix(STEPS)
 
@@ -127,11 +132,8 @@ def _draw(pick: Pick, options: Mapping[str, Any]) -> Card:
     if not count:
         return Card("No steps")
     steps = steps_shown(count)
-    panes = [
-        Pane(name.removeprefix(OBSERVATION), [picture(frames[step], _PICTURE_SIDE) for step in steps])
-        for name, frames in values.items()
-        if name.startswith(OBSERVATION) and len(frames) == count and as_pixels(frames[0]) is not None
-    ][:_MOST_CAMERAS]
+    observed = (name for name in values if name.startswith(OBSERVATION) and len(values[name]) == count)
+    panes = list(islice(filter(None, (_pane(name, values[name], steps) for name in observed)), _MOST_CAMERAS))
     is_timed = np.shape(values.get(TIMESTAMP, ())) == (count,)
     times = np.asarray(values[TIMESTAMP] - values[TIMESTAMP][0], float) if is_timed else np.arange(count, dtype=float)
     step_s = times[-1] / max(1, count - 1) if is_timed else 0.1
@@ -143,6 +145,13 @@ def _draw(pick: Pick, options: Mapping[str, Any]) -> Card:
         player=player if panes else None,
         figures={"Each component of the action": _plot(actions, times, "seconds" if is_timed else "step", steps)},
     )
+
+
+def _pane(name: str, frames: Any, steps: range) -> Pane | None:
+    """Returns None for an observation that is no picture."""
+    shown = (picture(pixels, _PICTURE_SIDE) for step in steps if (pixels := as_pixels(frames[step])) is not None)
+    pane = Pane(name.removeprefix(OBSERVATION), list(shown))
+    return pane if len(pane.frames) == len(steps) else None
 
 
 def _plot(vectors: NDArray[np.float64], times: NDArray[np.float64], unit: str, played: range) -> Figure:
