@@ -7,7 +7,7 @@ import re
 from collections import defaultdict
 from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from typing import Any, BinaryIO
 
@@ -16,7 +16,7 @@ from shardwright.dataset.manifest import BUILD_FOLDER, MANIFEST, REJECTS
 from shardwright.formats import DataError, UsageError, storage, tfrecord
 from shardwright.formats.deflate import Compression
 from shardwright.formats.names import is_stray, natural_key
-from shardwright.schemas import Field, Schema
+from shardwright.schemas import Field, Float, Schema
 from shardwright.schemas.encoding.plain import plain_values
 from shardwright.schemas.encoding.wire import Features, parse
 from shardwright.schemas.errors import Mismatch, SchemaError
@@ -43,6 +43,7 @@ SAMPLE_FILES = 16
 SAMPLE_RECORDS = 2000
 SAMPLE_BYTES = 32 << 20
 _MEASURED_RECORDS = 16
+_COPYING_SCALE = 8
 
 
 def listed(paths: Paths) -> list[str]:
@@ -252,15 +253,19 @@ def inspect_files(paths: Paths) -> Foreign:
     raise DataError(f"{', '.join(paths)}: there are no records with features.")
 
 
-def sample_files(files: Mapping[str, int]) -> Foreign | None:
-    """As `inspect_files`, for files that are found already. It passes over damage, which is `check`'s to report."""
+def sample_files(files: Mapping[str, int], scale: int = 1) -> Foreign | None:
+    """As `inspect_files`, for files that are found already. It passes over damage, which is `check`'s to report.
+
+    Args:
+        scale: How many times the usual number of files, records and bytes to look at.
+    """
     splits = guess_splits(files)
-    chosen = _spread([[path for path in own if files[path]] for own in splits.values()])
+    chosen = _spread([[path for path in own if files[path]] for own in splits.values()], SAMPLE_FILES * scale)
     layouts, survey, read_bytes = _installed_layouts(), Survey(), 0
     kinds_by_file: dict[str, set[str | None]] = defaultdict(set)
     sizes_by_kind: dict[str, list[Sizes]] = {}
     for path in chosen:
-        for found in _start_of(path, shares=len(chosen)):
+        for found in _start_of(path, share=scale / len(chosen)):
             with suppress(SchemaError):
                 features = parse(found.payload)
                 survey.add(features)
@@ -270,7 +275,7 @@ def sample_files(files: Mapping[str, int]) -> Foreign | None:
                     if len(measured) < _MEASURED_RECORDS and (sizes := layouts[kind].sizes_of(features)):
                         measured.append(sizes)
                 read_bytes += len(found.payload)
-        if read_bytes > 2 * SAMPLE_BYTES:  # Each file gives one record at least, however large.
+        if read_bytes > 2 * scale * SAMPLE_BYTES:  # Each file gives one record at least, however large.
             break
     if not (fields := survey.fields()):
         return None
@@ -286,19 +291,40 @@ def sample_files(files: Mapping[str, int]) -> Foreign | None:
     return Foreign(dict(files), kind, Schema(fields), splits, usual.options, survey.optional(), survey.untyped())
 
 
-def _spread(groups: Sequence[Sequence[str]]) -> list[str]:
-    """A few files from all over each group, the groups taking turns."""
-    each = SAMPLE_FILES // max(len(groups), 1)
+def sample_for_copying(files: Mapping[str, int]) -> Foreign | None:
+    """As `sample_files`, for a schema that all records are to fit. The sample is larger, and NaN is allowed."""
+    if (sample := sample_files(files, _COPYING_SCALE)) is None:
+        return None
+    return replace(sample, schema=Schema({name: _with_any_float(own) for name, own in sample.schema.fields.items()}))
+
+
+def _with_any_float(declared: Any) -> Any:
+    if not isinstance(declared, Field):
+        return replace(declared, of=_with_any_float(declared.of))
+    return replace(declared, finite=False) if type(declared) is Float else declared
+
+
+def require_fit(schema: Schema, record: Features) -> None:
+    """Raises `SchemaError` unless the record has sound values for the schema's fields, and no other feature."""
+    schema.decode_features(record)
+    for name in (*record.context, *record.sequences):
+        if name not in schema.fields or (name in record.context and name in record.sequences):
+            raise SchemaError(name, "no such feature", "one")
+
+
+def _spread(groups: Sequence[Sequence[str]], count: int) -> list[str]:
+    """So many files from all over each group, the groups taking turns."""
+    each = count // max(len(groups), 1)
     picked = [own[:: math.ceil(len(own) / each)] for own in groups if own]
     return [path for turn in itertools.zip_longest(*picked) for path in turn if path]
 
 
-def _start_of(path: str, shares: int) -> Iterator[LocatedRecord]:
+def _start_of(path: str, share: float) -> Iterator[LocatedRecord]:
     """A file's share of the sample, as far as the file is sound."""
     with closing(read_file(path)) as records, suppress(DataError):
-        for found in itertools.islice(records, max(SAMPLE_RECORDS // shares, 1)):
+        for found in itertools.islice(records, max(int(SAMPLE_RECORDS * share), 1)):
             yield found
-            if found.offset + len(found.payload) > SAMPLE_BYTES // shares:
+            if found.offset + len(found.payload) > SAMPLE_BYTES * share:
                 return
 
 

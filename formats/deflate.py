@@ -84,6 +84,13 @@ def _deflate(chunks: Iterable[Chunk], compression: Compression, level: int) -> S
     return Segment(b"".join(pieces), size, checksum)
 
 
+def compress(chunks: Iterable[Chunk], compression: Compression, level: int = 1) -> bytes:
+    """Returns a whole GZIP or ZLIB stream."""
+    envelope, segment = Envelope(compression), deflate(chunks, compression, level)
+    envelope.add(segment)
+    return b"".join([envelope.header, segment.data, envelope.trailer])
+
+
 def inflate(segment: Chunk) -> bytes:
     """The bytes of one segment. Raises ValueError where it is damaged."""
     try:

@@ -23,6 +23,7 @@ from numpy.typing import DTypeLike
 from shardwright.formats.errors import UsageError
 from shardwright.schemas import Float, Int, Jpeg, Png, Raw, Text
 from shardwright.schemas.fields import Bytes, Field, Repeated, Sequence, Shape
+from shardwright.schemas.sound import Sound
 
 FEATURES = "features.json"
 DATASET_INFO = "dataset_info.json"
@@ -110,6 +111,16 @@ def video(frame: Jpeg | Png, length: int | None = None) -> Node:
     return Node(_declare("video_feature.Video", "video", _pictures(frame, (length, *frame.shape))))
 
 
+def audio(field: Sound) -> Node:
+    body = {
+        "shape": _shape(field.shape),
+        "dtype": _dtype(field.dtype),
+        "sampleRate": str(field.rate),
+        "encoding": "NONE",
+    }
+    return Node(_declare("audio_feature.Audio", "audio", body))
+
+
 def class_label(classes: Mapping[str, int]) -> Node:
     """One label. TFDS needs a name for every label from 0, so one that no class has is named by its number."""
     by_label = {label: " ".join(name.split()) for name, label in classes.items()}  # The file has a name a line.
@@ -133,6 +144,8 @@ def feature_of(field: Field | Sequence) -> Node:
             return video(frame, field.length)
         case Repeated():
             return sequence(feature_of(field.of), field.length)
+        case Sound():
+            return audio(field)
         case Text(shape=()):
             return text()
         case Int() | Float() | Text() | Bytes():
@@ -158,6 +171,7 @@ def metadata_files(
     features: Node,
     splits: Mapping[str, SplitShards],
     *,
+    version: str = VERSION,
     file_format: FileFormat = "tfrecord",
     template: str = SHARD_TEMPLATE,
     description: str = "",
@@ -179,12 +193,12 @@ def metadata_files(
         }
         for split, shards in splits.items()
     ]
-    info = {"name": name, "version": VERSION, "description": description, "fileFormat": file_format, "splits": listed}
-    files = {FEATURES: _to_json(features.declared), DATASET_INFO: _to_json(info)}
+    info = {"name": name, "version": version, "description": description, "fileFormat": file_format, "splits": listed}
+    files = {FEATURES: _to_json(features.declared)}
     for path, names in features.class_names.items():
         stem = "-".join(step.replace("/", ".") for step in path)
         files[f"{stem}.labels.txt"] = "".join(f"{each}\n" for each in names).encode()
-    return files
+    return files | {DATASET_INFO: _to_json(info)}
 
 
 def _declare(python_class: str, key: str, body: dict[str, Any]) -> dict[str, Any]:

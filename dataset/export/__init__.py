@@ -1,0 +1,1 @@
+"""Writes a dataset's records in the formats of other loaders."""
