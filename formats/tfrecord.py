@@ -191,6 +191,19 @@ def read_records(file: BinaryIO, compression: Compression) -> Iterator[Stored]:
         raise DamagedRecord(number, offset, str(error)) from error
 
 
+def record_offsets(file: BinaryIO) -> Iterator[int]:
+    """Yields where each record of an uncompressed file starts. It reads and verifies only their headers."""
+    number = offset = 0
+    try:
+        while header := file.read(HEADER_BYTES):
+            size = _payload_size(header)
+            yield offset
+            number += 1
+            offset = file.seek(offset + size + FRAMING_BYTES)
+    except ValueError as error:
+        raise DamagedRecord(number, offset, str(error)) from error
+
+
 class _Inflating:
     """Inflates no further than it is asked to, so that a fault is blamed on the record that holds it."""
 

@@ -15,6 +15,7 @@ import pyarrow.compute as pc
 from shardwright.formats import tfrecord
 from shardwright.formats.columns import as_list, with_columns
 from shardwright.formats.scratch import scratch_database
+from shardwright.schemas import SchemaError
 from shardwright.schemas.encoding.content import Content
 from shardwright.schemas.encoding.wire import parse
 from shardwright.transforms.engine.commit import add_blocks
@@ -110,4 +111,7 @@ def _contents_of(rows: pa.Table) -> list[int]:
 
 def _is_distinctive(size: int, data: pa.Scalar) -> bool:
     """A row may owe its size to the names of its columns, and then repeats by nature. A deflated one is too large."""
-    return size >= SEGMENT_BYTES or Content(parse(tfrecord.unframe(data.as_py()))).is_distinctive
+    try:
+        return size >= SEGMENT_BYTES or Content(parse(tfrecord.unframe(data.as_py()))).is_distinctive
+    except SchemaError:  # A copied record need not be an Example, and then all its bytes are content.
+        return True

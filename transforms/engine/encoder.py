@@ -12,7 +12,7 @@ from shardwright.formats.deflate import Chunk, Compression, deflate
 from shardwright.schemas import Features, Schema
 from shardwright.schemas.encoding.content import DISTINCTIVE_BYTES, Content
 from shardwright.schemas.encoding.plain import plain_features
-from shardwright.schemas.encoding.wire import serialize
+from shardwright.schemas.encoding.wire import parse, serialize
 from shardwright.transforms.hashing import hash_column
 from shardwright.transforms.recipe import Rows
 
@@ -57,10 +57,11 @@ class Encoder:
         return self.schema.features(values) if self.schema else plain_features(values)
 
     def encode_features(self, features: Features) -> Encoded:
-        payload = serialize(features)
-        if sum(map(len, payload)) >= DISTINCTIVE_BYTES and (content := Content(features)).is_distinctive:
-            return Encoded(payload, int.from_bytes(content.digest()[:8]))
-        return Encoded(payload)
+        return _with_content(serialize(features), features)
+
+    def encode_serialized(self, payload: bytes) -> Encoded:
+        """Keeps the bytes as they are."""
+        return _with_content([payload], parse(payload))
 
     def write(self, file: IO[bytes], key: str, record: Encoded) -> Written:
         framed = tfrecord.Framed(record.payload)
@@ -92,8 +93,23 @@ class Encoder:
         contents[is_large] = hash_column((rows.anonymous or rows.payloads).filter(is_large))
         columns = dict(zip(Written._fields, [rows.keys, lengths, sizes, crcs, checksums, contents], strict=True))
         columns["source"] = pa.concat_arrays([rows.sources])  # A slice would be pickled with all that it was cut from.
-        columns["row_hash"] = pa.nulls(len(sizes), pa.uint64()) if rows.contents is None else hash_column(rows.contents)
+        columns["row_hash"] = row_hashes_of(rows)
         return pa.table(columns)
+
+
+def _with_content(payload: Sequence[tfrecord.Part], features: Features) -> Encoded:
+    if sum(map(len, payload)) >= DISTINCTIVE_BYTES and (content := Content(features)).is_distinctive:
+        return Encoded(payload, int.from_bytes(content.digest()[:8]))
+    return Encoded(payload)
+
+
+def row_hashes_of(rows: Rows) -> "pa.Array":
+    """Returns the hash that each row's split follows from, or null where it follows from the row's source."""
+    import pyarrow as pa
+
+    if rows.contents is not None:
+        return pa.array(hash_column(rows.contents))
+    return pa.nulls(len(rows.keys), pa.uint64()) if rows.row_hashes is None else rows.row_hashes
 
 
 class PicklingEncoder(Encoder):
