@@ -25,7 +25,7 @@ PEERS = {
         "clips_tfds",
         (
             f"tensorflow-datasets==4.9.10 tensorflow-cpu apache-beam=={version('apache-beam')}"
-            " google-crc32c importlib-resources pillow",
+            " google-crc32c importlib-resources pillow av opencv-python-headless",
         ),
     ),
     # Without PyTorch and the models' libraries, which are several gigabytes. clips_video2dataset.py says how.

@@ -19,6 +19,7 @@ import click
 from shardwright.formats.errors import ShardwrightError
 from shardwright.formats.tuning import KEEP_MEMORY, importing
 from shardwright.pipelines.cli.audit import audit
+from shardwright.pipelines.cli.export import export
 
 if TYPE_CHECKING:
     from shardwright.dataset.check.report import Report
@@ -91,6 +92,7 @@ def build() -> None:
 
 
 cli.add_command(audit)
+cli.add_command(export)
 
 
 @cli.command()
