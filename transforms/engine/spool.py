@@ -15,16 +15,17 @@ import cloudpickle
 from shardwright.formats import BadInput, heartbeat
 from shardwright.schemas import SchemaError
 from shardwright.schemas.encoding.wire import parse
-from shardwright.transforms.engine.encoder import Encoder, Written
+from shardwright.transforms.engine.encoder import Encoder, Written, row_hashes_of
 from shardwright.transforms.engine.identity import contents_id, require_unchanged
-from shardwright.transforms.hashing import hash_column
-from shardwright.transforms.recipe import Indivisible, Recipe, Record, Reject, Rows, Source
+from shardwright.transforms.recipe import Indivisible, Recipe, Record, Reject, Rows, Serialized, Source
 from shardwright.transforms.steps.running import Passing, Step, run_steps
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
     from shardwright.formats.storage.archives.mount import Mount
+
+_Made = Record | Serialized | Rows
 
 
 class Note(NamedTuple):
@@ -139,14 +140,14 @@ def spool(maker: Maker, sources: Sequence[bytes], span: bytes | None, descriptor
     return [owner.outcome for owner in owners]
 
 
-def _read(recipe: Recipe[Any, Any], owner: _Owner, span: bytes | None) -> Iterator[Record | Rows]:
+def _read(recipe: Recipe[Any, Any], owner: _Owner, span: bytes | None) -> Iterator[_Made]:
     """Yields the source's records, and notes all else in its outcome. It stops once the source is rejected."""
     source, outcome = owner.source, owner.outcome
     heartbeat.beat()
     try:
         for made in recipe.records(source, pickle.loads(span) if span else None):
             heartbeat.beat()
-            if isinstance(made, Record | Rows):
+            if isinstance(made, _Made):
                 if isinstance(made, Rows) != source.has_rows:
                     raise TypeError("a recipe yields Rows for a source that has_rows, and Records for any other")
                 outcome.made += len(made.keys) if isinstance(made, Rows) else 1
@@ -170,9 +171,7 @@ def _read(recipe: Recipe[Any, Any], owner: _Owner, span: bytes | None) -> Iterat
         outcome.is_indivisible = True
 
 
-def _after_steps(
-    maker: Maker, made: Iterable[tuple[_Owner, Record | Rows]]
-) -> Iterator[tuple[_Owner, Passing[_Owner]]]:
+def _after_steps(maker: Maker, made: Iterable[tuple[_Owner, _Made]]) -> Iterator[tuple[_Owner, Passing[_Owner]]]:
     """Yields the records that the steps return, and notes the others in their outcomes."""
     before = Encoder(maker.recipe.schema)
     records = (each for owner, own in made for each in _one_by_one(before, owner, own))
@@ -193,25 +192,33 @@ def _after_steps(
             outcome.made -= 1
 
 
-def _one_by_one(encoder: Encoder, owner: _Owner, made: Record | Rows) -> Iterator[Passing[_Owner]]:
+def _one_by_one(encoder: Encoder, owner: _Owner, made: _Made) -> Iterator[Passing[_Owner]]:
+    if isinstance(made, Serialized):
+        yield Passing(made.key, owner.source.name, parse(made.payload), owner)
+        return
     if isinstance(made, Record):
         with _rejecting_invalid(owner, made.key):
             features = encoder.features(made.values)
         if not owner.outcome.failed:
             yield Passing(made.key, owner.source.name, features, owner)
         return
-    hashes = [None] * len(made.keys) if made.contents is None else hash_column(made.contents).tolist()
+    hashes = row_hashes_of(made).to_pylist()
     columns = made.keys.to_pylist(), made.sources.to_pylist(), made.payloads.to_pylist(), hashes
     for key, source, payload, row_hash in zip(*columns, strict=True):
         yield Passing(key, source, parse(payload), owner._replace(row_hash=row_hash))
 
 
-def _write(encoder: Encoder, file: IO[bytes], owner: _Owner, made: Record | Rows | Passing[_Owner]) -> None:
+def _write(encoder: Encoder, file: IO[bytes], owner: _Owner, made: _Made | Passing[_Owner]) -> None:
     if isinstance(made, Rows):
         owner.outcome.rows.append(encoder.write_rows(file, made))
         return
     with _rejecting_invalid(owner, made.key):
-        encoded = encoder.encode(made.values) if isinstance(made, Record) else encoder.encode_features(made.features)
+        if isinstance(made, Record):
+            encoded = encoder.encode(made.values)
+        elif isinstance(made, Serialized):
+            encoded = encoder.encode_serialized(made.payload)
+        else:
+            encoded = encoder.encode_features(made.features)
         written = encoder.write(file, made.key, encoded)
         if isinstance(made, Passing) and owner.source.has_rows:
             owner.outcome.single_rows.append((*written, made.source, owner.row_hash, None))
