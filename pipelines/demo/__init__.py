@@ -15,6 +15,8 @@ from shardwright.dataset.kind import BrokenKind, kind_names, load_part
 from shardwright.formats import UsageError, storage
 from shardwright.pipelines.cli import cli, say
 
+SOUND_RATE = 16000
+
 
 def run_demo(folder: str) -> None:
     """Shows every installed kind that has sample inputs. One that cannot be loaded is reported after the others."""
@@ -55,14 +57,32 @@ def write_new(path: Path, data: bytes) -> None:
         storage.write(str(path), data)
 
 
-def encode_mp4(frames: Sequence[NDArray[np.uint8]], fps: int) -> bytes:
+def encode_mp4(frames: Sequence[NDArray[np.uint8]], fps: int, sound: NDArray[np.float32] | None = None) -> bytes:
+    """`sound` is mono, at `SOUND_RATE`."""
     file = io.BytesIO()
     with av.open(file, "w", format="mp4") as container:
         stream = container.add_stream("mpeg4", rate=fps, options={"qmax": "3"})
         assert isinstance(stream, av.VideoStream)
         stream.height, stream.width = frames[0].shape[:2]
         stream.codec_context.thread_count = 1
+        if sound is not None:
+            _add_sound(container, "aac", sound)
         for frame in frames:
             container.mux(stream.encode(av.VideoFrame.from_ndarray(frame)))
         container.mux(stream.encode())
     return file.getvalue()
+
+
+def encode_wav(sound: NDArray[np.float32]) -> bytes:
+    file = io.BytesIO()
+    with av.open(file, "w", format="wav") as container:
+        _add_sound(container, "pcm_s16le", sound)
+    return file.getvalue()
+
+
+def _add_sound(container: av.container.OutputContainer, codec: str, sound: NDArray[np.float32]) -> None:
+    stream = container.add_stream(codec, rate=SOUND_RATE, layout="mono", options={"aac_coder": "fast"})
+    assert isinstance(stream, av.AudioStream)
+    frame = av.AudioFrame.from_ndarray(sound[None], "flt", "mono")
+    frame.sample_rate, frame.pts = SOUND_RATE, 0
+    container.mux(stream.encode(frame) + stream.encode())

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 import pytest
 
 from tests.support.pages import NAMES, build_demo, run, write_named
+from tests.support.sounds import write_film
 
 FLAGS = [
     *("--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"),
@@ -55,6 +56,18 @@ def test_clips_play_and_their_masks_switch_off(browser, tmp_path):
         page.get_by_label("Show masks").uncheck()
         assert len({first, masked, pane.screenshot()}) == 3
         assert player.locator("output").text_content() == "6/32"
+
+
+def test_a_clips_frames_follow_its_sound(browser, tmp_path):
+    write_film(tmp_path / "in/v.mp4", 1)
+    run("build", "clips", tmp_path / "in", tmp_path / "out", "--frames", "all", "--audio", 8000, "--workers", 1)
+    with viewing(browser, tmp_path / "out") as page:
+        sound = page.locator("audio")
+        sound.evaluate("sound => { sound.currentTime = 0.5; }")
+        page.get_by_text("13/25", exact=True).wait_for()
+        page.get_by_role("heading", name="Samples").click()  # A page may play only after a click.
+        sound.evaluate("sound => sound.play()")
+        page.get_by_text("25/25", exact=True).wait_for()
 
 
 def test_windows_have_frames_targets_and_a_path(browser, tmp_path):
