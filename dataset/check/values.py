@@ -9,7 +9,7 @@ import numpy as np
 from shardwright.dataset.foreign import Foreign, layout_of
 from shardwright.schemas import Jpeg, Png, Raw, Schema, SchemaError
 from shardwright.schemas.encoding.wire import Feature, Features
-from shardwright.schemas.fields import Sequence, per_step
+from shardwright.schemas.fields import Sequence, only_validating, per_step
 from shardwright.schemas.inference import image_header
 from shardwright.schemas.layout import Decoder, RecordLayout
 
@@ -51,7 +51,8 @@ class Rules:
     def with_schema(self, schema: Schema) -> "Rules":
         stored = {name: per_step(each) for name, each in schema.fields.items()}
         unbounded = {name for name, each in stored.items() if isinstance(each, Raw) and not each.finite}
-        return replace(self, decoders=(schema.decode_features, *self.decoders), unbounded=self.unbounded | unbounded)
+        checked = Schema({name: only_validating(each) for name, each in schema.fields.items()})
+        return replace(self, decoders=(checked.decode_features, *self.decoders), unbounded=self.unbounded | unbounded)
 
     def with_sample(self, foreign: Foreign, recognise: bool) -> "Rules":
         """A sample cannot prove a size or that a feature is required, so only its kind or its types bind the rest."""

@@ -11,6 +11,7 @@ from typing import Any, Protocol, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from shardwright.dataset.manifest import Manifest
 from shardwright.dataset.reader import Dataset
 from shardwright.dataset.show import summarise
 from shardwright.dataset.view.charts import Distribution, Figure, shorten
@@ -118,6 +119,7 @@ class Picture:
         samples: How many cards a page shows, unless the user says otherwise.
         css: Style rules that arrange the cards, which are the `article` elements of `.cards`.
         overview: Makes an `Overview`, given the dataset's options and classes.
+        undecoded: Names the fields of images that `draw` takes as stored bytes, since it shows only some of them.
     """
 
     draw: Callable[[Pick, Mapping[str, Any]], Card]
@@ -125,6 +127,7 @@ class Picture:
     samples: int = 4
     css: str = ""
     overview: Callable[[Mapping[str, Any], Mapping[str, int]], Overview] | None = None
+    undecoded: Callable[[Manifest], Sequence[str]] | None = None
 
     def card(self, pick: Pick, options: Mapping[str, Any]) -> Card:
         return Card.of_incomplete(pick, self.needs) or self.draw(pick, options)

@@ -18,7 +18,7 @@ from rich.filesize import decimal
 from shardwright.dataset.foreign import Paths, inspect_files, is_dataset, listed
 from shardwright.dataset.kind import load_part
 from shardwright.dataset.manifest import REJECTS, Manifest, read_manifest
-from shardwright.dataset.reader import Dataset
+from shardwright.dataset.reader import Dataset, schema_of
 from shardwright.dataset.view.cards import Pick, Picture, cells
 from shardwright.dataset.view.charts import ClassBalance, FieldStatistics, leaves, shorten
 from shardwright.formats import DataError, UsageError, storage
@@ -77,7 +77,9 @@ def spread(total: int, count: int, seed: str) -> list[int]:
 def _dataset(path: str, records: int | None, shown: int | None, seed: int) -> Subject:
     """`records` is how many to read, and `shown` how many of those get a card. None means a usual number."""
     manifest = read_manifest(path)
-    datasets = [Dataset(path, manifest, name) for name, split in manifest.splits.items() if split.records]
+    picture = load_part(manifest.kind, "picture", Picture)
+    undecoded = picture.undecoded(manifest) if picture and picture.undecoded else ()
+    datasets = [Dataset(path, manifest, name, None, undecoded) for name, own in manifest.splits.items() if own.records]
     if not datasets:
         raise DataError(f"{path} has no records to show.")
     budget, total = records or _affordable(datasets[0][0]), sum(map(len, datasets))
@@ -86,13 +88,12 @@ def _dataset(path: str, records: int | None, shown: int | None, seed: int) -> Su
         for dataset in datasets
         for number in spread(len(dataset), max(1, budget * len(dataset) // total), f"{seed} {dataset.split}")
     ]
-    picture = load_part(manifest.kind, "picture", Picture)
     carded = set(spread(len(places), shown or _usually_shown(picture), str(seed)))
     return Subject(
         name=os.path.basename(storage.absolute(path).rstrip("/")),
         kind=manifest.kind,
         picture=picture,
-        schema=datasets[0].schema,
+        schema=schema_of(path, manifest),
         options=manifest.options,
         splits=[Split(name, len(s.shards), s.bytes, s.records, s.sources) for name, s in manifest.splits.items()],
         planned=len(places),

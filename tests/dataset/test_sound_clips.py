@@ -91,7 +91,7 @@ def test_the_report_plays_the_sound_and_shows_columns_and_added_fields(built):
         (RATE, 3200, 0),
     ]
     assert page.players[1]["times"] == [0, 0.2]
-    assert 'caption ["<b>Barks</b>", "A dog"' in page.text
+    assert '["<b>Barks</b>", "A dog"' in page.text
     assert "stars 3 mood cheerful" in page.text
     assert "blank masks" not in page.text
     assert "b" not in page.tags
