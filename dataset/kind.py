@@ -15,7 +15,7 @@ from shardwright.formats.errors import ShardwrightError, UsageError
 
 ENTRY_POINT_GROUP = "shardwright.kinds"
 
-_Part = Literal["job", "layout", "training", "picture", "statistics", "attachments", "demo", "labels"]
+_Part = Literal["job", "layout", "training", "picture", "statistics", "attachments", "demo", "labels", "tfds", "group"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,6 +34,8 @@ class Kind:
         attachments: A function that takes a dataset's manifest, and returns more files for it as bytes by name.
         demo: A function that writes sample inputs into a folder, and returns INPUT followed by any flags.
         labels: The fields that can hold the ids of the manifest's classes. A merge renumbers them.
+        tfds: A function that takes a dataset's schema, and returns the `tfds.Node` that describes its records to TFDS.
+        group: A text field. Sources that have the same text there, unless it is empty, belong in one split.
     """
 
     description: str
@@ -45,6 +47,8 @@ class Kind:
     attachments: object = None
     demo: object = None
     labels: tuple[str, ...] = ("label",)
+    tfds: object = None
+    group: str | None = None
 
 
 class BrokenKind(ShardwrightError):

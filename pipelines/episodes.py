@@ -10,5 +10,6 @@ KIND = Kind(
     picture="shardwright.dataset.kinds.episodes:PICTURE",
     statistics="shardwright.schemas.kinds.episodes:vectors_of",
     attachments="shardwright.pipelines.jobs.episodes:tfds_files",
+    tfds="shardwright.schemas.kinds.episodes:tfds_features",
     demo="shardwright.pipelines.demo.episodes:make_inputs",
 )

@@ -9,7 +9,7 @@ from shardwright.transforms.kinds.episodes.options import EpisodeSettings
 from shardwright.transforms.recipe import Job, Prepared, Search
 
 _USUAL_SHARD_NAME = BuildOptions.model_fields["shard_name"].default
-_NO_TFDS = "TFDS cannot load this dataset, as it reads no compressed shards and is told only of the usual --shard-name."
+_NO_TFDS = "TFDS cannot load shards that are compressed or renamed. `shardwright export --to tfds` makes a copy for it."
 _SKIPPED_ACTIONS = "--fps keeps the action of each step that it keeps. That suits targets, and not relative moves."
 
 
