@@ -71,7 +71,7 @@ def repeated(video: Path, times: int) -> Path:
         for turn in range(times):
             with av.open(str(video)) as source:
                 original = source.streams.video[0]
-                stream = stream or container.add_stream_from_template(original)
+                stream = stream or container.add_stream_from_template(original, opaque=True)
                 shift = turn * round(original.frames / FPS / original.time_base)
                 for packet in source.demux(original):
                     if packet.size:
