@@ -1,11 +1,14 @@
 """Lists INPUT for every kind, and stamps the files that a source reads."""
 
 import os
+import pickle
 import posixpath
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import replace
-from itertools import accumulate
+from itertools import accumulate, starmap
 
 from shardwright.dataset.index import INDEX_FOLDER
 from shardwright.dataset.manifest import BUILD_FOLDER, MANIFEST, REJECTS, NewerFormat, read_manifest
@@ -45,11 +48,42 @@ def skip_nothing(path: str) -> bool:
     return False
 
 
-def folders_in(top: str, skip: Callable[[str], bool]) -> Iterator[storage.Folder]:
-    """Yields the folders under `top`, without strays or the files of any dataset. `skip` is asked about absolute paths.
+class KeptListing:
+    """Holds what `list_input` gave, each folder as a pickle, since an object for each file would not scale."""
 
-    A manifest is read only if something else of a dataset lies beside it, so other folders cost no request.
-    """
+    def __init__(self, root: str, skip: Callable[[str], bool]) -> None:
+        self.top, folders = list_input(root, skip)
+        self._question = root, skip
+        self._pickles = [
+            pickle.dumps((type(folder), folder.name, [(file.name, file.size, file.version) for file in folder.files]))
+            for folder in folders
+        ]
+
+    def __iter__(self) -> Iterator[storage.Folder]:
+        for make_folder, name, files in map(pickle.loads, self._pickles):
+            yield make_folder(name, list(starmap(storage.File, files)))
+
+    @contextmanager
+    def reused(self) -> Iterator[None]:
+        """Answers for the store within the block, so that INPUT is listed once however often a kind looks at it."""
+        token = _kept.set({self._question: self})
+        try:
+            yield
+        finally:
+            _kept.reset(token)
+
+
+_kept: ContextVar[Mapping[tuple[str, Callable[[str], bool]], KeptListing]] = ContextVar("kept")
+
+
+def folders_in(top: str, skip: Callable[[str], bool]) -> Iterator[storage.Folder]:
+    """Yields the folders under `top`, without strays or any dataset's files. `skip` is asked about absolute paths."""
+    kept = _kept.get({}).get((top, skip))
+    return iter(kept) if kept and kept.top == top else _list_folders(top, skip)
+
+
+def _list_folders(top: str, skip: Callable[[str], bool]) -> Iterator[storage.Folder]:
+    """A manifest is read only if something else of a dataset lies beside it, so other folders cost no request."""
     likely_datasets: set[str] = set()
 
     def is_skipped(name: str) -> bool:

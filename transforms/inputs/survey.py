@@ -19,7 +19,7 @@ from shardwright.formats.names import as_text, is_image
 from shardwright.formats.storage.archives.members import EXTENSION
 from shardwright.formats.storage.store import FOLDER_STAMP
 from shardwright.transforms.inputs.archives import ArchiveFolders, Archives
-from shardwright.transforms.inputs.listing import list_input
+from shardwright.transforms.inputs.listing import KeptListing
 from shardwright.transforms.inputs.other_layouts import OTHER_LAYOUTS, OtherLayout
 from shardwright.transforms.inputs.selection import NoInput, is_wanted
 from shardwright.transforms.options import WriteOptions
@@ -45,19 +45,27 @@ class Survey:
         self.archives = Archives(options.exclude, folders)
         self._options = self.archives.open_options(options)
         self.root = self.archives.open_path(search.root)
-        self._top, self._names = _list_names(self.root, search.skip)
+        self._list(search.skip)
         self._is_one_file = self._top != self.root
         has_archives = pc.any(pc.match_substring_regex(self._names, EXTENSION.pattern, ignore_case=True)).as_py()
         if has_archives and not self._is_one_file:
             self.root = self.archives.open_folder(self.root, search.skip)
             if self.root != self._top:
-                self._top, self._names = _list_names(self.root, search.skip)
+                self._list(search.skip)
         self._search = replace(search, root=self.root)
         self._used = bytearray()
 
+    def _list(self, skip: Callable[[str], bool]) -> None:
+        self._listing = listing = KeptListing(self.root, skip)
+        names = ((as_text(posixpath.join(folder.name, file.name)),) for folder in listing for file in folder.files)
+        self._top, self._names = (
+            listing.top,
+            pa.concat_tables([_NAMES.empty_table(), *tables_of(names, _NAMES)])["name"],
+        )
+
     def prepare(self, job: Job[Any]) -> Prepared:
         """Lets the job find its sources."""
-        with self.naming_other_layouts():
+        with self.naming_other_layouts(), self._listing.reused():
             recipe, found = job.prepare(self._search, self._options)
         self._require_own_layout(found)
         return recipe, replace(found, notices=[*self.archives.notices, *found.notices])
@@ -155,12 +163,6 @@ class Survey:
             start = storage.read(path, 0, _SAMPLE_BYTES)
             return start + storage.read(path, -_SAMPLE_BYTES) if len(start) == _SAMPLE_BYTES else start
         return b""
-
-
-def _list_names(root: str, skip: Callable[[str], bool]) -> tuple[str, pa.ChunkedArray]:
-    top, folders = list_input(root, skip)
-    names = ((as_text(posixpath.join(folder.name, file.name)),) for folder in folders for file in folder.files)
-    return top, pa.concat_tables([_NAMES.empty_table(), *tables_of(names, _NAMES)])["name"]
 
 
 def _naming(layout: OtherLayout, marker: str) -> str:
