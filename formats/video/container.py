@@ -195,8 +195,11 @@ def _open_container(
         with rejecting_unavailable("The file"):  # A store may not be asked until the first read.
             file = _GuardedFile(opened)
             _check_outside(file, sought)
+        probing = {"skip_frame": "all"} if sought == "sound" else {}  # FFmpeg would decode a picture to describe it.
         try:
-            container = av.open(cast(BinaryIO, file), "r", container_options=dict(_LIMITS), **_ANY_TITLE)
+            container = av.open(
+                cast(BinaryIO, file), "r", options=probing, container_options=dict(_LIMITS), **_ANY_TITLE
+            )
         except av.FFmpegError:
             file.raise_failure()
             fault = f"The file is in no known {sought} format, or its header is damaged."

@@ -192,6 +192,7 @@ class VideoSound:
         self._upcoming = self._timed_packets()
         self._held: deque[_TimedPacket] = deque()
         self._asked_s: float | None = None
+        self._has_ended = False
 
     def _timed_packets(self) -> Iterator[_TimedPacket]:
         tick_s, stamp = float(self._track.tick_s), self._track.stream.start_time or 0
@@ -207,13 +208,16 @@ class VideoSound:
         if self._asked_s is not None and start_s < self._asked_s:
             self._open()
             reached_s = first_s
-        if start_s > reached_s + _FAR_S:
+        if start_s > reached_s + _FAR_S and not self._has_ended:
             self._seek(start_s)
         self._asked_s, held = start_s, self._held
         while True:
             while len(held) > 1 and held[1].time_s <= start_s:
                 held.popleft()
-            if (held and held[-1].time_s > end_s) or (following := next(self._upcoming, None)) is None:
+            if held and held[-1].time_s > end_s:
+                break
+            if (following := next(self._upcoming, None)) is None:
+                self._has_ended = True
                 break
             held.append(following)
         past_end = next((place for place, each in enumerate(held) if each.time_s > end_s), len(held))
