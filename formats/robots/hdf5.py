@@ -39,7 +39,8 @@ def list_episodes(path: str) -> dict[str, str | None]:
     with _opened(path) as file, _reading(path):
         if _group(file, "observations") is not None:
             return {"": None}
-        if not (data := _group(file, "data")):
+        data = _group(file, "data") or ()
+        if not (demos := [name for name in data if _group(data, name) is not None]):
             raise BadInput(
                 "unknown_layout",
                 "It has neither the group observations, as ALOHA's files do, nor demos in the group data, as "
@@ -50,7 +51,7 @@ def list_episodes(path: str) -> dict[str, str | None]:
         splits = {
             _text(demo): split for mask, split in _SPLIT_MASKS.items() if mask in masks for demo in masks[mask][:]
         }
-        return {demo: splits.get(demo) for demo in data if _group(data, demo) is not None}
+        return {demo: splits.get(demo) for demo in demos}
 
 
 @dataclass(frozen=True, slots=True)
@@ -143,7 +144,7 @@ def _column(path: str, array: Any) -> NDArray[Any]:
     if array.nbytes > MOST_WHOLE_BYTES:
         raise BadInput("too_large", f"It has {array.nbytes:,} bytes, and a record must be under 2 GiB.")
     if array.dtype.kind not in "biufSO":
-        raise BadInput("invalid", f"Its values are of the type {array.dtype}, and neither numbers nor text.")
+        raise BadInput("invalid", f"Its values are of the type {array.dtype}, which RLDS cannot hold. See --omit.")
     with _reading(path):
         return np.asarray(array[()] if array.dtype.kind in "biuf" else array.asstr("utf-8")[()])
 

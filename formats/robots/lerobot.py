@@ -142,7 +142,7 @@ def as_array(column: pa.ChunkedArray) -> NDArray[Any]:
     if not (
         is_text or values.type == pa.bool_() or pa.types.is_integer(values.type) or pa.types.is_floating(values.type)
     ):
-        raise BadInput("invalid", f"Its values are of the type {values.type}, and neither numbers nor text.")
+        raise BadInput("invalid", f"Its values are of the type {values.type}, which RLDS cannot hold. See --omit.")
     try:
         return np.asarray(values.to_numpy(zero_copy_only=False)).reshape(shape)
     except pa.ArrowException:

@@ -32,7 +32,9 @@ def find_episodes(root: str, skip: Callable[[str], bool]) -> Inventory[StoredEpi
     tree = Tree(*list_input(root, skip))
     folders = find_datasets(tree)
     datasets, files = [LeRobotDataset(tree, folder) for folder in folders], _Hdf5Files(tree)
-    splits = split_folders([*folders, *map(posixpath.dirname, files.episodes)])
+    # A file of many demos is like a folder, and may be named for its split.
+    holders = (posixpath.dirname(file) if "" in demos else file for file, demos in files.episodes.items())
+    splits = split_folders(map(as_text, [*folders, *holders]))
     return Inventory(
         _AllSources([*datasets, files], splits),
         _SOUGHT,
@@ -72,7 +74,7 @@ class _Hdf5Files:
     def __iter__(self) -> Iterator[Source[StoredEpisode]]:
         for file, splits in self.episodes.items():
             path, stamp = storage.join(self._tree.top, file), self._tree.stamps("", [file])
-            cost_s = 0.01 + size_in(stamp[path]) / len(splits) / _HDF5_BYTES_PER_S if splits else 0
+            cost_s = 0.01 + size_in(stamp[path]) / len(splits) / _HDF5_BYTES_PER_S
             for demo in sorted(splits, key=natural_key):
                 name, spec = as_text(storage.join(file, demo)), hdf5.Hdf5Episode(path, demo)
                 yield Source(name, spec, stamp, cost_s, split=splits[demo], shares_files=bool(demo))

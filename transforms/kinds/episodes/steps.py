@@ -30,6 +30,7 @@ STATE = f"{OBSERVATION}state"
 # What the policies of ALOHA, robomimic and LIBERO are given.
 _USUAL_STATE = re.compile(rf"{OBSERVATION}(qpos|robot[0-9]+_(eef_pos|eef_quat|gripper_qpos)|ee_states|gripper_states)")
 _MOST_WHOLE_IN_32_BITS = 2**24
+_STORED_AS = {"uint32": "int64", "float128": "float64"}  # TFDS reads neither.
 
 Columns = dict[str, NDArray[Any]]
 
@@ -66,7 +67,9 @@ def arrange(episode: Episode, settings: EpisodeSettings) -> StepTable:
     for name, read in episode.columns.items():
         if short(name) not in settings.omit:
             with about(name):
-                columns[name] = read()
+                columns[name] = values = read()
+                if 0 in values.shape[1:]:
+                    raise BadInput("invalid", "It has only empty lists. Leave it out with --omit.")
     count = _require_one_length(columns, cameras)
     action_parts = _find(settings.action or [ACTION], columns, "--action")
     state_parts = _find(settings.state, columns, "--state") or _usual_state(columns)
@@ -77,8 +80,9 @@ def arrange(episode: Episode, settings: EpisodeSettings) -> StepTable:
     rows = np.arange(count) if settings.fps is None else _sample(times_s, settings.fps)
     steps = {name: values if len(rows) == count else values[rows] for name, values in columns.items() if name != DONE}
     steps |= _outcomes(columns, rows)
-    texts = steps[INSTRUCTION] if INSTRUCTION in steps else np.full(len(rows), episode.instruction, object)
-    steps[INSTRUCTION] = np.where(_single(INSTRUCTION, texts) == "", settings.instruction or "", texts.ravel())
+    texts = steps.get(INSTRUCTION, np.full(len(rows), episode.instruction, object))
+    texts = _single(INSTRUCTION, texts, is_text=True)
+    steps[INSTRUCTION] = np.where(texts == "", settings.instruction or "", texts)
     if times_s is not None:
         steps.setdefault("timestamp", times_s[rows] - times_s[0])
     return StepTable(rows, steps, cameras, state_parts)
@@ -142,32 +146,26 @@ def _outcomes(columns: Columns, rows: Rows) -> Columns:
     is_last = rows == rows[-1]
     done = next((_single(name, columns[name]) for name in ("is_terminal", DONE) if name in columns), [True])
     # A step earns the rewards of the rows that it stands for, so that --fps loses none.
-    earned = np.add.reduceat(_numbers(REWARD, columns[REWARD]), rows) if REWARD in columns else is_last.astype(float)
-    discount = _numbers("discount", columns["discount"])[rows] if "discount" in columns else np.ones(len(rows))
+    earned = np.add.reduceat(_single(REWARD, columns[REWARD]), rows) if REWARD in columns else is_last.astype(float)
+    discount = _single("discount", columns["discount"])[rows] if "discount" in columns else np.ones(len(rows))
     flags = {"is_first": rows == rows[0], "is_last": is_last, "is_terminal": is_last & bool(done[-1])}
     return {REWARD: earned, "discount": discount, **flags}
 
 
-def _single(name: str, values: NDArray[Any]) -> NDArray[Any]:
-    if values.size != len(values):
-        raise BadInput("invalid", f"{name} has several values for a step. Leave it out with --omit {name}.")
-    return values.ravel()
-
-
-def _numbers(name: str, values: NDArray[Any]) -> NDArray[np.float64]:
-    if values.dtype == object:
-        raise BadInput("invalid", f"{name} holds text. Leave it out with --omit {name}.")
-    return _single(name, values).astype(np.float64)
+def _single(name: str, values: NDArray[Any], *, is_text: bool = False) -> NDArray[Any]:
+    """Returns a column that must have one number or one text for each step."""
+    if values.size != len(values) or (values.dtype == object) != is_text:
+        wanted = "text" if is_text else "number"
+        raise BadInput("invalid", f"{name} is not one {wanted} for each step. Leave it out with --omit {name}.")
+    return values.ravel() if is_text else values.ravel().astype(np.float64)
 
 
 def _field_for(values: NDArray[Any]) -> Field:
     shape = values.shape[1:]
-    if 0 in shape:
-        raise BadInput("invalid", "A column has only empty lists. Leave it out with --omit.")
     if values.dtype == object:
         return Text(shape)
     if len(shape) > 1:  # Depths and point clouds are large, and keep their own types.
-        return Raw(values.dtype.name, shape, finite=False)
+        return Raw(_STORED_AS.get(values.dtype.name, values.dtype.name), shape, finite=False)
     if values.dtype.kind != "f":
         return Int(shape, "bool" if values.dtype == bool else "int64")
     # A float list would round a Unix time to the next two minutes.

@@ -153,4 +153,6 @@ def test_other_columns_keep_their_values(tmp_path):
 def test_splits_come_from_folders_and_from_the_metadata(tmp_path):
     robots.v2(tmp_path / "a", (2, 2, 2), splits={"train": "0:100", "validation": "1:2"})
     robots.v2(tmp_path / "test/b", (2,), splits={"train": "0:1"})
-    assert list(make(tmp_path).splits.values()) == ["train", "val", "train", "test"]
+    for name in ("can_train.hdf5", "can_valid.hdf5"):
+        robots.robomimic(tmp_path / name, [1])
+    assert list(make(tmp_path).splits.values()) == ["train", "val", "train", "test", "train", "val"]
