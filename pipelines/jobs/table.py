@@ -23,7 +23,11 @@ class TableOptions(BuildOptions, RowSettings, ImageSettings, SoundSettings):
 def _prepare(search: Search, options: TableOptions) -> Prepared:
     from shardwright.transforms.kinds.table.discovery import open_tables
     from shardwright.transforms.kinds.table.files import find_inputs
+    from shardwright.transforms.kinds.table.pairing import find_paired
 
+    is_for_tables = options.model_fields_set & RowSettings.model_fields.keys()
+    if not is_for_tables and (paired := find_paired(search, options, options.only(ImageSettings), options.audio)):
+        return paired
     tables, media = find_inputs(search.root, search.skip, options)
     images, sounds = media.only(sounds=False), media.only(sounds=True)
     if tables:
