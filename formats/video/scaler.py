@@ -190,6 +190,16 @@ class _Conversion:
         self._filters = _filters(frame, orientation.stored(self.placement.source, self.placement.picture), self._size)
         self._padded = self.placement.target.size != self.placement.canvas
         self._reformatter = VideoReformatter()
+        is_whole = self._filters is None and not self._padded and self._size == (frame.width, frame.height)
+        is_i420 = layout.name == "yuv420p" and not (frame.width % 2 or frame.height % 2)
+        is_bt601 = self._colours == Colours(_BT601, False, False, frame.color_trc, False)
+        self._is_plain = is_whole and is_i420 and is_bt601
+
+    def bgr_for_jpeg(self, frame: VideoFrame) -> NDArray[Any]:
+        """A JPEG halves the chroma again, so a frame that keeps its size need only have its own repeated."""
+        if not self._is_plain:
+            return self.bgr(frame)
+        return self._orientation.apply(cv2.cvtColor(frame.to_ndarray(), cv2.COLOR_YUV2BGR_I420))
 
     def bgr(self, frame: VideoFrame) -> NDArray[Any]:
         if self._filters is not None:
@@ -252,7 +262,8 @@ class _Picture:
         return np.asarray(cv2.cvtColor(self.conversion.bgr(self.frame), cv2.COLOR_BGR2RGB), np.uint8)
 
     def jpeg(self, quality: int) -> bytes:
-        _, encoded = cv2.imencode(".jpg", self.conversion.bgr(self.frame), (cv2.IMWRITE_JPEG_QUALITY, quality))
+        image = self.conversion.bgr_for_jpeg(self.frame)
+        _, encoded = cv2.imencode(".jpg", image, (cv2.IMWRITE_JPEG_QUALITY, quality))
         return encoded.tobytes()
 
 
