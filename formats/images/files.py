@@ -26,11 +26,9 @@ from shardwright.formats.images.levels import Levels, levels_for_8_bits
 from shardwright.formats.images.opening import has_more_than_8_bits, open_image
 from shardwright.formats.images.png import Png
 from shardwright.formats.images.transparency import on_ground
+from shardwright.formats.images.turns import Turn
 from shardwright.formats.inputs import input_bytes, name_of
 
-_QUARTER_TURNS = (5, 6, 7, 8)  # EXIF orientations, of which these exchange rows and columns.
-_UPSIDE_DOWN, _MIRRORED = (3, 4, 7, 8), (2, 3, 6, 7)  # What is left to undo after that exchange.
-_DECODING_ERRORS = (OSError, SyntaxError, ValueError, EOFError, TypeError, LookupError, RuntimeError, struct.error)
 _FILLER = (128, (128, 128, 128))  # What libjpeg shows where a scan's data has run out.
 _DECODING_ERRORS = (OSError, SyntaxError, ValueError, EOFError, TypeError, LookupError, RuntimeError, struct.error)
 
@@ -65,6 +63,7 @@ class ImageFile:
 
     Attributes:
         size: Its size once it is turned by its EXIF orientation.
+        turn: What that orientation does to the stored pixels.
         is_upright: Whether it is stored as it is shown.
         is_deep: Whether its samples have more than 8 bits.
         has_transparency: Whether it has an alpha channel, or names colours that are transparent.
@@ -76,18 +75,18 @@ class ImageFile:
         self.name = name_of(path)
         self._data = input_bytes(path) if data is None else data
         self._series = series
-        self._orientation = 1
+        self.turn = Turn()
         self._png = _png_in(self.name, self._data)
         if self._png and self._png.is_plain:
             self.size = Size(self._png.header.width, self._png.header.height)
         else:
             with self._decoding():
                 width, height = self._image.size
-                self._orientation = self._image.getexif().get(ExifTags.Base.Orientation, 1)
+                self.turn = Turn.of(self._image.getexif().get(ExifTags.Base.Orientation, 1))
             # Pillow turns a TIFF itself, and gives its upright size from the start.
-            turned = self._orientation in _QUARTER_TURNS and self._image.format != "TIFF"
+            turned = self.turn.transposes and self._image.format != "TIFF"
             self.size = Size(height, width) if turned else Size(width, height)
-        self.is_upright = self._orientation not in range(2, 9)
+        self.is_upright = self.turn == Turn()
         self.is_deep = self._png.header.bits > 8 if self._png else has_more_than_8_bits(self._image, self._data)
         self.has_transparency = self._png.has_transparency if self._png else self._image.has_transparency_data
 
@@ -129,7 +128,7 @@ class ImageFile:
             with _decoding_png(self.name):
                 samples = self._png.pixels() if self._png.is_plain else decode_png(self._data)
             samples = np.atleast_3d(samples)
-            return _turned(samples[..., [0, 0, 0, 1]] if samples.shape[2] == 2 else samples, self._orientation)
+            return self.turn.pixels(samples[..., [0, 0, 0, 1]] if samples.shape[2] == 2 else samples)
         # Pillow gives grey samples whole, but rescales those of a PGM or a JPEG 2000 that has fewer than 16 bits.
         if self._image.mode == "F" or (self._image.mode.startswith("I") and self._image.format == "TIFF"):
             samples = np.atleast_3d(np.asarray(self._upright()))
@@ -153,6 +152,13 @@ class ImageFile:
     def mask(self, among_ids: Callable[[], bool] = bool) -> NDArray[np.bool_]:
         """Its `masks.foreground`."""
         return masks.foreground(self._upright(), among_ids)
+
+    def class_ids(self) -> NDArray[Any] | None:
+        """Its `masks.class_ids`."""
+        return masks.class_ids(self._upright())
+
+    def is_white_on_black(self) -> bool:
+        return masks.is_white_on_black(self._upright())
 
     def holds_ids(self) -> bool:
         return masks.holds_ids(self._upright())
@@ -203,13 +209,6 @@ class ImageFile:
             if "truncated" in str(error).lower():
                 raise BadInput("truncated", f"{self.name} is cut short. Copy it again.") from None
             raise BadInput("undecodable", f"{self.name} is damaged: {str(error).strip().rstrip('.')}.") from None
-
-
-def _turned(samples: NDArray[Any], orientation: int) -> NDArray[Any]:
-    if orientation in _QUARTER_TURNS:
-        samples = samples.swapaxes(0, 1)
-    down, across = (-1 if orientation in reversed_by else 1 for reversed_by in (_UPSIDE_DOWN, _MIRRORED))
-    return np.ascontiguousarray(samples[::down, ::across])
 
 
 def _png_in(name: str, data: bytes) -> Png | None:

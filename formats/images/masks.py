@@ -14,6 +14,7 @@ _LEAST_SHADE = 50  # A darker grey was not chosen to be seen, so it is an id.
 _LEAST_WHITE = 250
 _FEW_LEVELS = 8
 _NOISE_LEVEL = 8
+_STRAY_SHARE = 0.001
 _BLOCK = np.ones((15, 15), np.uint8)  # From any pixel of a JPEG block, it reaches all the others.
 _PATCH = np.ones((3, 3), np.uint8)
 
@@ -43,6 +44,32 @@ def holds_ids(image: Image.Image) -> bool:
         return False
     levels = _levels(values)
     return _are_ids(levels) and not _is_soft(values, levels)
+
+
+def class_ids(image: Image.Image) -> NDArray[Any] | None:
+    """The levels of a grey mask, or the indices of a palette. None for colours, and for levels that were blended."""
+    if image.format in ("JPEG", "MPO"):
+        return None
+    if image.mode == "P":
+        # An optimiser saves grey ids with a palette of those greys, in an order of its own.
+        colours = np.reshape(image.getpalette() or (), (-1, 3))
+        greys = colours[:, 0] if (colours == colours[:, :1]).all() else np.empty(0)
+        if not (_are_ids(greys[greys > 0]) or (greys.any() and np.isin(greys, (0, _VOID)).all())):
+            return np.asarray(image)
+    values = _values(image)
+    return None if values.ndim > 2 or _is_soft(values, _levels(values)) else values
+
+
+def is_white_on_black(image: Image.Image) -> bool:
+    """Whether a mask shows no more than one thing, in white and perhaps with smoothed edges."""
+    if (ids := class_ids(image)) is not None:
+        return bool(np.isin(_levels(ids), _VOID).all())
+    if (values := _values(image)).ndim > 2:
+        return False
+    import cv2
+
+    flat = values[cv2.dilate(values, _PATCH) - cv2.erode(values, _PATCH) <= _NOISE_LEVEL]
+    return bool(np.mean((flat > _LEAST_SHADE) & (flat < _VOID - _LEAST_SHADE)) < _STRAY_SHARE) if flat.size else False
 
 
 def _is_indexed(image: Image.Image) -> bool:

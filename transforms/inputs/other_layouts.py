@@ -30,63 +30,63 @@ class OtherLayout:
 
 
 _PHOTO = r"\.(jpe?g|png|bmp|webp|tiff?)$"
-_NO_BOXES = "Shardwright does not build detection datasets."
+_BUILD_DETECTION = "Build it with `shardwright build detection`."
 
 OTHER_LAYOUTS = (
     OtherLayout(
         "a LeRobot dataset",
-        "Shardwright does not build robot episodes.",
+        "Build it with `shardwright build episodes`.",
         marker=r"(^|/)meta/info\.json$",
         contents=re.compile(rb'"codebase_version"'),
         misread_as=("folders", "tables"),
     ),
     OtherLayout(
         "a KITTI dataset",
-        "Build its drives with `shardwright build egomotion`. Shardwright does not build its boxes or lidar scans.",
+        "Build its sweeps and boxes with `shardwright build lidar`, or its drives with `shardwright build egomotion`.",
         marker=r"(^|/)(label_0?2|velodyne|oxts/data)/[0-9]+\.(txt|bin)$",
     ),
     OtherLayout(
         "a nuScenes dataset",
-        "Shardwright does not build its boxes or lidar scans.",
+        "Build it with `shardwright build lidar`.",
         marker=r"(^|/)calibrated_sensor\.json$",
         contents=re.compile(rb'"sensor_token"'),
     ),
     OtherLayout(
         "a COCO dataset",
-        _NO_BOXES,
+        _BUILD_DETECTION,
         marker=r"\.json$",
         contents=re.compile(rb'"(categories|annotations)"\s*:\s*\[\s*\{'),
         beside=_PHOTO,
     ),
     OtherLayout(
         "a Pascal VOC dataset",
-        _NO_BOXES,
+        _BUILD_DETECTION,
         marker=r"\.xml$",
         contents=re.compile(rb"<bndbox>"),
         beside=_PHOTO,
     ),
     OtherLayout(
         "a YOLO dataset",
-        _NO_BOXES,
+        _BUILD_DETECTION,
         marker=r"\.txt$",
         contents=re.compile(rb"\A[0-9]{1,4}(( (0?\.[0-9]+|[01](\.0+)?)){2}){2,} *(\r?\n|\Z)"),
         beside=_PHOTO,
     ),
     OtherLayout(
         "images with their masks",
-        "Pair them in a table with --schema, or give the masks of frames to `shardwright build clips --masks`.",
+        "Build them with `shardwright build detection`, or frames with `shardwright build clips --masks`.",
         marker=rf"(^|/)(masks|labels)/[^/]+{_PHOTO}",
         beside=rf"(^|/)(images|imgs)/[^/]+{_PHOTO}",
     ),
     OtherLayout(
         "TFRecords",
-        "Look at them with `shardwright show`, or rewrite them with a pipeline that ends in WriteDataset.",
+        "Look at them with `shardwright show`, or rewrite them with `shardwright build records`.",
         marker=r"\.tfrecords?(-[0-9]+-of-[0-9]+)?(\.gz)?$|\.record(-[0-9]+-of-[0-9]+)?$",
         misread_as=(),
     ),
     OtherLayout(
         "an archive",
-        "Unpack it first.",
+        "Only zip and tar are read, as INPUT itself or as most of its bytes. Name it as INPUT, or unpack it first.",
         marker=r"\.(zip|tar|tgz|tar\.(gz|bz2|xz|zst)|7z|rar)$",
         misread_as=(),
     ),

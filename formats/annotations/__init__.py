@@ -1,0 +1,1 @@
+"""The files in which labelling tools say what is where in an image."""

@@ -1,0 +1,1 @@
+"""The records of detection and semantic segmentation, and the mathematics of RetinaNet's targets."""

@@ -1,0 +1,121 @@
+"""Finds the splits that lists give: VOC's ImageSets, Darknet's train.txt, and the paths in Ultralytics' YAML."""
+
+import posixpath
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from shardwright.formats import BadInput
+from shardwright.formats.annotations.yolo import Description, has_objects
+from shardwright.formats.tables import read_text
+from shardwright.transforms.inputs.matching import path_parts
+from shardwright.transforms.inputs.split_names import TRAIN, USUAL_SPLITS, split_named, splits_among
+from shardwright.transforms.kinds.detection.files import Images, Listed
+from shardwright.transforms.recipe import Reject
+
+_LIST_EXTENSIONS = (".txt", ".lst", ".list")
+_FLAGS = (" 1", " 0", " -1")  # VOC has a list for each class, in which one of these follows every id.
+
+
+def stricter(one: str | None, other: str | None) -> str | None:
+    """Of two splits for one image, returns the one that keeps it from being trained on, as `trainval` holds `val`."""
+    return max(one, other, key=lambda split: (split is not None, split != TRAIN, split == "test"))
+
+
+@dataclass
+class ListedSplits:
+    """What the lists say.
+
+    Attributes:
+        by_image: The split of each image that they name.
+        closed_folders: Those with a list for training. Their other images are in no split, and so are left out.
+        read: The paths of the lists.
+    """
+
+    by_image: dict[str, str | None] = field(default_factory=dict)
+    closed_folders: set[str] = field(default_factory=set)
+    rejects: list[Reject] = field(default_factory=list)
+    read: list[str] = field(default_factory=list)
+
+    def leaves_out(self, image: Listed) -> bool:
+        return image.folder in self.closed_folders and image.name not in self.by_image
+
+    def add(self, image: Listed, split: str) -> None:
+        self.by_image[image.name] = stricter(self.by_image.get(image.name), split)
+
+    def add_list(self, file: Listed, split: str, images: Images) -> None:
+        """A text that names no image at all is no list of images."""
+        text = read_text(file.path)
+        lines = [line for line in map(str.strip, text.split("\n")) if line and not line.startswith("#")]
+        if not lines or lines[0].endswith(_FLAGS) or has_objects(text):
+            return
+        found = [_find(line.strip('"'), file, images) for line in lines]
+        if not any(found):
+            return
+        self.read.append(file.path)
+        for line, image in zip(lines, found, strict=True):
+            if image is None:
+                name = (path_parts(line) or [line])[-1]
+                self.rejects.append(Reject(name, "missing", f"{file.name} lists it, and no one image has that name."))
+                continue
+            self.add(image, split)
+            if split == TRAIN:
+                self.closed_folders.add(image.folder)
+
+
+def _find(line: str, file: Listed, images: Images) -> Listed | None:
+    """An image may be followed by its mask."""
+    with suppress(BadInput):
+        return images.find(line, file.folder, file.stem) or images.find(line.split(" ")[0], file.folder, file.stem)
+    return None
+
+
+def read_split_lists(
+    files: Sequence[Listed], images: Images, descriptions: Mapping[Listed, Description], task: str
+) -> ListedSplits:
+    """`task` is the folder of VOC's ImageSets that applies, if there are several."""
+    splits = ListedSplits()
+    texts = [file for file in files if file.extension in _LIST_EXTENSIONS and not images.has_stem(file.stem)]
+    lists = dict(_named_for_splits(texts, task))
+    folders = {image.folder for image in images.all}
+    for file, description in descriptions.items():
+        places = {USUAL_SPLITS[key]: paths for key, paths in description.splits.items()}
+        for split, paths in places.items():
+            # A sample dataset names one folder twice, for want of a second. It has only a training set.
+            for path in (path for path in paths if split == TRAIN or path not in places.get(TRAIN, ())):
+                if path.lower().endswith(_LIST_EXTENSIONS):
+                    named = _at(path, file.folder, [text.name for text in texts])
+                    lists |= {text: split for text in texts if text.name in named}
+                else:
+                    inside = _at(path, file.folder, folders)
+                    for image in (image for image in images.all if image.folder in inside):
+                        splits.add(image, split)
+    for file, split in lists.items():
+        splits.add_list(file, split, images)
+    return splits
+
+
+def _named_for_splits(texts: Sequence[Listed], task: str) -> Iterator[tuple[Listed, str]]:
+    by_folder: dict[str, list[Listed]] = {}
+    for file in texts:
+        by_folder.setdefault(file.folder, []).append(file)
+    for folder, own in by_folder.items():
+        parent, name = posixpath.split(folder)
+        if posixpath.basename(parent) == "ImageSets" and name != task and f"{parent}/{task}" in by_folder:
+            continue
+        partnered = splits_among(file.own_name for file in own)
+        for file in own:
+            if split := partnered.get(file.own_name) or split_named(file.own_name):
+                yield file, split
+
+
+def _at(written: str, base: str, names: Iterable[str]) -> set[str]:
+    """Returns the names at or below a path from a YAML file, whose first steps may be those of its author's machine."""
+    steps, paths = [step for step in path_parts(written) if step != ".."], [f"/{name}/" for name in names]
+    for first in range(len(steps)):
+        ending = f"/{'/'.join(steps[first:])}/"
+        beside = [path for path in paths if path.startswith(f"/{base}{ending}" if base else ending)]
+        # The last step alone, such as `images`, would be found in the folder of every split.
+        if found := beside or [path for path in paths if ending in path and (not first or first < len(steps) - 1)]:
+            return {path[1:-1] for path in found}
+    return set()
