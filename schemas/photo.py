@@ -18,8 +18,6 @@ class Photo(Jpeg):
     TensorFlow's `decode_jpeg` and `decode_image` read both formats, and drop an alpha channel as this field does.
     """
 
-    _channel_counts = (3,)
-
     @staticmethod
     def _header(data: bytes) -> codecs.ImageHeader:
         if codecs.image_format(data) == "PNG":

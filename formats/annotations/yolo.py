@@ -13,6 +13,7 @@ from shardwright.formats.tables import whole_number
 
 _LINE = re.compile(r"\s*[0-9]+(\.0+)?(\s+[-+]?[0-9.,]+([eE][-+]?[0-9]+)?){4,}\s*")
 _NAMES_KEY = re.compile(r"^\W*names\W*:", re.MULTILINE)
+_SPLIT_KEYS: tuple[str, ...] = ("train", "val", "valid", "test")
 _BOX_NUMBERS = 4
 
 
@@ -83,7 +84,7 @@ def read_description(name: str, text: str) -> Description | None:
     names = {id: node.value.strip() for id, node in numbered if id is not None and isinstance(node, yaml.ScalarNode)}
     if not names or len(names) < len(numbered) or min(names) < 0:
         raise malformed(f"{name}: names must be a list of classes, or a map to them from their numbers.")
-    splits = {split: _texts(entries[split]) for split in ("train", "val", "valid", "test") if split in entries}
+    splits = {split: _texts(entries[split]) for split in _SPLIT_KEYS if split in entries}
     return Description(names, splits, "kpt_shape" in entries)
 
 

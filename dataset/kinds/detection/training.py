@@ -127,7 +127,10 @@ class DetectionSteps(Steps):
             kept &= crowds == 0
         boxes, labels = boxes[kept], record[records.LABELS][kept]
         targets = anchors.targets(frame, boxes, labels)
-        sample = {"image": move.image(record[records.IMAGE], anchors.padded(frame)), "image_info": move.info}
+        sample: dict[str, Any] = {
+            "image": move.image(record[records.IMAGE], anchors.padded(frame)),
+            "image_info": move.info,
+        }
         start = 0
         for level, grid in anchors.grids(frame).items():
             rows = slice(start, start := start + math.prod(grid) * anchors.per_cell)

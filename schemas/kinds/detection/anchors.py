@@ -63,7 +63,8 @@ class Anchors:
     def from_options(cls, options: Mapping[str, Any]) -> Self:
         """Takes a manifest's `options`, or any others of these names."""
         given = {field.name: options[field.name] for field in fields(cls) if options.get(field.name) is not None}
-        return cls(**given | {"aspect_ratios": tuple(given.get("aspect_ratios", cls.aspect_ratios))})
+        given["aspect_ratios"] = tuple(given.get("aspect_ratios", cls.aspect_ratios))
+        return cls(**given)
 
     @property
     def per_cell(self) -> int:
