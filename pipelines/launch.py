@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
@@ -10,6 +10,7 @@ from shardwright.dataset.manifest import MANIFEST, REJECTS
 from shardwright.formats import ShardwrightError, StorageError, UsageError, storage
 from shardwright.pipelines import runners
 from shardwright.pipelines.options import BuildOptions, read_job_file
+from shardwright.pipelines.rebuilding import Guard, describe_request, repeated_options, request_to_repeat
 from shardwright.pipelines.runners import Execution, Runner
 from shardwright.transforms.engine import state
 from shardwright.transforms.engine.identity import versions_of
@@ -17,14 +18,17 @@ from shardwright.transforms.engine.plan import Plan, Planner
 from shardwright.transforms.engine.publish import conclude, finish_publishing
 from shardwright.transforms.engine.state import BuildFailed, BuildFolder, Progress, Run, Started, Summary, published
 from shardwright.transforms.engine.state.lock import is_held, locked
+from shardwright.transforms.engine.state.requests import note_request
+from shardwright.transforms.inputs.archives import ArchiveFolders
+from shardwright.transforms.inputs.classes import KeptClasses, check_published
 from shardwright.transforms.inputs.listing import existing_input
 from shardwright.transforms.inputs.survey import Survey
 from shardwright.transforms.options import WriteOptions, flag, parse_options
 from shardwright.transforms.recipe import Job, Search, job_of
 from shardwright.transforms.steps.loading import load_steps
-from shardwright.transforms.steps.running import Step
+from shardwright.transforms.steps.running import Step, with_step_names
 
-__all__ = ["BuildFailed", "build", "build_status", "clean"]
+__all__ = ["BuildFailed", "build", "build_status", "clean", "rebuild"]
 
 Path = str | os.PathLike[str]
 _OnProgress = Callable[[Progress], object] | None
@@ -59,77 +63,180 @@ def build(
     Raises:
         ShardwrightError: For any expected failure; `BuildFailed` where there is a summary of the work.
     """
-    kind, job = (job, job_of(job)) if isinstance(job, str) else (None, job)
-    settings = parse_options(job.options, (read_job_file(os.fspath(config)) if config else {}) | options)
-    root, folder = storage.absolute(input), BuildFolder(storage.absolute(output))
-    with _storage_errors(), ExitStack() as held:
-        runner = held.enter_context(runners.choose(settings, beam_args))
-        steps = load_steps(settings.apply)
-        runner.check(_places(root, folder, settings, steps))
-        existing_input(root)
-        if storage.stat(folder.output):
-            raise UsageError(f"OUTPUT {folder.output} is a file. Name a folder.")
-        writes = not (settings.dry_run or runner.rehearses)
-        # The lock comes first where there may be a build to finish. Elsewhere a mistake leaves no folder behind.
-        has_lock = writes and storage.is_folder(folder.path())
-        if has_lock:
-            held.enter_context(_taken_over(folder, by_force=settings.take_over))
-        published.require_replaceable(folder, [MANIFEST, REJECTS])
+    given = (read_job_file(os.fspath(config)) if config else {}) | options
+    return _Launch(job, input, output, given, beam_args, on_progress).run()
 
-        def make_plan() -> Plan | Summary:
-            """Returns the summary where there is nothing to run. The listing is freed before the pipeline starts."""
-            nonlocal has_lock
-            survey = Survey(_search(root, folder, settings), settings)
-            recipe, found = survey.prepare(job)
-            if kind not in (None, recipe.kind):
-                raise UsageError(f"The kind {kind!r} has a recipe whose kind is {recipe.kind!r}. Give both one name.")
-            run = Run(folder.output, settings.only(WriteOptions), versions_of(recipe, settings))
-            with survey.naming_other_layouts():
-                planner = Planner(run, recipe, found, root, survey, steps)
+
+def rebuild(
+    output: Path,
+    *,
+    input: Path | None = None,
+    job: Job[Any] | None = None,
+    config: Path | None = None,
+    beam_args: Sequence[str] = (),
+    on_progress: _OnProgress = None,
+    **options: Any,
+) -> Summary:
+    """Repeats the build that made the dataset in a folder, as `shardwright rebuild` does. Classes keep their ids.
+
+        summary = rebuild("out", frames=8, limit=None)
+
+    Args:
+        input: Where INPUT is now, if it has moved.
+        job: Is needed only if that build was given a job, and not the name of a kind.
+        options: They override those of that build, and None takes one away. The rest is as in `build`.
+    """
+    with _storage_errors():
+        last = request_to_repeat(BuildFolder(storage.absolute(output)))
+    if not (chosen := job or last.kind):
+        raise UsageError(f"{output} was built by a job of your own. Call rebuild from Python, with job=.")
+    overrides = (read_job_file(os.fspath(config)) if config else {}) | options
+    given = repeated_options(last, overrides, beam_args)
+    return _Launch(chosen, input or last.input, output, given, beam_args, on_progress, overrides.keys()).run()
+
+
+class _Launch:
+    """One call of `build` or `rebuild`.
+
+    Args:
+        overrides: For `rebuild`, the options that were given to it.
+    """
+
+    def __init__(
+        self,
+        job: str | Job[Any],
+        input: Path,
+        output: Path,
+        given: Mapping[str, Any],
+        beam_args: Sequence[str],
+        on_progress: _OnProgress,
+        overrides: Collection[str] | None = None,
+    ) -> None:
+        self._began = time.monotonic()
+        self._kind, self._job = (job, job_of(job)) if isinstance(job, str) else (None, job)
+        self._given, self._beam_args, self._on_progress, self._overrides = given, beam_args, on_progress, overrides
+        self._settings: BuildOptions = parse_options(self._job.options, given)
+        self._root, self._folder = storage.absolute(input), BuildFolder(storage.absolute(output))
+        self._held = ExitStack()
+        self._has_lock = False
+
+    def run(self) -> Summary:
+        settings, folder = self._settings, self._folder
+        with _storage_errors(), self._held:
+            runner = self._held.enter_context(runners.choose(settings, self._beam_args))
+            steps = load_steps(settings.apply)
+            runner.check(_places(self._root, folder, settings, steps))
+            existing_input(self._root)
+            if storage.stat(folder.output):
+                raise UsageError(f"OUTPUT {folder.output} is a file. Name a folder.")
+            writes = not (settings.dry_run or runner.rehearses)
+            # The lock comes first where there may be a build to finish. Elsewhere a mistake leaves no folder behind.
+            if writes and storage.is_folder(folder.path()):
+                self._held.enter_context(_taken_over(folder, by_force=settings.take_over))
+                self._has_lock = True
+            published.require_replaceable(folder, [MANIFEST, REJECTS])
             if not writes:
-                return _rehearse(runner, planner)
-            if not has_lock:
-                held.enter_context(locked(folder))
-                has_lock = True
-            if unchanged := planner.find_unchanged():
-                folder.note_started(Started(run_id=run.id, forecast=unchanged))
-                return conclude(run, unchanged)
-            storage.delete_tree(folder.path("runs"))
-            with storage.create(planner.path) as file:
-                return planner.plan(settings.runner, runner.cores, file)
+                return self._rehearse(runner, self._planner(steps))
+            attempt = self._try if settings.trial else self._build
+            for _ in range(1 + _REPAIRS):
+                summary = attempt(runner, steps)
+                if summary.state != "damaged":  # Damaged work is deleted or marked, so a new plan has it done again.
+                    break
+        if summary.state not in ("published", "running", "trial"):
+            raise BuildFailed(summary)
+        return summary
 
-        for _ in range(1 + _REPAIRS):
-            planned = make_plan()
-            summary = _execute(runner, planned, on_progress) if isinstance(planned, Plan) else planned
-            if summary.state != "damaged":  # Damaged work is deleted or marked, so a new plan has it done again.
-                break
-    if summary.state not in ("published", "running", "planned"):
-        raise BuildFailed(summary)
-    return summary
+    def _planner(self, steps: Sequence[Step], archive_folders: ArchiveFolders | None = None) -> Planner:
+        """Finds the sources, and stops a build that would discard the published dataset or its class ids unasked."""
+        settings, folder = self._settings, self._folder
+        request = describe_request(self._kind, self._root, settings, self._given, self._beam_args)
+        is_deliberate = settings.replace or settings.trial or self._overrides is not None
+        guard = Guard(None if is_deliberate else published.manifest(folder), folder, request, settings, self._given)
+        guard.check_request()
+        search = self._search()
+        survey = Survey(search, settings, archive_folders)
+        recipe, found = survey.prepare(self._job)
+        if self._kind not in (None, recipe.kind):
+            raise UsageError(f"The kind {self._kind!r} has a recipe whose kind is {recipe.kind!r}. Give both one name.")
+        guard.check_sources(recipe.dataset_kind, with_step_names(recipe.options, steps), found)
+        if self._overrides is not None and "classes" not in self._overrides:
+            check_published(found.classes, search.published_classes)
+        unsaid = {name: value for name, value in found.defaults.items() if name not in settings.model_fields_set}
+        writing = settings.only(WriteOptions).model_copy(update=unsaid)
+        run = Run(folder.output, writing, versions_of(recipe, writing), request=request, replaces=settings.replace)
+        with survey.naming_other_layouts():
+            choices: dict[str, Any] = {"exclude_from": settings.exclude_from, "stratify": settings.stratify}
+            return Planner(run, recipe, found, self._root, survey, steps, **choices)
+
+    def _search(self) -> Search:
+        current = None if self._settings.replace else published.manifest(self._folder)
+        classes = current.classes if current else {}
+        own = {_resolved(path) for path in (self._folder.output, self._settings.cache) if path}
+        is_rebuild = self._overrides is not None
+        return Search(self._root, lambda path: _resolved(path) in own, KeptClasses(classes) if is_rebuild else classes)
+
+    def _rehearse(self, runner: Runner, planner: Planner) -> Summary:
+        plan = _unstored_plan(runner, planner)
+        if not self._settings.dry_run:
+            runner.start(plan)
+        return plan.forecast.updated(notices=(*plan.forecast.notices, *planner.class_notices()))
+
+    def _begin(self, steps: Sequence[Step]) -> Planner:
+        """Holds the folder, once the build is known to be sound."""
+        cache = storage.absolute(self._settings.cache or self._folder.default_cache)
+        copies = storage.join(cache, state.WORK_FOLDER, "archives")
+        planner = self._planner(steps, ArchiveFolders(self._folder.path("archives"), copies))
+        if not self._has_lock:
+            self._held.enter_context(locked(self._folder))
+            self._has_lock = True
+        if published.manifest(self._folder) is None:
+            note_request(self._folder, planner.run.request)
+        return planner
+
+    def _build(self, runner: Runner, steps: Sequence[Step]) -> Summary:
+        planner, folder = self._begin(steps), self._folder
+        if unchanged := planner.find_unchanged():
+            note_request(folder, planner.run.request, published.manifest(folder))
+            folder.note_started(Started(run_id=planner.run.id, forecast=unchanged))
+            return conclude(planner.run, unchanged)
+        storage.delete_tree(folder.path("runs"))
+        plan = _stored_plan(runner, planner)
+        del planner  # The listing is freed before the pipeline starts.
+        return _execute(runner, plan, self._on_progress)
+
+    def _try(self, runner: Runner, steps: Sequence[Step]) -> Summary:
+        from shardwright.pipelines.trial import Trial
+
+        planner = self._begin(steps)
+        trial = Trial(planner, _unstored_plan(runner, planner), self._settings.trial or 0)
+        summary = _execute(runner, _stored_plan(runner, trial.planner), self._on_progress)
+        return trial.conclude(summary, runner.cores, time.monotonic() - self._began)
 
 
 def _places(root: str, folder: BuildFolder, options: BuildOptions, steps: Sequence[Step]) -> dict[str, str]:
-    named = {flag(name): path for name in options.read_by_workers if (path := getattr(options, name))}
+    named = {}
+    for name in options.read_by_workers:
+        if isinstance(value := getattr(options, name), tuple):
+            named |= {f"{flag(name)} {path}": path for path in value}
+        elif value:
+            named[flag(name)] = value
     named |= {f"The file {name} of {step.name}": file.path for step in steps for name, file in step.files.items()}
     return {"INPUT": root, "OUTPUT": folder.output} | {name: storage.absolute(path) for name, path in named.items()}
-
-
-def _search(root: str, folder: BuildFolder, options: BuildOptions) -> Search:
-    current = published.manifest(folder)
-    own = {_resolved(path) for path in (folder.output, options.cache) if path}
-    return Search(root, lambda path: _resolved(path) in own, current.classes if current else {})
 
 
 def _resolved(path: str) -> str:
     return storage.absolute(path) if storage.is_remote(path) else os.path.realpath(storage.absolute(path))
 
 
-def _rehearse(runner: Runner, planner: Planner) -> Summary:
+def _stored_plan(runner: Runner, planner: Planner) -> Plan:
+    with storage.create(planner.path) as file:
+        return planner.plan(runner.options.runner, runner.cores, file)
+
+
+def _unstored_plan(runner: Runner, planner: Planner) -> Plan:
+    """Returns a plan whose figures hold, but which no worker could follow."""
     with open(os.devnull, "wb") as nowhere:
-        plan = planner.plan(runner.options.runner, runner.cores, nowhere)
-    if not runner.options.dry_run:
-        runner.start(plan)
-    return plan.forecast
+        return planner.plan(runner.options.runner, runner.cores, nowhere, will_run=runner.rehearses)
 
 
 def _execute(runner: Runner, plan: Plan, on_progress: _OnProgress) -> Summary:

@@ -1,34 +1,46 @@
 """The options of every build, and how flags, keyword arguments and job files become one checked set."""
 
-from typing import Annotated, Any, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Self
 
-from pydantic import BeforeValidator
+from pydantic import BeforeValidator, model_validator
 
 from shardwright.formats import UsageError, storage
-from shardwright.transforms.options import WriteOptions, option
+from shardwright.pipelines.runners.options import RunnerOptions
+from shardwright.transforms.options import Location, WriteOptions, option
 
 
 def _as_list(given: object) -> object:
     return given if isinstance(given, list | tuple) else [given]
 
 
-class BuildOptions(WriteOptions):
+class BuildOptions(RunnerOptions, WriteOptions):
     read_by_workers: ClassVar[tuple[str, ...]] = ("cache",)
     """The options that name a place which workers open. All other files are read before the job is submitted."""
 
     apply: Annotated[tuple[Any, ...], BeforeValidator(_as_list)] = option(
         (), "A step of your own, which gets each record and returns it, None or several.", "FILE.py:NAME"
     )
-    workers: int | None = option(
-        None, "The cores to use here, or to plan for on a cluster. [default: all usable cores]", ge=1
+    exclude_from: Location | None = option(
+        None, "Leave out the sources that a file names, one on each line, as the index does.", "FILE"
     )
-    runner: Literal["direct", "dataflow", "flink", "spark", "prism", "dask"] = option(
-        "direct", "Where to run. Beam's own options follow a bare --."
-    )
+    stratify: bool = option(False, "Give every class its share of each of --splits, and train one source first.")
     detach: bool = option(False, "Submit the job to a cluster and return. It publishes by itself.")
-    shared_disk: bool = option(False, "Every worker has the local paths mounted under the same names.")
     take_over: bool = option(False, "Build although a detached job may be at work in OUTPUT, and end it.")
     dry_run: bool = option(False, "Say what was found and would be built. Write nothing.")
+    trial: int | None = option(
+        None, "Build N sources, drawn across the classes, and project the whole. Publish nothing.", ge=1
+    )
+    replace: bool = option(False, "Discard the dataset in OUTPUT, although it has other options, classes or input.")
+
+    @model_validator(mode="after")
+    def _refuse_idle_options(self) -> Self:
+        if self.stratify and not self.splits:
+            raise ValueError("--stratify needs shares to give. Add them, as in --splits train=0.8,val=0.2.")
+        if self.trial and (self.dry_run or self.detach):
+            raise ValueError(
+                "--trial builds a sample and waits for it, so it goes with neither --dry-run nor --detach."
+            )
+        return self
 
 
 def read_job_file(path: str) -> dict[str, Any]:

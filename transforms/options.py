@@ -101,6 +101,8 @@ Compression = Literal["none", "gzip", "zlib"]
 Location = Annotated[str, BeforeValidator(lambda value: os.fspath(value) if isinstance(value, os.PathLike) else value)]
 Strings = Annotated[tuple[str, ...], BeforeValidator(lambda value: (value,) if isinstance(value, str) else value)]
 
+WAYS_TO_CUT = frozenset({"shard_size", "shards", "shard_records"})
+
 _SHAPE_THE_DATA = {
     *("splits", "group_by", "include", "exclude", "limit", "seed", "shuffle"),
     *("shard_size", "shards", "shard_records", "shard_name", "compression_level"),
@@ -208,7 +210,7 @@ class WriteOptions(BaseModel):
 
     @model_validator(mode="after")
     def _one_way_to_cut(self) -> Self:
-        if sum(way is not None for way in (self.shard_size, self.shards, self.shard_records)) > 1:
+        if sum(getattr(self, way) is not None for way in WAYS_TO_CUT) > 1:
             raise ValueError("give only one of --shard-size, --shards and --shard-records")
         return self
 

@@ -11,7 +11,7 @@ import textwrap
 import time
 import typing
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 from datetime import timedelta
 from typing import Any
@@ -27,8 +27,17 @@ from shardwright.dataset.manifest import DROPPED
 from shardwright.formats import storage
 from shardwright.formats.tuning import importing
 from shardwright.pipelines.cli import counted, say
+from shardwright.pipelines.cli.diff import changes_line
 from shardwright.pipelines.options import BuildOptions
-from shardwright.transforms.engine.state import Progress, Summary, attach_summary, stopped_by, to_json
+from shardwright.transforms.engine.state import (
+    Changes,
+    Progress,
+    Projection,
+    Summary,
+    attach_summary,
+    stopped_by,
+    to_json,
+)
 from shardwright.transforms.options import flag
 from shardwright.transforms.recipe import job_of
 
@@ -36,6 +45,7 @@ _FIRST_LINE_S = 3
 _LINE_EVERY_S = 10
 _REJECT_CHARACTERS = 300
 _EXTENSIONS_SHOWN = 8
+_MORE_INPUTS = "more_inputs"  # A job with this option takes several INPUTs, and finds all but the first in it.
 
 
 class _Build(click.Command):
@@ -48,27 +58,45 @@ class _Build(click.Command):
 
 
 def command_for(kind: str) -> click.Command:
-    def run(input: str, output: str, config: str | None, json: bool, verbose: bool, **flags: Any) -> None:
-        with failing_in(output, kind):
-            with importing():
-                from shardwright.pipelines.launch import build
+    def run(input: Any, output: str, config: str | None, json: bool, verbose: bool, **flags: Any) -> None:
+        if takes_several:
+            input, flags[_MORE_INPUTS] = input[0], input[1:]
+        with failing_in(output, kind), launching(verbose) as context:
+            from shardwright.pipelines.launch import build
 
-            _set_up_logging(verbose)
-            given = {name: value for name, value in flags.items() if value not in (None, ())}
-            beam_args = click.get_current_context().obj or ()
-            with show_progress() as update:
-                summary = build(kind, input, output, config=config, beam_args=beam_args, on_progress=update, **given)
+            summary = build(kind, input, output, config=config, **context, **given_flags(flags))
         say(to_json(summary) if json else "\n".join(summary_lines(summary)))
 
-    parameters = [
-        click.Argument(["input"]),
-        click.Argument(["output"]),
-        *(_option(name, field) for name, field in job_of(kind).options.model_fields.items()),
+    takes_several = _MORE_INPUTS in job_of(kind).options.model_fields
+    inputs = click.Argument(["input"], nargs=-1 if takes_several else 1, required=True)
+    parameters = [inputs, click.Argument(["output"]), *(each for each in flags_of(kind) if each.name != _MORE_INPUTS)]
+    return _Build(kind, params=parameters, callback=run, help=find_kind(kind).description)
+
+
+def flags_of(kind: str | None) -> list[click.Option]:
+    """Returns those of a kind's build, or those that every build has."""
+    model = job_of(kind).options if kind else BuildOptions
+    return [
+        *(_option(name, field) for name, field in model.model_fields.items()),
         click.Option(["--config"], metavar="FILE", help="A YAML job file of these options. Flags override it."),
         click.Option(["--json"], is_flag=True, help="Print only a summary object on standard output."),
         click.Option(["--verbose"], is_flag=True, help="Show Beam's log and the codecs' warnings."),
     ]
-    return _Build(kind, params=parameters, callback=run, help=find_kind(kind).description)
+
+
+def given_flags(flags: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in flags.items() if value not in (None, ())}
+
+
+@contextmanager
+def launching(verbose: bool) -> Iterator[dict[str, Any]]:
+    """Loads the launcher and sets up the log. It gives the arguments for Beam's flags and for showing progress."""
+    with importing():
+        import shardwright.pipelines.launch  # noqa: F401 - It loads faster in here.
+
+    _set_up_logging(verbose)
+    with show_progress() as update:
+        yield {"beam_args": click.get_current_context().obj or (), "on_progress": update}
 
 
 @contextmanager
@@ -168,14 +196,21 @@ def summary_lines(summary: Summary) -> Iterator[str]:
     elif summary.state == "planned":
         yield f"Would build {summary.kind} in {output}. Nothing was written."
         yield from _split_lines(summary)
+    elif summary.state == "trial":
+        made = f"{counted(summary.records, 'record')} ({summary.kind}, {decimal(summary.bytes)})"
+        yield f"The trial made {made}. Nothing was published."
     elif summary.state == "running":
         job = f" as the {summary.runner} job {summary.job}" if summary.job else ""
         done = f"{summary.progress or 0:.0%} decoded, {counted(summary.records, 'record')} so far"
         yield f"Building {summary.kind} in {output}{job}: {done}"
     if summary.sources:
         classes = f", in {summary.classes:,} class{'es' * (summary.classes > 1)}" if summary.classes else ""
+        if classes and summary.first_label is not None:
+            classes += f" with labels from {summary.first_label}"
         decoded = "to decode" if summary.state in ("planned", "running") else "decoded"
         yield f"Sources: {summary.sources:,}{classes} ({summary.built:,} {decoded}, {summary.reused:,} reused)"
+    if summary.changes:
+        yield _changes_line(summary.changes)
     if summary.rejects:
         yield from _reject_lines(summary)
     if summary.not_read:
@@ -188,11 +223,36 @@ def summary_lines(summary: Summary) -> Iterator[str]:
         yield f"Cache:   {decimal(summary.cache_bytes)} in {_short(summary.cache)}"
     for notice in summary.notices:
         yield f"Note:    {notice}"
+    if summary.projected:
+        yield from _projection_lines(summary.projected)
+    if summary.report:
+        yield f"Report:  {_short(summary.report)}"
     if summary.state == "published":
         yield f"Next:    shardwright check {shlex.quote(output)}"
         yield f"         shardwright view {shlex.quote(output)} --html report.html"
     elif summary.state == "running":
         yield f"Next:    shardwright status {shlex.quote(output)} --wait"
+    elif summary.state == "trial":
+        yield "Next:    the same command without --trial, which reuses this work"
+
+
+def _changes_line(changes: Changes) -> str:
+    caveat = " (too many to tell which were relabelled)" if changes.relabelled is None else ""
+    return f"Changes: {changes_line(changes.model_dump())}{caveat}"
+
+
+def _projection_lines(projected: Projection) -> Iterator[str]:
+    formats: dict[str, tuple[str, Callable[[Any], str]]] = {
+        "records": ("records", "{:,}".format),
+        "bytes": ("size", decimal),
+        "peak_disk": ("peak disk", decimal),
+        "seconds": ("time", lambda seconds: str(timedelta(seconds=round(seconds)))),
+        "rejects": ("rejects", "{:,}".format),
+    }
+    yield f"Projected for all {counted(projected.sources, 'source')}:"
+    for name, (title, show) in formats.items():
+        estimate = getattr(projected, name)
+        yield f"  {title:<9}  {show(estimate.value):>11}  ({show(estimate.low)} to {show(estimate.high)})"
 
 
 def _split_lines(summary: Summary) -> Iterator[str]:

@@ -1,11 +1,13 @@
 """The second stage: does a task, and gives the parts that hold its records."""
 
 import threading
+import time
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import lru_cache
 from typing import TypeVar, cast
+from weakref import WeakSet
 
 import numpy as np
 import pyarrow as pa
@@ -32,6 +34,7 @@ Value = TypeVar("Value")
 _TRIES = 3
 _MANY_SOURCES = 16
 _whole_locks: defaultdict[str, threading.Lock] = defaultdict(threading.Lock)
+_warm_children: WeakSet[Child] = WeakSet()
 
 
 def build_parts(run: Run, work: Work, task: Task) -> list[Part]:
@@ -77,6 +80,7 @@ def decode(children: Pool, task: Decode, splitter: Splitter, options: WriteOptio
     """
     sources, span = task.sources.load(), task.span
     with children.lease() as child:
+        timing = _start_timing(child)
         outcomes = _spool(child, sources, span)
         if not outcomes[0].is_indivisible:
             records = _spooled_records(outcomes, span)
@@ -86,8 +90,16 @@ def decode(children: Pool, task: Decode, splitter: Splitter, options: WriteOptio
             notes = notes_table((id, note) for id, outcome in zip(ids, outcomes, strict=True) for note in outcome.notes)
             entries = _entries(sources, span, outcomes, _identify_contents(child, sources, span))
             labelled = label_records(records, owners, splitter, options) if records else None
-            return commit_part(path, labelled, child.scratch.fileno(), [notes], entries)
+            return commit_part(path, labelled, child.scratch.fileno(), [notes], entries, timing)
     raise Indivisible
+
+
+def _start_timing(child: Child) -> Callable[[], dict[str, str]]:
+    """A trial projects from how long its tasks took. A child's first task also pays for what the recipe loads."""
+    child.start()
+    began, name = time.perf_counter(), "seconds" if child in _warm_children else "first_seconds"
+    _warm_children.add(child)
+    return lambda: {name: f"{time.perf_counter() - began:.6f}"}
 
 
 def _spool(child: Child, sources: pa.Table, span: Span) -> list[Outcome]:

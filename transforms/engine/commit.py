@@ -1,7 +1,7 @@
 """Commits records as a part. Decoded records, reused ones and the elements of a PCollection all come this way."""
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import pairwise
 
 import numpy as np
@@ -72,13 +72,19 @@ def notes_table(notes: Iterable[tuple[int, Note]]) -> pa.Table:
 
 
 def commit_part(
-    path: str, records: pa.Table | None, scratch: int, notes: Iterable[pa.Table] = (), entries: pa.Table | None = None
+    path: str,
+    records: pa.Table | None,
+    scratch: int,
+    notes: Iterable[pa.Table] = (),
+    entries: pa.Table | None = None,
+    about: Callable[[], dict[str, str]] = dict,
 ) -> Part:
     """Writes a part with its records in the order of the shards, so that each shard needs one range of it.
 
     Args:
         records: As `label_records` gives them.
         scratch: The descriptor of the file that holds them.
+        about: Gives the footer's facts, once all else is written.
     """
     rejects = 0
     with create_part(path) as part:
@@ -87,7 +93,7 @@ def commit_part(
         for block in in_batches(notes, _NOTES_PER_BLOCK):
             part.add("notes", block)
             rejects += len(block) - block["reason"].null_count
-        part.entries = entries or part.entries
+        part.entries, part.about = entries or part.entries, about()
     return Part(path, len(records or ()), rejects, pc.sum(records["length"]).as_py() if records else 0)
 
 

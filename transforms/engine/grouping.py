@@ -17,7 +17,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import xxhash
 
-from shardwright.formats import storage
+from shardwright.formats import BadInput, storage
 from shardwright.formats.columns import Integers, Positions, with_columns
 from shardwright.formats.names import is_stray
 from shardwright.formats.storage.store import FOLDER_STAMP
@@ -34,11 +34,20 @@ _AT_ONCE = 512
 
 @dataclass
 class Grouping:
-    """Says, by the numbers of the sources, which go to another split than they drew and which are left out."""
+    """Says, by the numbers of the sources, which go to another split than they drew and which are left out.
+
+    Attributes:
+        ties: What holds sources together, apart from `--group-by` and the input's own groups.
+    """
 
     moved: dict[int, str] = field(default_factory=dict)
     left_out: dict[int, Reject] = field(default_factory=dict)
     notices: list[str] = field(default_factory=list)
+    ties: Sequence["_Ties"] = ()
+
+    def groups(self, rows: pa.Table, splitter: Splitter) -> Integers:
+        """Returns a number for each source that stays, which it shares with all that it belongs together with."""
+        return np.delete(_connect(len(rows), [*self.ties, _by_group(rows, splitter)]), list(self.left_out))
 
 
 class _Tied(NamedTuple):
@@ -83,17 +92,16 @@ def group_sources(sources: SourceTable, splitter: Splitter) -> Grouping:
         return grouping
     contents = _identify_media(sources)
     ties = _find_ties(rows, contents, with_families=splitter.uses_families)
+    grouping.ties = list(ties.values())
     if applied := [f"{rule} ({count:,} sources)" for rule, own in ties.items() if (count := own.tied_sources())]:
         grouping.notices.append(f"Kept together in a split: {', '.join(applied)}.")
-        named = _one_by_one(rows.select(["name", "group", "has_rows"]))
-        groups = (None if has_rows else splitter.group_of(Member(name, None, group)) for name, group, has_rows in named)
-        ties["groups"] = _by_text(pa.array(groups, pa.string()))
+        ties["groups"] = _by_group(rows, splitter)
     clusters = _connect(len(rows), list(ties.values()))
     families = rows["family"] if splitter.uses_families else pa.nulls(len(rows), pa.string())
     is_tied = (np.bincount(clusters)[clusters] > 1) | families.is_valid().to_numpy(zero_copy_only=False)
     tied = with_columns(rows, cluster=clusters, contents=contents, family=families).select(_Tied._fields)
     divided = []
-    in_order = starmap(_Tied, _one_by_one(tied.filter(is_tied).sort_by("cluster")))
+    in_order = starmap(_Tied, each_row(tied.filter(is_tied).sort_by("cluster")))
     for _, own in groupby(in_order, lambda source: source.cluster):
         cluster = list(_follow_leader(list(own), splitter, grouping.moved))
         grouping.left_out |= _copies_to_leave_out(cluster)
@@ -122,6 +130,12 @@ def _find_ties(rows: pa.Table, contents: Integers, *, with_families: bool) -> di
     return ties
 
 
+def _by_group(rows: pa.Table, splitter: Splitter) -> _Ties:
+    named = each_row(rows.select(["name", "group", "has_rows"]))
+    groups = (None if has_rows else splitter.group_of(Member(name, None, group)) for name, group, has_rows in named)
+    return _by_text(pa.array(groups, pa.string()))
+
+
 def _by_text(texts: pa.Array) -> _Ties:
     return _Ties(np.flatnonzero(texts.is_valid().to_numpy(zero_copy_only=False)), hash_column(texts.drop_null()))
 
@@ -138,7 +152,7 @@ def _connect(count: int, ties: Sequence[_Ties]) -> Integers:
     return clusters
 
 
-def _one_by_one(rows: pa.Table) -> Iterator[tuple[Any, ...]]:
+def each_row(rows: pa.Table) -> Iterator[tuple[Any, ...]]:
     for batch in rows.to_batches(_AT_ONCE):
         yield from zip(*(column.to_pylist() for column in batch.columns), strict=True)
 
@@ -217,17 +231,33 @@ def _digest(stamps: Mapping[str, str], is_whole: bool) -> int:
             listed = sorted((file.name, file.stamp) for file in storage.files(path) if not is_stray(file.name))
             files = {storage.join(path, name): own for name, own in (listed if is_whole else listed[-1:])}
         for file, own in files.items():
-            for chunk in [own.encode()] if storage.is_remote(file) else _read(file, is_whole):
+            for chunk in [own.encode()] if _is_object(file) else _read(file, is_whole):
                 hashed.update(chunk)
     return hashed.intdigest()
 
 
+def _is_object(path: str) -> bool:
+    return storage.is_remote(path) and not storage.is_in_archive(path)
+
+
+def _read_in_archive(path: str, is_whole: bool) -> Iterator[bytes]:
+    """An archive's checksums have only 32 bits, so files that share one are still compared."""
+    if not is_whole:
+        yield storage.checksum(path).encode()
+        return
+    with storage.open(path) as file:
+        yield from iter(partial(file.read, _READ_BYTES), b"")
+
+
 def _read(path: str, is_whole: bool) -> Iterator[bytes]:
     try:
+        if storage.is_in_archive(path):
+            yield from _read_in_archive(path, is_whole)
+            return
         with open(path, "rb", buffering=0) as file:
             size = os.fstat(file.fileno()).st_size
             yield b"%d:" % size
             for start in range(0 if is_whole else max(0, size - _END_BYTES), size, _READ_BYTES):
                 yield os.pread(file.fileno(), min(_READ_BYTES, size - start), start)
-    except OSError:  # It equals no other file, and is rejected when its turn comes.
+    except (OSError, BadInput):  # It equals no other file, and is rejected when its turn comes.
         yield os.fsencode(path)

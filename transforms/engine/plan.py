@@ -1,5 +1,6 @@
 """Plans a build in the launcher: chooses the sources, checks their splits, and makes tasks of what is left to do."""
 
+import copy
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -14,28 +15,41 @@ import xxhash
 from shardwright.dataset.index_rows import read_rows
 from shardwright.dataset.manifest import Manifest
 from shardwright.formats import DataError, UsageError, storage
-from shardwright.formats.columns import as_list, with_columns
+from shardwright.formats.columns import Integers, as_list, with_columns
 from shardwright.formats.processes.pool import Pool
 from shardwright.formats.scratch import scratch_database
 from shardwright.schemas import Schema
+from shardwright.transforms.engine.balancing import Balance, classes_that_train_lacks
 from shardwright.transforms.engine.encoder import Encoder
-from shardwright.transforms.engine.grouping import group_sources
+from shardwright.transforms.engine.grouping import Grouping, group_sources
 from shardwright.transforms.engine.identity import recipe_id
 from shardwright.transforms.engine.results import list_rejects
 from shardwright.transforms.engine.reuse import EarlierWork
 from shardwright.transforms.engine.spool import Maker
-from shardwright.transforms.engine.state import WORK_FOLDER, Run, SplitSummary, Summary, published
+from shardwright.transforms.engine.state import WORK_FOLDER, Changes, Run, SplitSummary, Summary, published
 from shardwright.transforms.engine.state.stored import Stored, ValueFile
 from shardwright.transforms.engine.tasks import FOR_GROUPING, SourceTable, Task
 from shardwright.transforms.hashing import digest, hash_column
+from shardwright.transforms.inputs.archives import Archives
+from shardwright.transforms.inputs.exclusions import Exclusions, WithoutRows
 from shardwright.transforms.inputs.selection import select
-from shardwright.transforms.inputs.splits import TRAIN, Splitter, identities_in, in_usual_order, require_filled
+from shardwright.transforms.inputs.splits import (
+    TRAIN,
+    PublishedSplits,
+    Splitter,
+    identities_in,
+    in_usual_order,
+    require_filled,
+)
 from shardwright.transforms.inputs.survey import Survey
 from shardwright.transforms.options import WriteOptions, name_shards
 from shardwright.transforms.recipe import Inventory, Recipe, Reject
 from shardwright.transforms.steps.running import Step, schema_after, with_step_names
 
 SPLIT_COLUMNS = ("source", "row_hash", "split")
+
+_FILLED = "filled_splits"
+"""Under this name a manifest's options list the splits that no source drew, and that were given one."""
 
 _MOVED = """
     SELECT max(name), max(iif(was, split, '')), max(iif(was, '', split)), count(*) OVER ()
@@ -98,7 +112,11 @@ class Plan:
 
 
 class Planner:
-    """Works out a build, and raises what would stop it. It writes nothing but what `plan` is asked to store."""
+    """Works out a build, and raises what would stop it. It writes nothing but what `plan` is asked to store.
+
+    Attributes:
+        sources: Those that the build takes.
+    """
 
     def __init__(
         self,
@@ -108,51 +126,92 @@ class Planner:
         root: str,
         survey: Survey | None = None,
         steps: Sequence[Step] = (),
+        *,
+        exclude_from: str | None = None,
+        stratify: bool = False,
     ) -> None:
-        self._run, self._recipe, self._root, self._steps = run, recipe, root, steps
-        self.path = run.scratch("plan")
+        root, self._archives = (survey.root, survey.archives) if survey else (root, Archives())
+        self.run, self._recipe, self._root, self._steps = run, recipe, root, steps
+        excluded = Exclusions.read(exclude_from)
         choices = WriteOptions() if found.settled else run.options
-        self._found = select(found, choices)
-        self._sources = SourceTable.of(survey.watch(self._found) if survey else self._found.sources, root)
+        self._found = select(excluded.apply(found), WriteOptions() if found.is_chosen else choices)
+        self.sources = SourceTable.of(survey.watch(self._found) if survey else self._found.sources, root)
         self._not_read = survey.count_not_read() if survey else {}
-        self._splitter = Splitter(choices, self._sources, found.sources)
-        self._sources.assign_splits(self._splitter, run.options)
-        self._has_rows = bool(self._sources.rows["has_rows"].to_numpy().any())
-        self._recipe_id = recipe_id(recipe, run.options, [step.identity for step in steps])
+        self._splitter = Splitter(choices, self.sources, found.sources)
+        self.sources.assign_splits(self._splitter, run.options)
+        self._has_rows = bool(self.sources.rows["has_rows"].to_numpy().any())
+        if stratify and (found.settled or not (found.classes and pc.list_flatten(self.sources.rows["labels"]))):
+            raise UsageError(
+                "--stratify needs sources with classes, such as class folders or lists of labels give, and these have "
+                "none. Leave it out, or choose the splits with --split-file."
+            )
+        self._balancing: dict[str, Any] = {"stratify": True} if stratify else {}
+        self._excluded_rows = excluded if self._has_rows and excluded.names else None
+        also_made_with = [step.identity for step in steps] + ([excluded.digest] if self._excluded_rows else [])
+        self._recipe_id = recipe_id(recipe, run.options, also_made_with)
+        self._cache_dir = storage.join(run.cache, WORK_FOLDER, self._recipe_id)
         self._fingerprint = self._find_fingerprint()
         self._counts: dict[str, int] = {}
+        self._required: frozenset[str] = frozenset()
         if published.read_ledger(run.folder).fingerprint != self._fingerprint:  # An unchanged input is not read.
             self._settle_splits()
 
+    @property
+    def path(self) -> str:
+        return self.run.scratch("plan")
+
     def find_unchanged(self) -> Summary | None:
         """Returns the summary of the published dataset, if it is the very one that this build would make."""
-        ledger = published.read_ledger(self._run.folder)
+        ledger = published.read_ledger(self.run.folder)
         if ledger.summary is None or ledger.fingerprint != self._fingerprint:
             return None
-        if published.intact_files(self._run.folder) != ledger.stamps.keys():
+        if published.intact_files(self.run.folder) != ledger.stamps.keys():
             return None
         reused = ledger.summary.built + ledger.summary.reused
-        return ledger.summary.updated(built=0, reused=reused, new_rejects=0, not_read=self._not_read)
+        return ledger.summary.updated(built=0, reused=reused, new_rejects=0, not_read=self._not_read, changes=Changes())
 
-    def plan(self, runner: str, workers: int, file: BinaryIO) -> Plan:
+    def for_sample(self, numbers: Integers, output: str) -> "Planner":
+        """Returns a planner for a dataset of only some sources, whose parts go to this one's cache. Call `plan` first.
+
+        Such a dataset may lack splits and classes, and have any number of rejects.
+        """
+        sample = copy.copy(self)
+        options = self.run.options.model_copy(update={"max_rejects": "100%", "cache": None})
+        sample.run = Run(output, options, self.run.versions)
+        no_labels = pa.repeat(pa.scalar([], pa.list_(pa.int64())), len(self.sources.rows))
+        sample.sources = replace(self.sources, rows=with_columns(self.sources.rows, labels=no_labels))
+        others = np.delete(np.arange(len(no_labels)), numbers)
+        sample.sources.regroup({}, others.tolist(), self._splitter, options)
+        sample._found = replace(self._found, rejects=())
+        sample._counts, sample._required = sample.sources.count_by_split(), frozenset()
+        return sample
+
+    def class_notices(self) -> list[str]:
+        """Names the classes that train will lack, as far as that is known before any source is rejected."""
+        return classes_that_train_lacks(self.sources.rows, self._found.classes, "stratify" in self._balancing)
+
+    def plan(self, runner: str, workers: int, file: BinaryIO, *, will_run: bool = True) -> Plan:
         """Looks for earlier work, and stores what workers need in `file`, which they will find at `path`."""
         if not self._counts:
             self._settle_splits()
-        run, values = self._run, ValueFile(self.path, file)
-        recipe, options, rows = self._recipe, run.options, self._sources.rows
-        cache_dir = storage.join(run.cache, WORK_FOLDER, self._recipe_id)
-        earlier = EarlierWork(run, self._sources, cache_dir, self._recipe_id)
+        run, values = self.run, ValueFile(self.path, file)
+        recipe, options, rows = self._recipe, run.options, self.sources.rows
+        earlier = EarlierWork(run, self.sources, self._cache_dir, self._recipe_id)
         left = np.flatnonzero(~earlier.is_done)
-        decodes = list(self._sources.tasks(left, workers, values.add, earlier.finished_spans))
+        decodes = list(self.sources.tasks(left, workers, values.add, earlier.finished_spans))
         tasks = [*decodes, *earlier.tasks(values)]
         schema = schema_after(self._steps, recipe.schema)
-        maker = Maker(recipe, Encoder(schema, options.compression, options.compression_level), self._steps)
+        if will_run:
+            self._archives.share(self.sources.load(left), run.scratch())
+        reader = WithoutRows(recipe, self._excluded_rows) if self._excluded_rows else recipe
+        encoder = Encoder(schema, options.compression, options.compression_level)
+        maker = Maker(reader, encoder, self._steps, self._archives.mounts)
         for_tasks = "group", "description", "cost_s", "divisible", "pickle_offset", "pickle_length"
         kept = rows.drop_columns([*FOR_GROUPING, *for_tasks])
         work = Work(
             input=self._root,
             recipe_id=self._recipe_id,
-            cache_dir=cache_dir,
+            cache_dir=self._cache_dir,
             children=Pool(maker, recipe.preloads, options.stall_timeout, run.id),
             cost_s=sum(task.cost_s for task in tasks),
             decoding_s=sum(task.cost_s for task in decodes),
@@ -162,44 +221,66 @@ class Planner:
             rejects=values.add(self._found.rejects),
             fingerprint=self._fingerprint,
         )
-        shaping = with_step_names(recipe.options, self._steps)
-        manifest = describe_dataset(recipe.kind, schema, shaping, self._found.classes, options)
-        forecast = self._forecast(runner, int(earlier.is_done.sum()))
+        shaping = {**with_step_names(recipe.options, self._steps), **self._balancing}
+        manifest = describe_dataset(recipe.dataset_kind, schema, shaping, self._found.classes, options)
+        forecast = self._forecast(runner, int(earlier.is_done.sum())).updated(first_label=manifest.first_label)
         disk_bytes = tuple(sorted(self._found.disk_bytes, reverse=True)[:_MOST_CORES_PER_MACHINE])
         split_file = self._splitter.file_digest
         return Plan(run, manifest, forecast, self._required, split_file, not self._has_rows, work, disk_bytes)
 
-    @property
-    def _required(self) -> frozenset[str]:
-        """The splits that must get records. The rows of a file may all be drawn out of train."""
-        return frozenset(self._splitter.required | (self._counts.keys() - ({TRAIN} if self._has_rows else set())))
-
     def _settle_splits(self) -> None:
         """Brings sources that belong together into one split. Synthetic samples have theirs from their pools."""
         if not (found := self._found).settled:
-            grouping = group_sources(self._sources, self._splitter)
-            self._sources.regroup(grouping.moved, grouping.left_out, self._splitter, self._run.options)
-            rejects, notices = [*found.rejects, *grouping.left_out.values()], [*found.notices, *grouping.notices]
-            self._found = replace(found, rejects=rejects, notices=notices)
-        self._counts = self._sources.count_by_split()
+            rows, grouping = self.sources.rows, group_sources(self.sources, self._splitter)
+            self.sources.regroup(grouping.moved, grouping.left_out, self._splitter, self.run.options)
+            notices = [*found.notices, *grouping.notices, *self._balance(rows, grouping)]
+            self._found = replace(found, rejects=[*found.rejects, *grouping.left_out.values()], notices=notices)
+        self._counts = self.sources.count_by_split()
+        may_be_emptied = {TRAIN} if self._has_rows else set()  # The rows of a file may all be drawn out of train.
+        self._required = frozenset(self._splitter.required | (self._counts.keys() - may_be_emptied))
         self._check_splits()
+
+    def _balance(self, grouped: pa.Table, grouping: Grouping) -> list[str]:
+        """Stratifies the splits and fills empty ones, and returns the notices. `grouped` are the rows before that."""
+        options, stratify = self.run.options, "stratify" in self._balancing
+        if self._has_rows or not options.splits:
+            return []
+        old = _binding_dataset(self.run, {**options.for_manifest(), **self._balancing}, self._splitter.file_digest)
+        filled_before = old.options.get(_FILLED, []) if old else []
+        if not (stratify or filled_before or options.splits.keys() - self.sources.count_by_split().keys()):
+            return []
+        balance = Balance(self.sources.rows, grouping.groups(grouped, self._splitter), self._splitter, options)
+        if old:
+            with suppress(DataError):  # A damaged index must not stop its own mending.
+                balance.hold(PublishedSplits(self.run.output), None if stratify else filled_before)
+        if stratify:
+            balance.stratify()
+        filled = balance.fill()
+        self.sources.regroup(balance.moved(), (), self._splitter, options)
+        if not stratify and (filled or filled_before):
+            self._balancing[_FILLED] = sorted({*filled_before, *filled})
+        return [
+            f"No source fell into {split}, so {name} went there, with any that belong with it."
+            for split, name in filled.items()
+        ]
 
     def _check_splits(self) -> None:
         """Raises the faults that show before any decoding. The splits of a file's rows are known only after it."""
-        options, rows = self._run.options, self._sources.rows
+        options, rows = self.run.options, self.sources.rows
         if not self._has_rows:
             require_filled(self._required, self._counts, f"none of the {len(rows):,} sources falls into it")
         name_shards(options.shard_name, dict.fromkeys(self._required, min(options.shards or 1, 2)))
         if not (self._has_rows or self._found.settled):
             named = rows.select(["name", "row_hash", "split"]).rename_columns(SPLIT_COLUMNS)
             batches = map(pa.table, named.to_batches(1 << 14))
-            require_same_splits(self._run, options.for_manifest(), self._splitter.file_digest, self._counts, batches)
+            stated = {**options.for_manifest(), **self._balancing}
+            require_same_splits(self.run, stated, self._splitter.file_digest, self._counts, batches)
 
     def _forecast(self, runner: str, reused: int) -> Summary:
-        run, found, count = self._run, self._found, len(self._sources.rows)
+        run, found, count = self.run, self._found, len(self.sources.rows)
         summary = Summary(
             state="planned",
-            kind=self._recipe.kind,
+            kind=self._recipe.dataset_kind,
             output=run.output,
             runner=runner,
             sources=count + len({reject.source for reject in found.rejects}),
@@ -212,15 +293,15 @@ class Planner:
             notices=(*found.notices, *self._splitter.notices),
             source_noun="file" if self._has_rows else "source",
         )
-        return list_rejects(run, self._recipe.kind, found.rejects).add_to(summary)
+        return list_rejects(run, self._recipe.dataset_kind, found.rejects).add_to(summary)
 
     def _find_fingerprint(self) -> str:
-        rows, found = self._sources.rows, self._found
+        rows, found = self.sources.rows, self._found
         sources = [xxhash.xxh3_128_hexdigest(rows[column].to_numpy()) for column in ("source_id", "label")]
-        options = self._run.options.model_dump(exclude={"cache", "stall_timeout"})
+        options = self.run.options.model_dump(exclude={"cache", "stall_timeout", "split_file"}) | self._balancing
         groups = hash_column(pc.binary_join_element_wise(rows["own_split"], rows["group"], "", null_handling="replace"))
         sources.append(xxhash.xxh3_128_hexdigest(groups.data))
-        return digest(self._run.output, self._recipe_id, options, sources, found.rejects, found.classes, found.notices)
+        return digest(self.run.output, self._recipe_id, options, sources, found.rejects, found.classes, found.notices)
 
 
 def describe_dataset(
@@ -250,12 +331,8 @@ def require_same_splits(
         splits: The names of the new splits.
         sources: Tables with `SPLIT_COLUMNS`.
     """
-    old = published.manifest(run.folder)
+    old = _binding_dataset(run, options, split_file)
     if old is None or len({*splits, *old.splits}) == 1:
-        return
-    if any(old.options.get(name) != options.get(name) for name in ("splits", "seed")):
-        return
-    if split_file and split_file != published.read_ledger(run.folder).split_file:
         return
     # A row without a key is known by its hash, but is grouped by its name. An older index has only the name.
     by_name = old.options.get("group_by") != options.get("group_by")
@@ -272,9 +349,17 @@ def require_same_splits(
         others = f", and {count - 1:,} more would move too" if count > 1 else ""
         raise UsageError(
             f"{name} was published in {before} and would now be in {now}{others}, so a model could be tested on what "
-            f"it was trained on. Give --split-file {run.output} to keep every source where it is, or build into "
-            "another folder."
+            f"it was trained on. Give --split-file {run.output} to keep every source where it is, or build with "
+            "--replace to discard the dataset."
         )
+
+
+def _binding_dataset(run: Run, options: Mapping[str, Any], split_file: str) -> Manifest | None:
+    """Returns the published dataset, unless the user has discarded it or asked for other splits than it has."""
+    old = None if run.replaces else published.manifest(run.folder)
+    if old is None or any(old.options.get(name) != options.get(name) for name in ("splits", "seed", "stratify")):
+        return None
+    return None if split_file and split_file != published.read_ledger(run.folder).split_file else old
 
 
 def _published_sources(run: Run, old: Manifest) -> Iterator[pa.Table]:

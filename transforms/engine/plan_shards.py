@@ -18,6 +18,7 @@ from shardwright.dataset.index import index_path
 from shardwright.formats import DataError, UsageError, storage
 from shardwright.formats.columns import Integers, starts_of, with_columns
 from shardwright.formats.threads import map_requests
+from shardwright.transforms.engine.balancing import classes_that_train_lacks
 from shardwright.transforms.engine.commit import commit_part
 from shardwright.transforms.engine.duplicates import Duplicates
 from shardwright.transforms.engine.identity import input_changed
@@ -258,7 +259,9 @@ def _summarise(plan: Plan, results: Results, counts: RejectCounts, records: int)
         read, unread = int(weights.sum()), plan.forecast.sources - len(weights)
     else:  # The records of a PCollection count as rows do.
         read, reused, unread = records + counts.rejected, 0, 0
-    notices = (*plan.forecast.notices, *results.tally_notices())
+    fruitful = results.sources.select(["labels", "split"]).filter(pc.greater(results.entries["records"], 0))
+    lacking = classes_that_train_lacks(fruitful, plan.manifest.classes, "stratify" in plan.manifest.options)
+    notices = (*plan.forecast.notices, *results.tally_notices(), *lacking)
     summary = counts.add_to(plan.forecast)
     return summary.updated(sources=read + unread, built=read - reused, reused=reused, notices=notices)
 

@@ -54,7 +54,7 @@ class EarlierWork:
         self._published: Footer | None = None
         self._shards: list[PublishedShard] = []
 
-        footers = _cached_footers(cache_dir)
+        footers = cached_footers(cache_dir)
         if dataset := published.manifest(run.folder):
             footer = read_footer(published.footer_path(run.folder, dataset))
             if footer and footer.about["recipe"] == recipe_id:
@@ -137,7 +137,7 @@ class EarlierWork:
         return np.concatenate(entries)
 
 
-def _cached_footers(cache_dir: str) -> list[Footer]:
+def cached_footers(cache_dir: str) -> list[Footer]:
     paths = sorted(f"{cache_dir}/{file.name}" for file in storage.files(cache_dir) if file.name.endswith(SUFFIX))
     return list(filter(None, map_requests(read_footer, paths, cache_dir)))
 

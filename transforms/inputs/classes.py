@@ -5,7 +5,7 @@
 
 import re
 import unicodedata
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -18,6 +18,8 @@ _ID_HEADINGS = ("id", "class_id", "label_id", "index", "class_index", "idx", "nu
 _ID_FIRST = re.compile(r"(?P<id>[0-9]+)(\s*[:,;]\s*|\.?\s+)(?P<name>.+)")
 _ID_LAST = re.compile(r"(?P<name>.+?)(\s*[:,;]\s*|\s+)(?P<id>[0-9]+)")
 _TITLE_LINES = 3
+
+RAISED = "Each label is one more, since 0 means no label."
 
 
 def class_key(name: str) -> str:
@@ -85,21 +87,45 @@ def agreed_ids(statements: Iterable[StatedId], advice: str) -> dict[str, int]:
     return {name: stated.id for name, stated in by_name.items()}
 
 
+class KeptClasses(dict[str, int]):
+    """The published classes as `rebuild` gives them to a kind: they keep their ids, and new ones follow."""
+
+
+def follow_published(ids: Mapping[str, int], published: Mapping[str, int]) -> dict[str, int]:
+    """Takes the ids that a first build would give, and returns those to use. Any class may then be spelled as before.
+
+    A class that has gone stays among `KeptClasses`, so that its id is never given to another.
+    """
+    if not isinstance(published, KeptClasses):
+        check_published(ids, published)
+        return dict(ids)
+    if any(_changed_ids(ids, published)):
+        return number_classes(ids, published)
+    now = Classes(ids)
+    return Classes({**ids, **{name: number for name, number in published.items() if not now.find(name)}}).ids
+
+
 def check_published(ids: Mapping[str, int], published: Mapping[str, int]) -> None:
     """Stops a rebuild that would give a published class another id, or a published id to another class."""
+    for change in _changed_ids(ids, published):
+        if isinstance(published, KeptClasses):
+            advice = "Put new classes after the others in the file that fixes the ids, or give --classes again."
+        else:
+            advice = (
+                "`shardwright rebuild` keeps its ids and adds new classes after them, and so does --classes with the "
+                "dataset's own manifest.json. To discard the dataset, add --replace."
+            )
+        raise UsageError(f"{change}, so a model trained on this dataset would be wrong. {advice}")
+
+
+def _changed_ids(ids: Mapping[str, int], published: Mapping[str, int]) -> Iterator[str]:
     classes = Classes(ids)
     for name, number in Classes(published).ids.items():
         now = classes.find(name)
         if now is not None and ids[now] != number:
-            change = f"{name!r} was published with id {number} and would now get {ids[now]}"
+            yield f"{name!r} was published with id {number} and would now get {ids[now]}"
         elif now is None and number in classes.by_id:
-            change = f"Id {number} was published as {name!r} and would now mean {classes.by_id[number]!r}"
-        else:
-            continue
-        raise UsageError(
-            f"{change}, so a model trained on this dataset would be wrong. Pass --classes with the dataset's own "
-            "manifest.json to keep its ids and add new classes after them, or with a list of the ids that you want."
-        )
+            yield f"Id {number} was published as {name!r} and would now mean {classes.by_id[number]!r}"
 
 
 @dataclass(frozen=True)
@@ -130,7 +156,7 @@ def read_class_file(path: str, found: Collection[str] = ()) -> ClassFile:
     ids = agreed_ids(stated, "Each class needs one id of its own.")
     notices = []
     if from_zero := min(ids.values()) == 0:
-        notices.append(f"The ids in {path} start at 0. Each label is one more, since 0 means no label.")
+        notices.append(f"The ids in {path} start at 0. {RAISED}")
     if keys and class_key(stated[0].name) not in keys and _is_plain_list(table, stated):
         advice = "If it is a title, remove it or begin it with '# '."
         if _first_stands_apart(table, text):
@@ -157,11 +183,11 @@ def _manifest_classes(path: str, text: str) -> dict[str, int] | None:
     with suppress(ValueError):  # The table reader says what is wrong.
         document = parse_json(text)
         if isinstance(document, dict) and ("format_version" in document or isinstance(document.get("classes"), dict)):
-            ids = document.get("classes")
-            if not (isinstance(ids, dict) and ids and all(type(n) is int and n > 0 for n in ids.values())):
-                raise UsageError(f"{path} is a manifest without classes, or with ids that do not start at 1.")
+            ids, first = document.get("classes"), 0 if document.get("first_label") == 0 else 1
+            if not (isinstance(ids, dict) and ids and all(type(n) is int and n >= first for n in ids.values())):
+                raise UsageError(f"{path} is a manifest without classes, or with ids that do not start at {first}.")
             "".join(ids).encode()  # refuses half of a surrogate pair
-            return ids
+            return {name: number + 1 - first for name, number in ids.items()}
     return None
 
 

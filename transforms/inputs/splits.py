@@ -65,7 +65,7 @@ class Splitter:
         self.notices: list[str] = []
         self.file_digest = ""
         self.uses_families = not options.group_by
-        self._kept: _PublishedSplits | None = None
+        self._kept: PublishedSplits | None = None
         self._kept_groups: dict[str, str] = {}
         self._given: dict[str, str] = {}
         has_members = any(True for _ in members)
@@ -119,8 +119,8 @@ class Splitter:
             splits = pc.if_else(pc.equal(splits, TRAIN), drawn, splits)
         if self._kept_groups:
             splits = pc.coalesce(pa.array(map(self._kept_groups.get, groups), pa.string()), splits)
-        if self._kept:  # An older dataset has no row hashes, and knows rows only by their names.
-            splits = pc.coalesce(self._kept.of_hashes(hashes), self._kept.of_hashes(hash_column(names)), splits)
+        if self._kept:
+            splits = pc.coalesce(self._kept.of_rows(names, row_hashes), splits)
         return splits
 
     def _draw(self, hashes: Integers) -> pa.Array:
@@ -137,7 +137,7 @@ class Splitter:
         return table.splits
 
     def _keep(self, dataset: str, members: Iterable[Member] | None) -> None:
-        self._kept = kept = _PublishedSplits(dataset)
+        self._kept = kept = PublishedSplits(dataset)
         self.file_digest = kept.digest
         if members is not None:
             known = [source._replace(split=split) for source in members if (split := kept.of_name(source.name))]
@@ -181,7 +181,7 @@ class Splitter:
         return group
 
 
-class _PublishedSplits:
+class PublishedSplits:
     """The split of each source of a dataset, held by its hash so that a table's rows take little memory."""
 
     def __init__(self, dataset: str) -> None:
@@ -194,7 +194,11 @@ class _PublishedSplits:
         # Equal rows that the input itself put in two splits stay where it puts them.
         self._positions, self._split_numbers = Positions(hashes[counts == 1]), np.append(numbers[counts == 1], -1)
 
-    def of_hashes(self, hashes: Integers) -> pa.Array:
+    def of_rows(self, names: pa.Array, row_hashes: pa.Array) -> pa.Array:
+        """Returns null for a source that the dataset lacks. An older dataset knows even rows only by their names."""
+        return pc.coalesce(self._of_hashes(_identities(names, row_hashes)), self._of_hashes(hash_column(names)))
+
+    def _of_hashes(self, hashes: Integers) -> pa.Array:
         numbers = self._split_numbers[self._positions.of(hashes)]
         return pa.array(list(self._indexes)).take(pa.array(numbers, mask=numbers < 0))
 

@@ -1,6 +1,7 @@
 """The state of a build in `OUTPUT/.shardwright`: which run is at work there, how far it is, and how it ended.
 
-Beside it, `published` knows the dataset's files, `lock` keeps other builds out, and `stored` passes on large values.
+Beside it, `published` knows the dataset's files and `requests` how it was built. `lock` keeps other builds out, and
+`stored` passes on large values.
 """
 
 import errno
@@ -42,25 +43,83 @@ class SplitSummary(BaseModel, frozen=True):
     bytes: int = 0
 
 
+class Changes(BaseModel, frozen=True):
+    """Counts the sources that differ from the dataset which was replaced, as `shardwright diff` does.
+
+    Attributes:
+        relabelled: None where too many records differ to read them. Those sources are then among the other counts.
+        left_train: Those of the moved ones that a model may have been trained on.
+    """
+
+    added: int = 0
+    removed: int = 0
+    changed: int = 0
+    relabelled: int | None = 0
+    moved: int = 0
+    left_train: int = 0
+
+
+class Estimate(BaseModel, frozen=True):
+    value: int | float
+    low: int | float
+    high: int | float
+
+
+class Projection(BaseModel, frozen=True):
+    """What a trial foretells of the full build.
+
+    Attributes:
+        peak_disk: The bytes that it needs at once, for the cache, the new dataset and any old one.
+        seconds: What it takes from here, with the work that is finished by now.
+    """
+
+    sources: int
+    records: Estimate
+    bytes: Estimate
+    peak_disk: Estimate
+    seconds: Estimate
+    rejects: Estimate
+
+
+class Request(BaseModel, frozen=True):
+    """What a build was asked to do.
+
+    Attributes:
+        kind: None for a job that was given as an object.
+        options: Those that were stated, as JSON values and with absolute paths.
+        withheld: The names of further options, whose values are code or may be secret. So may Beam's.
+    """
+
+    kind: str | None
+    input: str
+    options: dict[str, Any]
+    withheld: tuple[str, ...] = ()
+    has_beam_args: bool = False
+
+
 class Summary(BaseModel, frozen=True):
     """How a build ended, or how far it is.
 
     Attributes:
         state: `planned` after a dry run, and `damaged` where cached work was found damaged and has to be redone.
+            After a `trial`, the figures are those of its sample, and `projected` has those of the whole.
         sources: All inputs, the rejected ones too.
         built: The sources that this run decoded, or after a dry run would decode.
         reused: The sources that it took from a cache or from the published shards.
+        first_label: Where labels start, if there are classes.
         new_rejects: The rejects that the last dataset published here, or else from this cache, did not have.
         first_rejects: The source and detail of a few of the rejects.
         rejects_file: Where the rejects are listed.
         not_read: How many files under INPUT were neither used nor rejected, by extension.
         dropped: The records that the user's steps left out, which `dropped.jsonl` lists.
+        changes: None unless a dataset was there before.
+        report: The page about a trial's sample.
         job: The engine's name for a job that is running.
         progress: The share of the decoding that is done, where the build is running or was stopped.
         source_noun: What the figures of a dry run count. A table's rows are known only once they are read.
     """
 
-    state: Literal["published", "failed", "damaged", "interrupted", "planned", "running"]
+    state: Literal["published", "failed", "damaged", "interrupted", "planned", "running", "trial"]
     exit_status: int = 0
     error: str | None = None
     kind: str | None = None
@@ -72,6 +131,7 @@ class Summary(BaseModel, frozen=True):
     bytes: int = 0
     splits: dict[str, SplitSummary] = {}
     classes: int = 0
+    first_label: int | None = None
     rejects: int = 0
     new_rejects: int = 0
     rejects_by_reason: dict[str, int] = {}
@@ -80,6 +140,9 @@ class Summary(BaseModel, frozen=True):
     not_read: dict[str, int] = {}
     dropped: int = 0
     dropped_by_step: dict[str, int] = {}
+    changes: Changes | None = None
+    projected: Projection | None = None
+    report: str | None = None
     cache: str | None = None
     cache_bytes: int = 0
     notices: tuple[str, ...] = ()
@@ -182,8 +245,13 @@ class BuildFolder:
         return self.path("runs", run_id, *names)
 
     def clear_scratch(self) -> None:
-        for folder in (storage.join(self.output, STAGED), self.path("runs"), self.path("damaged")):
+        for folder in (storage.join(self.output, STAGED), self.path("runs"), self.path("damaged"), self.trial):
             storage.delete_tree(folder)
+
+    @property
+    def trial(self) -> str:
+        """The folder for a trial's sample and its report."""
+        return self.path("trial")
 
     @property
     def default_cache(self) -> str:
@@ -267,12 +335,16 @@ class Run:
 
     Attributes:
         versions: Of the launcher's code and libraries, which workers must have too.
+        request: What to keep for `rebuild`. A pipeline of the user's own has none.
+        replaces: Whether the published dataset is discarded, so that its splits bind nothing.
     """
 
     output: str
     options: WriteOptions
     versions: Mapping[str, str]
     id: str = field(default_factory=lambda: uuid.uuid4().hex)
+    request: Request | None = None
+    replaces: bool = False
 
     @property
     def folder(self) -> BuildFolder:
