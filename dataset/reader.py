@@ -24,7 +24,8 @@ from shardwright.formats import DataError, UsageError, storage, tfrecord
 from shardwright.formats.deflate import inflate
 from shardwright.formats.threads import map_requests
 from shardwright.schemas import Bytes, Schema, SchemaError, decode_plain
-from shardwright.schemas.fields import per_step
+from shardwright.schemas.fields import Field
+from shardwright.schemas.fields import Sequence as SequenceField
 from shardwright.schemas.numeric import writable
 
 _PLACE = ("offset", "length", "skip", "crc")
@@ -110,7 +111,7 @@ class Dataset:
             raise UsageError("fields is empty. Name at least one, or leave it out to get all.")
         if self.schema:
             declared = dict(self.schema.fields)
-            declared |= {name: Bytes(per_step(declared[name]).stored_shape) for name in undecoded}
+            declared |= {name: _as_stored(declared[name]) for name in undecoded}
             self.schema = Schema(self._chosen(declared))
         self._undecoded = undecoded
         self.shards = manifest.splits[split].shards
@@ -278,6 +279,12 @@ class Dataset:
         if rows is None or len(rows) != min(ROW_GROUP, len(self) - group * ROW_GROUP):
             raise DataError(f"{self._index} has other row groups than Shardwright writes. Build the dataset again.")
         return rows
+
+
+def _as_stored(images: Field | SequenceField) -> Field | SequenceField:
+    if isinstance(images, SequenceField):
+        return SequenceField(Bytes(images.of.stored_shape), images.length)
+    return Bytes(images.stored_shape)
 
 
 def _payload(framed: memoryview, crc: int | None) -> memoryview:

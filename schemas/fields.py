@@ -276,17 +276,27 @@ class Repeated(Field):
         return Sequence(self.of, self.length).decode([Feature("bytes", [value]) for value in values])
 
 
-class _Unkept(Repeated):
-    def decode_values(self, values: Any) -> None:
-        def validate(value: bytes) -> None:
-            self.of.decode_values([value])
+class _UnkeptSteps(Sequence):
+    def decode(self, steps: list[Feature]) -> None:
+        def validate(step: Feature) -> None:
+            self.of.decode(step)
 
-        Sequence(self.of, self.length)._each(values, validate, lambda value, previous: value == previous)
+        self._each(steps, validate, self._same_array)
+
+
+class _UnkeptItems(Repeated):
+    def decode_values(self, values: Any) -> None:
+        _UnkeptSteps(self.of, self.length).decode([Feature("bytes", [value]) for value in values])
 
 
 def only_validating(field: Field | Sequence) -> Field | Sequence:
-    """Has a long list of images checked one by one and decode to None, since all together could take gigabytes."""
-    return _Unkept(field.of, field.length) if isinstance(field, Repeated) else field
+    """Has the steps or items of a field checked one by one and decode to None, since all could take gigabytes.
+
+    A field that allows NaN stays as it is, so that its values can be looked through.
+    """
+    if not isinstance(field, Sequence | Repeated) or not getattr(field.of, "finite", True):
+        return field
+    return (_UnkeptSteps if isinstance(field, Sequence) else _UnkeptItems)(field.of, field.length)
 
 
 def per_step(field: Field | Sequence) -> Field:

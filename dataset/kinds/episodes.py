@@ -176,4 +176,4 @@ def _plot(vectors: NDArray[np.float64], times: NDArray[np.float64], unit: str, p
     return {"data": traces, "layout": layout}
 
 
-PICTURE = Picture(_draw, needs=(ACTION,), samples=4, css=_CSS)
+PICTURE = Picture(_draw, needs=(ACTION,), samples=4, css=_CSS, undecoded=_cameras)
