@@ -1,6 +1,5 @@
 """Exports a dataset for other loaders, as a Beam job with a task for each shard."""
 
-import json
 import os
 import posixpath
 import re
@@ -14,6 +13,7 @@ from shardwright.dataset.export.folder import ExportFolder, ShardTask
 from shardwright.dataset.export.target import Contents, Target
 from shardwright.dataset.export.tfds import ArrayRecord, Tfds
 from shardwright.dataset.export.webdataset import WebDataset
+from shardwright.dataset.kind import load_part
 from shardwright.dataset.manifest import Manifest, read_manifest
 from shardwright.dataset.reader import Dataset
 from shardwright.formats import UsageError, storage
@@ -93,8 +93,8 @@ def _target(to: str, path: str, manifest: Manifest, output: str) -> Target:
     contents = Contents.of(path, manifest)
     if to == "webdataset":
         return WebDataset(contents)
-    own = next((file for file in manifest.attachments if file.published_path == tfds.FEATURES), None)
-    own_features = json.loads(storage.read(storage.join(path, own.path))) if own else None
+    describe = load_part(manifest.kind, "tfds", Callable)  # type: ignore[arg-type]
+    own_features = describe(contents.schema) if describe else None
     return (Tfds if to == "tfds" else ArrayRecord)(contents, *_name_and_version(output), own_features)
 
 

@@ -19,13 +19,13 @@ class Tfds(Target):
     """Uncompressed TFRecord files of Examples.
 
     Attributes:
-        own_features: The `features.json` of a dataset that TFDS can read as it is, whose records are then copied.
+        own_features: The kind's own description, if it has one, by which TFDS reads the records as they are.
     """
 
     contents: Contents
     name: str = field(repr=False)
     version: str = field(repr=False)
-    own_features: dict[str, Any] | None = None
+    own_features: tfds.Node | None = None
 
     suffix: ClassVar[tfds.FileFormat] = "tfrecord"
 
@@ -34,7 +34,7 @@ class Tfds(Target):
             file.writelines(tfrecord.Framed(example))
 
     def describe(self, splits: Mapping[str, Sequence[ExportedShard]]) -> dict[str, bytes]:
-        features = tfds.Node(self.own_features) if self.own_features else ExampleLayout(self.contents).features
+        features = self.own_features or ExampleLayout(self.contents).features
         shards = {
             split: tfds.SplitShards(tuple(shard.records for shard in own), sum(shard.bytes for shard in own))
             for split, own in splits.items()

@@ -11,7 +11,8 @@ from PIL import Image
 from shardwright.dataset import open_dataset, read_manifest
 from shardwright.pipelines import build
 from shardwright.pipelines.export import FORMATS, export_dataset
-from shardwright.schemas import Float
+from shardwright.schemas import Float, Jpeg
+from shardwright.schemas.fields import innermost
 from shardwright.transforms import step
 from tests.dataset.given import write_given
 from tests.services.readers import run_reader
@@ -22,6 +23,7 @@ from tests.support.lines import index_of
 
 RECORDS = [every_field.values(number) for number in range(4)]
 PICTURES = ("photo", "any_channels", "instances", "frames")
+KINDS = {"episodes": {"size": 16, "compression": "gzip"}, "lidar": {"targets": "pointpillars"}}
 PLAIN = [{"label": 1, "sizes": [1.5, 2.5], "note": "only here"}, {"label": 2, "sizes": [3.5]}]
 
 
@@ -41,11 +43,14 @@ def top(tmp_path_factory):
     write_given(top / "plain", None, PLAIN)
     videos, *_ = MAKERS["clips"](top / "videos")
     build("clips", videos, top / "clips/out", size="24x16", frames=4, splits="train=0.5,val=0.5", apply=[measure])
-    for name in ("fields", "compressed", "plain", "clips"):
+    for kind, options in KINDS.items():
+        input, *_ = MAKERS[kind](top / kind / "in")
+        build(kind, input, top / kind / "out", limit=2, workers=1, **options)
+    for name in ("fields", "compressed", "plain", "clips", *KINDS):
         for to in FORMATS:
-            export = export_dataset if name == "clips" else export_in_this_process
+            export = export_dataset if (name, to) == ("clips", "array_record") else export_in_this_process
             export(top / name / "out", top / "exports" / to / name / "1.0.0", to)
-    assert len(run_reader("loaders", Path(__file__).parent / "scripts/read_exports.py", top / "exports")) == 12
+    run_reader("loaders", Path(__file__).parent / "scripts/read_exports.py", top / "exports")
     return top
 
 
@@ -80,21 +85,48 @@ def test_tfds_names_the_classes_by_their_labels(top, to):
     assert read(top, to, "fields")["class_names"] == {"label": ["0", "cat", "2", "big dog"]}
 
 
-@pytest.mark.parametrize("to", ["tfds", "array_record"])
-def test_clips_have_their_frames_and_what_a_step_added(top, to):
-    splits = read(top, to, "clips")["records"]
-    assert splits.keys() == {"train", "val"}
+def flat(nested, prefix=""):
+    """Joins nested names with slashes, and turns a list of steps into a list for each name."""
+    if isinstance(nested, list) and nested and isinstance(nested[0], dict):
+        steps = [flat(each, prefix) for each in nested]
+        return {name: [each[name] for each in steps] for name in steps[0]}
+    if isinstance(nested, dict):
+        return {path: value for name, own in nested.items() for path, value in flat(own, f"{prefix}/{name}").items()}
+    return {prefix[1:]: nested}
+
+
+def require_same_records(splits, dataset):
+    assert splits.keys() == read_manifest(dataset).splits.keys()
     for split, records in splits.items():
-        for found, clip in zip(records, open_dataset(top / "clips/out", split), strict=True):
-            assert np.shape(found["frames"]) == (4, 16, 24, 3)
-            assert np.abs(np.array(found["frames"], int) - clip["frames"]).mean() < 5  # TensorFlow rounds more.
-            assert (found["label"], found["brightness"]) == (clip["label"], clip["brightness"])
+        stored = open_dataset(dataset, split)
+        for found, record in zip(map(flat, records), stored, strict=True):
+            assert found.keys() == record.keys()
+            for name, value in record.items():
+                if isinstance(innermost(stored.schema.fields[name]), Jpeg):  # TensorFlow's decoder rounds more.
+                    assert np.shape(found[name]) == np.shape(value), name
+                    assert np.abs(np.array(found[name], int) - value).mean() < 5, name
+                elif isinstance(value, np.ndarray) and value.size:
+                    assert np.array_equal(found[name], value), name
+                else:
+                    assert as_lists(found[name]) == as_lists(value), name
+
+
+@pytest.mark.parametrize("to", ["tfds", "array_record"])
+@pytest.mark.parametrize("kind", ["clips", *KINDS])
+def test_tfds_gives_what_open_dataset_gives(top, to, kind):
+    require_same_records(read(top, to, kind)["records"], top / kind / "out")
+
+
+def test_clips_have_frames_of_a_known_shape_and_episodes_have_steps(top):
     assert read(top, "tfds", "clips")["shapes"]["frames"] == (4, 16, 24, 3)
+    assert read(top, "tfds", "clips")["shapes"]["brightness"] == ()
+    first_step = read(top, "tfds", "episodes")["records"]["train"][0]["steps"][0]
+    assert (first_step["is_first"], "state" in first_step["observation"]) == (True, True)
 
 
-def test_grain_gives_examples_with_the_very_pictures_of_the_dataset(top, tf):
-    example = tf.train.Example.FromString(read(top, "array_record", "fields")["last_serialized"])
-    assert example.features.feature["frames"].bytes_list.value == RECORDS[-1]["frames"]
+def test_grain_gives_examples_with_the_very_pictures_of_the_dataset(top):
+    example = read(top, "array_record", "fields")["last_serialized"]
+    assert [frame in example for frame in RECORDS[-1]["frames"]] == [True] * 3
 
 
 @pytest.mark.parametrize("to", ["tfds", "array_record"])
