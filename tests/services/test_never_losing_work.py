@@ -86,7 +86,7 @@ def test_a_killed_build_is_finished_by_the_same_command(request, tmp_path, job_o
     steps = job.steps[stage] // 2 if storage.is_remote(output) and stage == "publish" else job.steps[stage]
     number = chance.choice(SIGNALS)
 
-    status, _, _ = job.build(output, stop=(stage, chance.randint(1, steps), number))
+    status, _, _ = job.build(output, "--replace", stop=(stage, chance.randint(1, steps), number))
     assert status == (-number if number == signal.SIGKILL else 128 + number)
     left = files_of(output)
     if old or "manifest.json" in left:
@@ -99,7 +99,7 @@ def test_a_killed_build_is_finished_by_the_same_command(request, tmp_path, job_o
         assert not check_paths(output).ok
     finished = sum(len(parts.read_footer(path).entries) for path in stamps_of(output, parts.SUFFIX))
 
-    status, summary, _ = job.build(output)
+    status, summary, _ = job.build(output, "--replace")
     assert status == 0
     assert files_of(output) == job.expected
     has_committed = left.get("manifest.json", old.get("manifest.json")) != old.get("manifest.json")
@@ -112,7 +112,7 @@ def test_only_what_changed_is_decoded(request, tmp_path, job_of, kind, store):
     is_synthetic = "--synthesize" in job.options
     fewer = ["--synthesize", 6] if is_synthetic else ["--limit", 1, "--splits", "train=1", "--max-rejects", "100%"]
     _, first, _ = job.build(output, *fewer)
-    _, rest, _ = job.build(output)
+    _, rest, _ = job.build(output, "--replace")
     assert files_of(output) == job.expected
     assert (rest["reused"], rest["built"]) == (first["built"], job.summary["built"] - first["built"])
 

@@ -106,7 +106,7 @@ def test_running_every_step_twice_is_harmless(run, tmp_path, monkeypatch):
     for name in ("cut_into_spans", "build_parts", "plan_shards", "write_shard"):
         monkeypatch.setattr(graph, name, twice(getattr(graph, name)))
     monkeypatch.setattr(graph, "_publish", twice(graph._publish))
-    for options in ({"seed": 1}, {}):
+    for options in ({"seed": 1}, {"seed": 0}):
         run("twice", shards=2, span_lines=2, **options)
     assert files_of(tmp_path / "once") == files_of(tmp_path / "twice")
 

@@ -38,7 +38,7 @@ def test_records_come_from_the_shards_under_any_layout(run, tmp_path, monkeypatc
     first = run(shards=3, **shaping)
     assert not (tmp_path / "out/.cache").exists()
     for name, layout in {"seeded": {"seed": 4, "splits": HALVES}, "ordered": {"shuffle": False}}.items():
-        again = run(**layout, **shaping)
+        again = run(**layout, **shaping, replace=True)
         assert (again.built, again.reused, again.notices) == (0, 14, first.notices)
         run(name, **layout, **shaping)
         assert files_of(tmp_path / "out") == files_of(tmp_path / name)
@@ -187,8 +187,8 @@ def test_a_rebuild_that_would_move_a_source_stops_unless_the_user_changed_the_sp
     run("fresh", splits=HALVES, seed=5)
     assert splits_of(out) == splits_of(tmp_path / "fresh") | before != splits_of(tmp_path / "fresh")
     with pytest.raises(UsageError, match="would now be in"):
-        run(splits=HALVES, seed=5)
-    assert run(splits=HALVES, seed=6).built == 0
+        run(splits=HALVES, seed=5, split_file=None)
+    assert run(splits=HALVES, seed=6, split_file=None).built == 0
     assert check_paths(out).ok
 
 

@@ -60,7 +60,7 @@ def test_plain_rows_are_split_and_ordered_anew_from_the_shards(tmp_path, key):
     sizes = {name: len(data) for name, data in all_files_of(tmp_path / "out").items()}
     assert sum(sizes.values()) < 1.05 * sum(size for name, size in sizes.items() if name.startswith(("train", "index")))
     for name, options in {"split": {"splits": HALVES, "seed": 2}, "ordered": {"shuffle": False, "shards": 3}}.items():
-        assert build("table", tmp_path / "in", tmp_path / "out", key=key, **options).built == 0
+        assert build("table", tmp_path / "in", tmp_path / "out", key=key, replace=True, **options).built == 0
         build("table", tmp_path / "in", tmp_path / name, key=key, **options)
         assert files_of(tmp_path / "out") == files_of(tmp_path / name)
     assert [row["key"] for row in index_of(tmp_path / "out")] == [f"t.csv:{n}" for n in range(2, 40_002)]
