@@ -19,7 +19,9 @@ import click
 from shardwright.formats.errors import ShardwrightError
 from shardwright.formats.tuning import KEEP_MEMORY, importing
 from shardwright.pipelines.cli.audit import audit
+from shardwright.pipelines.cli.diff import diff
 from shardwright.pipelines.cli.export import export
+from shardwright.pipelines.cli.rebuild import rebuild
 
 if TYPE_CHECKING:
     from shardwright.dataset.check.report import Report
@@ -92,7 +94,9 @@ def build() -> None:
 
 
 cli.add_command(audit)
+cli.add_command(diff)
 cli.add_command(export)
+cli.add_command(rebuild)
 
 
 @cli.command()
