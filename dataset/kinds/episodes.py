@@ -17,7 +17,16 @@ from shardwright.formats.errors import UsageError
 from shardwright.formats.images.codecs import decode_jpeg
 from shardwright.schemas import Schema
 from shardwright.schemas.inference import readable_text
-from shardwright.schemas.kinds.episodes import ACTION, INSTRUCTION, OBSERVATION, STATE, STEPS, TIMESTAMP, cameras_of
+from shardwright.schemas.kinds.episodes import (
+    ACTION,
+    INSTRUCTION,
+    IS_FIRST,
+    OBSERVATION,
+    STATE,
+    STEPS,
+    TIMESTAMP,
+    cameras_of,
+)
 
 _PICTURE_SIDE = 224
 _MOST_CAMERAS, _MOST_POINTS, _MOST_LINES, _MOST_IN_LEGEND = 4, 500, 64, 8
@@ -128,14 +137,15 @@ def _key(name: str) -> str:
 
 def _draw(pick: Pick, options: Mapping[str, Any]) -> Card:
     """Draws an episode's cameras, which play together, and its actions with a line at the step that is shown."""
-    values, count = pick.values, len(pick.values[ACTION])
-    if not count:
-        return Card("No steps")
+    values = {name: [value] if np.isscalar(value) else value for name, value in pick.values.items()}
+    count = len(values[IS_FIRST])  # In other people's files, all else is a flat list of unknown width.
+    if not count or np.size(values[ACTION]) % count:
+        return Card(f"{count:,} steps, and {np.size(values[ACTION]):,} numbers in their actions")
     steps = steps_shown(count)
     observed = (name for name in values if name.startswith(OBSERVATION) and len(values[name]) == count)
     panes = list(islice(filter(None, (_pane(name, values[name], steps) for name in observed)), _MOST_CAMERAS))
     is_timed = np.shape(values.get(TIMESTAMP, ())) == (count,)
-    times = np.asarray(values[TIMESTAMP] - values[TIMESTAMP][0], float) if is_timed else np.arange(count, dtype=float)
+    times = np.array(values[TIMESTAMP], float) - values[TIMESTAMP][0] if is_timed else np.arange(count, dtype=float)
     step_s = times[-1] / max(1, count - 1) if is_timed else 0.1
     player = Player(panes, [f"{step + 1}/{count}" for step in steps], int(np.clip(1000 * step_s * steps.step, 50, 500)))
     instruction = readable_text(next(iter(values.get(INSTRUCTION, ())), "")) or "No instruction"
@@ -176,4 +186,4 @@ def _plot(vectors: NDArray[np.float64], times: NDArray[np.float64], unit: str, p
     return {"data": traces, "layout": layout}
 
 
-PICTURE = Picture(_draw, needs=(ACTION,), samples=4, css=_CSS, undecoded=_cameras)
+PICTURE = Picture(_draw, needs=(ACTION, IS_FIRST), samples=4, css=_CSS, undecoded=_cameras)

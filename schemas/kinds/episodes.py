@@ -23,7 +23,7 @@ from shardwright.schemas import (
     tfds,
 )
 from shardwright.schemas.encoding.wire import Feature
-from shardwright.schemas.fields import Repeated, Sequence
+from shardwright.schemas.fields import Repeated, Sequence, only_validating
 
 STEPS = "steps/"
 OBSERVATION = "steps/observation/"
@@ -109,7 +109,7 @@ def _check(features: Features) -> None:
 
 
 def _decode(features: Features) -> dict[str, Any]:
-    """Decodes the steps of anyone's RLDS."""
+    """Decodes the steps of anyone's RLDS. Its images are only validated."""
     fields: dict[str, Field] = {}
     for name, feature, width in _step_lists(features):
         shape = (None, width) if width > 1 else (None,)
@@ -121,7 +121,7 @@ def _decode(features: Features) -> dict[str, Any]:
             fields[name] = Repeated(Png(channels=None))
         else:
             fields[name] = Bytes(shape)
-    return Schema(fields).decode_features(features)
+    return Schema({name: only_validating(field) for name, field in fields.items()}).decode_features(features)
 
 
 LAYOUT = RecordLayout(features={IS_FIRST, IS_LAST, ACTION}, decode=_decode, check=_check)
