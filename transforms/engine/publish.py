@@ -23,11 +23,13 @@ from shardwright.formats.columns import Positions, in_batches, with_columns
 from shardwright.formats.scratch import scratch_database
 from shardwright.formats.threads import map_requests
 from shardwright.transforms.engine import state
+from shardwright.transforms.engine.changes import count_changes
 from shardwright.transforms.engine.parts import Footer, PartWriter, create_part, read_blocks, require_footer
 from shardwright.transforms.engine.plan import SPLIT_COLUMNS, Plan, require_one_split_each, require_same_splits
 from shardwright.transforms.engine.plan_shards import Draft, failure
 from shardwright.transforms.engine.results import last_rejects_path
 from shardwright.transforms.engine.state import STAGED, BuildFolder, Run, SplitSummary, Summary, published
+from shardwright.transforms.engine.state.requests import note_request
 from shardwright.transforms.engine.statistics import describe_split, described_fields
 from shardwright.transforms.engine.write_shards import Shard
 from shardwright.transforms.hashing import digest
@@ -44,13 +46,15 @@ def publish(plan: Plan, shards: Iterable[Shard]) -> Summary | None:
     manifest = _stage(plan, draft, results, in_order, footer)
     if not plan.has_checked_splits:
         _check_splits(plan, draft, manifest)
+    changes = count_changes(run.folder, manifest)
     if run.is_over():
         return None
 
+    note_request(run.folder, run.request, manifest)
     if plan.work:
         storage.copy(footer, published.footer_path(run.folder, manifest))
     _commit(run.folder, manifest, draft.rejects)
-    summary = _summarise(run, draft.summary, manifest)
+    summary = _summarise(run, draft.summary, manifest).updated(changes=changes)
     is_repeatable = pc.min(results.entries["stands_until_s"]).as_py() == math.inf
     ledger = published.Ledger(
         stamps=published.stamps_of(run.folder, manifest.in_place().paths),
