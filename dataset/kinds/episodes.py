@@ -20,7 +20,6 @@ from shardwright.schemas.inference import readable_text
 from shardwright.schemas.kinds.episodes import (
     ACTION,
     INSTRUCTION,
-    IS_FIRST,
     OBSERVATION,
     STATE,
     STEPS,
@@ -137,10 +136,9 @@ def _key(name: str) -> str:
 
 def _draw(pick: Pick, options: Mapping[str, Any]) -> Card:
     """Draws an episode's cameras, which play together, and its actions with a line at the step that is shown."""
-    values = {name: [value] if np.isscalar(value) else value for name, value in pick.values.items()}
-    count = len(values[IS_FIRST])  # In other people's files, all else is a flat list of unknown width.
-    if not count or np.size(values[ACTION]) % count:
-        return Card(f"{count:,} steps, and {np.size(values[ACTION]):,} numbers in their actions")
+    values, count = pick.values, len(pick.values[ACTION])
+    if not count:
+        return Card("No steps")
     steps = steps_shown(count)
     observed = (name for name in values if name.startswith(OBSERVATION) and len(values[name]) == count)
     panes = list(islice(filter(None, (_pane(name, values[name], steps) for name in observed)), _MOST_CAMERAS))
@@ -186,4 +184,4 @@ def _plot(vectors: NDArray[np.float64], times: NDArray[np.float64], unit: str, p
     return {"data": traces, "layout": layout}
 
 
-PICTURE = Picture(_draw, needs=(ACTION, IS_FIRST), samples=4, css=_CSS, undecoded=_cameras)
+PICTURE = Picture(_draw, needs=(ACTION,), samples=4, css=_CSS, undecoded=_cameras)

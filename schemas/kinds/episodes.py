@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from shardwright.formats.errors import UsageError
-from shardwright.formats.images.codecs import image_format, png_header
+from shardwright.formats.images.codecs import image_format, jpeg_header, png_header
 from shardwright.schemas import (
     Bytes,
     Features,
@@ -19,11 +19,13 @@ from shardwright.schemas import (
     RecordLayout,
     Schema,
     SchemaError,
+    Sizes,
     Text,
     tfds,
 )
 from shardwright.schemas.encoding.wire import Feature
 from shardwright.schemas.fields import Repeated, Sequence, only_validating
+from shardwright.schemas.inference import readable_text
 
 STEPS = "steps/"
 OBSERVATION = "steps/observation/"
@@ -108,20 +110,28 @@ def _check(features: Features) -> None:
                 raise SchemaError(name, f"no flag but at step {wanted:,}", f"flags at {marked[:8]}")
 
 
+def _measure(features: Features) -> Sizes:
+    """Declares the steps of anyone's RLDS."""
+    return Sizes({name: _field_like(feature, width) for name, feature, width in _step_lists(features) if width})
+
+
+def _field_like(feature: Feature, width: int) -> Field:
+    shape = (None, width) if width > 1 else (None,)
+    if feature.type != "bytes":
+        return Int(shape) if feature.type == "int64" else Float(shape)
+    first = feature.values[0]
+    if width == 1 and (stored := image_format(first)):
+        try:
+            *size, bits = jpeg_header(first) if stored == "JPEG" else png_header(first)
+            return Repeated(Jpeg(*size) if stored == "JPEG" else Png(*size, dtype=f"uint{bits}"))
+        except ValueError:  # Decoding it will say what is wrong.
+            return Repeated(Jpeg() if stored == "JPEG" else Png())
+    return Bytes(shape) if None in map(readable_text, set(feature.values)) else Text(shape)
+
+
 def _decode(features: Features) -> dict[str, Any]:
-    """Decodes the steps of anyone's RLDS. Its images are only validated."""
-    fields: dict[str, Field] = {}
-    for name, feature, width in _step_lists(features):
-        shape = (None, width) if width > 1 else (None,)
-        if feature.type != "bytes":
-            fields[name] = Int(shape) if feature.type == "int64" else Float(shape)
-        elif width == 1 and (stored := image_format(feature.values[0])) == "JPEG":
-            fields[name] = Repeated(Jpeg(channels=None))
-        elif width == 1 and stored == "PNG" and png_header(feature.values[0]).bits == 8:
-            fields[name] = Repeated(Png(channels=None))
-        else:
-            fields[name] = Bytes(shape)
-    return Schema({name: only_validating(field) for name, field in fields.items()}).decode_features(features)
+    fields = {name: only_validating(field) for name, field in _measure(features).fields.items()}
+    return Schema(fields).decode_features(features)
 
 
-LAYOUT = RecordLayout(features={IS_FIRST, IS_LAST, ACTION}, decode=_decode, check=_check)
+LAYOUT = RecordLayout(features={IS_FIRST, IS_LAST, ACTION}, decode=_decode, measure=_measure, check=_check)

@@ -7,6 +7,7 @@ import pytest
 
 from shardwright.dataset import open_dataset, open_view, tf_dataset
 from shardwright.dataset.check import check_paths
+from shardwright.dataset.foreign import inspect_files
 from shardwright.dataset.view.page import render_page
 from shardwright.formats import UsageError
 from shardwright.pipelines import build
@@ -144,4 +145,6 @@ def test_features_are_declared_as_in_real_rlds_and_that_is_checked_and_played(bu
     for name in theirs.keys() - {"language_embedding"}:
         assert own[name]["pythonClassName"] == theirs[name]["pythonClassName"]
     assert check_paths(real).faults == []
+    fields = inspect_files(real).schema.fields
+    assert (fields["steps/action"].shape, fields["steps/observation/image_0"].shape) == ((None, 7), (None, 64, 64, 3))
     assert 'aria-label="image_0"' in render_page(real).decode()
