@@ -28,6 +28,7 @@ MOST_DRAWN_MASK_PIXELS = 10 * MOST_STORED_MASK_PIXELS
 
 _ROUNDING_PIXELS, _ROUNDING_SHARE = 2, 0.01
 _LEAST_SIDE_PIXELS = 0.001
+_VOID_IDS = (records.VOID, 65535)
 
 
 @dataclass(frozen=True, slots=True)
@@ -228,7 +229,7 @@ class MaskRecipe(Recipe[MaskedImage, None]):
         if (ids := mask.class_ids()) is None:
             fault = "has colours or blended levels, and not a class's id in each pixel"
             raise BadInput("invalid", f"{mask.name} {fault}. Save the ids as a grey or palette PNG.")
-        is_void = ids == np.iinfo(ids.dtype).max if ids.dtype == np.uint16 else ids == records.VOID
+        is_void = np.isin(ids, _VOID_IDS)
         last = records.VOID - 1 if self._last_id is None else self._last_id
         if ids.dtype.kind == "f" or (is_wrong := ((ids > last) | (ids < 0)) & ~is_void).any():
             found = "fractions" if ids.dtype.kind == "f" else f"the value {ids[is_wrong][0]}"
