@@ -10,4 +10,5 @@ KIND = Kind(
     picture="shardwright.dataset.kinds.lidar:PICTURE",
     demo="shardwright.pipelines.demo.lidar:make_inputs",
     labels=("labels", "anchor_labels"),
+    group="drive",
 )

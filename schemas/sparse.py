@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import KW_ONLY, dataclass
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -79,7 +80,7 @@ class Sparse(Field):
         fill = Raw(self.dtype, (), min=self.min, max=self.max)
         self._settle(shape=shape, dtype=fill.dtype, min=fill.min, max=fill.max)
 
-    @property
+    @cached_property
     def parts(self) -> tuple[Raw, Raw, Raw, Raw]:
         """The fields of the four stored values."""
         return (

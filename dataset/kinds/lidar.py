@@ -77,7 +77,7 @@ class LidarSteps(Steps):
             points, boxes = self._augment(points, boxes, random)
         if (targets := self.targets_for(manifest)) is None:
             return {"points": points, "boxes": boxes, "labels": labels}
-        if self.targets:
+        if manifest.classes:
             own = {label: targets.label_of(name) for name, label in manifest.classes.items()}
             labels = np.array([own.get(label, 0) for label in labels.tolist()], np.int64)
         made = targets.make(points, boxes, labels, labelled=bool(record["labelled"]), training=self.training)

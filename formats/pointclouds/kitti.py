@@ -13,11 +13,11 @@ from shardwright.formats.images.framing import Size
 from shardwright.formats.inputs import input_text, name_of
 from shardwright.formats.poses.trajectory import are_rigid
 from shardwright.formats.tables.delimited import COMMENT, split_words
-from shardwright.formats.tables.numbers import parse_number
 
 _MATRICES = {"P2": (3, 4), "R0_rect": (3, 3), "Tr_velo_to_cam": (3, 4)}
 _OTHER_NAMES = {"R_rect": "R0_rect", "Tr_velo_cam": "Tr_velo_to_cam"}
 _LABEL_FIELDS = (15, 16)
+_LARGEST = 1e30
 
 # Easy, moderate and hard: the least height in pixels, the most truncation, and the most occlusion.
 _DIFFICULTIES = ((40, 0.15, 0), (25, 0.3, 1), (25, 0.5, 2))
@@ -145,7 +145,9 @@ def _parse_numbers(words: Sequence[str], where: str, reason: str) -> list[float]
     numbers = []
     for word in words:
         try:
-            numbers.append(parse_number(word, "."))
-        except ValueError as error:
-            raise BadInput(reason, f"{where} has {word!r}, which {error}.") from None
+            numbers.append(float(word))
+        except ValueError:
+            numbers.append(math.nan)
+        if not abs(numbers[-1]) < _LARGEST:
+            raise BadInput(reason, f"{where} has {word!r}, where a finite number such as -1.57 belongs.")
     return numbers

@@ -7,7 +7,7 @@ import numpy as np
 import tensorflow as tf
 
 from shardwright.schemas import Bytes, Float, Int, Jpeg, Png, Raw, Schema, Sequence
-from shardwright.schemas.fields import Field, Shape
+from shardwright.schemas.fields import Field, Repeated, Shape
 from shardwright.schemas.sparse import Sparse
 
 _LIST_DTYPES = {"bytes": tf.string, "float": tf.float32, "int64": tf.int64}
@@ -29,7 +29,7 @@ def plain_schema(record: dict[str, Any]) -> Schema:
 def decodes_in_batches(schema: Schema) -> bool:
     """Whether `decode_batch` applies, which is many times faster for small records."""
     return all(
-        not isinstance(field, Sequence | Jpeg | Png | Sparse)
+        not isinstance(field, Sequence | Repeated | Jpeg | Png | Sparse)
         and (None not in field.shape or field.stored_shape[:1] == (None,))
         for field in schema.fields.values()
     )
@@ -70,6 +70,8 @@ def _feature_spec(field: Field, fixed: Any) -> Any:
 
 
 def _value(field: Field, stored: Any) -> Any:
+    if isinstance(field, Repeated):
+        return _steps(Sequence(field.of, field.length), stored)
     if isinstance(field, Jpeg):
         # TensorFlow's default method is less exact, and differs from open_dataset's pixels by several levels.
         pixels = tf.io.decode_jpeg(stored, field.channels or 0, dct_method="INTEGER_ACCURATE")

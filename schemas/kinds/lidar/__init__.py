@@ -3,6 +3,7 @@
 A box is x, y, z of its centre, its sizes dx, dy, dz, and its heading in radians, anticlockwise from +x.
 """
 
+import math
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from shardwright.schemas.kinds.lidar.targets import Targets
 from shardwright.schemas.layout import RecordLayout
 from shardwright.schemas.photo import Photo
 
+_ROUNDING_M = 0.01
 _BOX_FIELDS: dict[str, Field] = {
     "boxes": Float((None, 7)),
     "labels": Int((None,), min=1),
@@ -34,17 +36,17 @@ def lidar_schema(
         fields["camera_from_lidar"] = Raw("float64", (4, 4))
     if targets:
         fields |= targets.fields(channels)
-    return Schema(fields, labelled=Int(min=0, max=1), filename=Text())
+    return Schema(fields, labelled=Int(min=0, max=1), drive=Text(), filename=Text())
 
 
 def count_points_in_boxes(points: NDArray[Any], boxes: NDArray[Any]) -> list[int]:
     """Counts the points inside each box, or on its faces."""
     all_x, counts = np.ascontiguousarray(points[:, 0]), []
     for x, y, z, dx, dy, dz, heading in boxes.tolist():
-        reach = (dx + dy) / 2
+        reach = math.hypot(dx, dy) / 2 + _ROUNDING_M
         near = points.take(np.flatnonzero((all_x >= x - reach) & (all_x <= x + reach)), axis=0)
         along_x, along_y, up = (near[:, axis] - np.float64(centre) for axis, centre in enumerate((x, y, z)))
-        cos, sin = np.cos(heading), np.sin(heading)
+        cos, sin = math.cos(heading), math.sin(heading)
         ahead, left = along_x * cos + along_y * sin, along_y * cos - along_x * sin
         counts.append(int(np.count_nonzero((abs(ahead) <= dx / 2) & (abs(left) <= dy / 2) & (abs(up) <= dz / 2))))
     return counts

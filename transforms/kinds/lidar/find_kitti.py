@@ -3,7 +3,7 @@
 import posixpath
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from shardwright.formats import BadInput, UsageError, storage
 from shardwright.formats.names import as_text, is_image
@@ -17,7 +17,7 @@ from shardwright.transforms.inputs.split_names import split_folders, split_of
 from shardwright.transforms.kinds.lidar.image_sets import frame_id, read_image_sets
 from shardwright.transforms.kinds.lidar.numbering import ClassRules, Numbering
 from shardwright.transforms.kinds.lidar.options import LidarSettings
-from shardwright.transforms.kinds.lidar.spec import COST_S, Contents, KittiFrame, SweepSpec, labels_of
+from shardwright.transforms.kinds.lidar.spec import COST_S, Contents, KittiFrame, SweepSpec, group_of, labels_of
 from shardwright.transforms.options import WriteOptions
 from shardwright.transforms.recipe import Inventory, Reject, Source
 
@@ -139,10 +139,9 @@ def _source(
             return Reject(name, reason, f"{as_text(path)} does not exist. {remark}", labels)
     cloud, calibration = storage.join(tree.top, frame.cloud), storage.join(tree.top, frame.calibration)
     label_file, image = (path and storage.join(tree.top, path) for path in (frame.label_file, image))
-    spec = KittiFrame(cloud, calibration, label_file, image, classes)
-    source: Source[SweepSpec] = Source(name, spec, stamps, COST_S, split=frame.split, media=(cloud,), labels=labels)
-    drive = frame.label_file and drives.get(frame_id(posixpath.basename(frame.cloud)))
-    return replace(source, group=f"{drive} {frame.split or ''}") if drive else source
+    drive = drives.get(frame_id(posixpath.basename(frame.cloud)), "") if frame.label_file else ""
+    spec, group = KittiFrame(cloud, calibration, label_file, image, classes, drive), group_of(drive, frame.split)
+    return Source(name, spec, stamps, COST_S, split=frame.split, group=group, media=(cloud,), labels=labels)
 
 
 def _read_drives(tree: Tree) -> tuple[dict[str, str], list[str]]:

@@ -13,7 +13,7 @@ from shardwright.transforms.inputs.selection import is_wanted
 from shardwright.transforms.inputs.split_names import split_mentioned
 from shardwright.transforms.kinds.lidar.numbering import ClassRules, Numbering
 from shardwright.transforms.kinds.lidar.options import LidarSettings
-from shardwright.transforms.kinds.lidar.spec import COST_S, Contents, NuScenesSample, SweepSpec, labels_of
+from shardwright.transforms.kinds.lidar.spec import COST_S, Contents, NuScenesSample, SweepSpec, group_of, labels_of
 from shardwright.transforms.options import WriteOptions
 from shardwright.transforms.recipe import Inventory, Source
 
@@ -96,6 +96,7 @@ class _Sources:
             boxes=sample.boxes.tobytes() if is_annotated else None,
             classes=classes,
             unseen=sample.unseen,
+            drive=sample.scene or "",
             fault=fault,
         )
         return Source(
@@ -104,7 +105,7 @@ class _Sources:
             self.tree.stamps("", names),
             COST_S * len(sample.sweeps),
             split=split,
-            group=sample.scene and f"{sample.scene} {split or ''}",
+            group=group_of(spec.drive, split),
             media=(placed[0].path,),
             labels=labels_of(classes),
         )

@@ -24,7 +24,7 @@ from shardwright.transforms.inputs.split_names import split_folders, split_named
 from shardwright.transforms.kinds.lidar.image_sets import frame_id, read_image_sets
 from shardwright.transforms.kinds.lidar.numbering import ClassRules, Numbering
 from shardwright.transforms.kinds.lidar.options import LidarSettings
-from shardwright.transforms.kinds.lidar.spec import COST_S, Contents, PlainCloud, SweepSpec, labels_of
+from shardwright.transforms.kinds.lidar.spec import COST_S, Contents, PlainCloud, SweepSpec, group_of, labels_of
 from shardwright.transforms.options import WriteOptions
 from shardwright.transforms.recipe import Inventory, Reject, Source
 
@@ -99,9 +99,9 @@ def _source(tree: Tree, name: str, cloud: _Cloud, numbering: Numbering) -> Sourc
     path, boxes = storage.join(tree.top, name), cloud.boxes or []
     classes = tuple(numbering.classes[box.name] for box in boxes)
     values = None if cloud.boxes is None else tuple(box.values for box in boxes)
-    spec = PlainCloud(path, values, classes, tuple(-1 if box.difficulty is None else box.difficulty for box in boxes))
-    group = cloud.drive and as_text(f"{cloud.drive} {cloud.split or ''}")
-    stamps = tree.stamps("", [name])
+    difficulty = tuple(-1 if box.difficulty is None else box.difficulty for box in boxes)
+    spec = PlainCloud(path, values, classes, difficulty, as_text(cloud.drive or ""))
+    stamps, group = tree.stamps("", [name]), group_of(spec.drive, cloud.split)
     return Source(as_text(name), spec, stamps, COST_S, split=cloud.split, group=group, labels=labels_of(classes))
 
 

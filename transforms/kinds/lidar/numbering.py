@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from shardwright.formats import UsageError
 from shardwright.schemas.kinds.lidar.targets import Targets
-from shardwright.transforms.inputs.classes import Classes, check_published, number_classes, read_class_file
+from shardwright.transforms.inputs.classes import Classes, follow_published, number_classes, read_class_file
 from shardwright.transforms.inputs.matching import list_first_few
 from shardwright.transforms.kinds.lidar.spec import ObjectClass
 
@@ -40,21 +40,21 @@ class ClassRules:
         fixed = {name: label for label, name in enumerate(anchored or usual, 1)}
         notices: list[str] = []
         if self.class_file:
-            fixed, notices = self._read_fixed(self.class_file, set(meant.values()), anchored)
-        known = Classes(number_classes(meant.values(), fixed))
-        if not self.class_file:
-            check_published(known.ids, self.published)
+            fixed, notices = self._read_fixed(self.class_file, set(meant.values()))
+        ids = number_classes(meant.values(), fixed)
+        known = Classes(ids if self.class_file else follow_published(ids, self.published))
+        for label, name in enumerate(anchored, 1):
+            if known.ids.get(known.find(name) or "") != label:
+                other = self.class_file or "the published dataset"
+                raise UsageError(f"--targets gives {name!r} the id {label}, and {other} does not. Make them agree.")
         if anchored and (others := [name for name, label in known.ids.items() if label > len(anchored)]):
             notices.append(f"Classes with boxes but no anchors ({len(others):,}): {list_first_few(others)}")
         names = {name: known.find(own) or own for name, own in meant.items()}
         return Numbering(known.ids, {name: ObjectClass(own, known.ids[own]) for name, own in names.items()}, notices)
 
-    def _read_fixed(self, path: str, found: set[str], anchored: Sequence[str]) -> tuple[dict[str, int], list[str]]:
+    def _read_fixed(self, path: str, found: set[str]) -> tuple[dict[str, int], list[str]]:
         file = read_class_file(path, found)
         unknown = [name for name in found if not file.classes.find(name)]
         if unknown and not (file.is_manifest and file.classes.ids == self.published):
             raise UsageError(f"{path} lacks classes that boxes have ({len(unknown):,}): {list_first_few(unknown)}")
-        for label, name in enumerate(anchored, 1):
-            if file.classes.ids.get(file.classes.find(name) or "") != label:
-                raise UsageError(f"--targets gives {name!r} the id {label}, and {path} does not. Make them agree.")
         return file.classes.ids, list(file.notices)

@@ -83,6 +83,7 @@ class LidarRecipe(Recipe[SweepSpec, None]):
             "class_names": [each.name for each in sweep.classes],
             "points_per_box": count_points_in_boxes(sweep.points, boxes),
             "labelled": int(is_labelled),
+            "drive": source.spec.drive,
             "filename": source.name,
             **sweep.camera,
         }

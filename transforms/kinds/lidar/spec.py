@@ -8,7 +8,7 @@ from shardwright.formats.pointclouds.clouds import Channels
 from shardwright.formats.pointclouds.nuscenes import Reading
 from shardwright.schemas.kinds.lidar.targets import Targets
 
-COST_S = 0.01
+COST_S = 0.02
 
 
 @dataclass(frozen=True)
@@ -49,6 +49,7 @@ class KittiFrame:
     label_file: str | None
     image: str | None
     classes: tuple[tuple[str, ObjectClass], ...]
+    drive: str
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,6 +65,7 @@ class NuScenesSample:
     boxes: bytes | None
     classes: tuple[ObjectClass, ...]
     unseen: int
+    drive: str
     fault: str = ""
 
 
@@ -73,11 +75,18 @@ class PlainCloud:
 
     cloud: str
     boxes: tuple[tuple[float, ...], ...] | None
-    classes: tuple[ObjectClass, ...] = ()
-    difficulty: tuple[int, ...] = ()
+    classes: tuple[ObjectClass, ...]
+    difficulty: tuple[int, ...]
+    drive: str
 
 
 SweepSpec = KittiFrame | NuScenesSample | PlainCloud
+"""Each has a `drive`, which is its drive or scene, and is empty where the input does not say."""
+
+
+def group_of(drive: str, split: str | None) -> str | None:
+    """Returns a source's `group`. Where the input's own splits divide a drive, they stay as given."""
+    return f"{drive} {split or ''}" if drive else None
 
 
 def labels_of(classes: Sequence[ObjectClass]) -> tuple[int, ...]:
