@@ -162,7 +162,7 @@ class LeRobotDataset:
         try:
             with rejecting_unavailable("It"):
                 yield self._path(name)
-        except (BadInput, ValueError, KeyError, pa.ArrowException) as error:
+        except (BadInput, ValueError, TypeError, KeyError, pa.ArrowException) as error:
             fault = f"It has no column {error}" if isinstance(error, KeyError) else str(error).rstrip(".")
             raise DataError(f"{self._path(name)} cannot be read: {fault}. Mend it, or copy it again.") from None
 
@@ -172,7 +172,7 @@ class LeRobotDataset:
         with self._reading("meta/info.json") as path:
             return _Info.of(parse_json(input_bytes(path)))
 
-    def _read_tasks(self, meta: list[str]) -> dict[int, str]:
+    def _read_tasks(self, meta: list[str]) -> dict[float, str]:
         names = [name for name in ("meta/tasks.jsonl", "meta/tasks.parquet") if name in meta]
         if not names:
             return {}
@@ -189,7 +189,7 @@ class LeRobotDataset:
                 "__index_level_0__" if "__index_level_0__" in columns else "task"
             ]  # As pandas names an index.
             pairs = zip(columns[TASK_INDEX], texts, strict=True)
-            return {int(index): text for index, text in pairs if index is not None and isinstance(text, str)}
+            return {float(index): text for index, text in pairs if index is not None and isinstance(text, str)}
 
     def _read_listed(self, meta: list[str]) -> pa.Table:
         """Returns the rows of version 3's table of episodes, with the columns that say where their files are."""
