@@ -15,7 +15,9 @@ from shardwright.formats.errors import ShardwrightError, UsageError
 
 ENTRY_POINT_GROUP = "shardwright.kinds"
 
-_Part = Literal["job", "layout", "training", "picture", "statistics", "attachments", "demo", "labels", "tfds", "group"]
+_Part = Literal[
+    "job", "layout", "training", "picture", "statistics", "attachments", "demo", "labels", "tfds", "group", "unique"
+]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,6 +38,7 @@ class Kind:
         labels: The fields that can hold the ids of the manifest's classes. A merge renumbers them.
         tfds: A function that takes a dataset's schema, and returns the `tfds.Node` that describes its records to TFDS.
         group: A text field. Sources that have the same text there, unless it is empty, belong in one split.
+        unique: A text field with a whole number that no two records may share. A merge gives new ones where they clash.
     """
 
     description: str
@@ -49,6 +52,7 @@ class Kind:
     labels: tuple[str, ...] = ("label",)
     tfds: object = None
     group: str | None = None
+    unique: str | None = None
 
 
 class BrokenKind(ShardwrightError):

@@ -29,6 +29,7 @@ from shardwright.transforms.recipe import Reject, Source
 _OWN_FILE, _SHARED_FILE = re.compile(r"episode_([0-9]{1,18})\.\w+"), re.compile(r"file[-_]([0-9]{1,18})\.\w+")
 _CHUNK = re.compile(r"chunk[-_]([0-9]{1,18})")
 _DATA_FOLDER = re.compile(rf"(?:(.+)/)?data(?:/{_CHUNK.pattern})?")
+_PANDAS_INDEX = "__index_level_0__"
 _FRAME_COST_S = 0.002
 
 _Place = tuple[int, int]
@@ -185,9 +186,7 @@ class LeRobotDataset:
                     columns = file.read(use_threads=False).to_pydict()
             if not any(columns.values()):
                 return {}
-            texts = columns[
-                "__index_level_0__" if "__index_level_0__" in columns else "task"
-            ]  # As pandas names an index.
+            texts = columns[_PANDAS_INDEX if _PANDAS_INDEX in columns else "task"]
             pairs = zip(columns[TASK_INDEX], texts, strict=True)
             return {float(index): text for index, text in pairs if index is not None and isinstance(text, str)}
 
