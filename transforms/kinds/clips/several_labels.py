@@ -1,11 +1,11 @@
 """Reads cells that hold several labels, by giving each label a row of its own."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence, Set
 from dataclasses import replace
 
 from shardwright.formats import UsageError
-from shardwright.formats.tables import Row, Table
+from shardwright.formats.tables import Row, Table, heading_key
 from shardwright.transforms.kinds.clips.columns import listed
 
 _PLAIN_SEPARATORS = (";", "|")
@@ -40,20 +40,27 @@ def _labels(cell: str, separator: str | None) -> list[str]:
 def _separator(table: Table, column: int, chosen: str | None) -> str | None:
     if chosen is not None:
         return None if chosen == "none" else chosen
+    if table.header and heading_key(table.header[column]) == "template":  # Those of Something-Something are sentences.
+        return None
     cells = sorted({row.cell(column) for row in table.rows if listed(row.cell(column)) is None})
     for separator in _PLAIN_SEPARATORS:
         if any(separator in cell for cell in cells):
             return separator
     for separator in (",", " "):
-        parts = Counter(part for cell in cells for part in set(_labels(cell, separator)))
-        divided = [cell for cell in cells if separator in cell]
-        if divided and all(part.isdecimal() for part in parts):
+        divided = {cell: _labels(cell, separator) for cell in cells if separator in cell}
+        if divided and all(part.isdecimal() for cell in cells for part in _labels(cell, separator)):
             return separator
-        # A class's name may have commas too, as `tench, Tinca tinca` has, but its parts then stand nowhere else.
-        doubtful = (cell for cell in divided if any(parts[part] > 1 for part in _labels(cell, separator)))
-        if separator == "," and (example := next(doubtful, None)):
+        if example := _doubtful(divided, set(cells), separator):
             raise UsageError(
-                f"{table.path}: {example!r} may be one label or several. Pass --label-separator , if commas divide "
-                "labels, and otherwise --label-separator none."
+                f"{table.path}: {example!r} may be one label or several. Pass --label-separator {separator!r} if "
+                "that divides labels, and otherwise --label-separator none."
             )
     return None
+
+
+def _doubtful(divided: Mapping[str, Sequence[str]], cells: Set[str], separator: str) -> str | None:
+    """Finds a cell whose parts look like labels of their own. Those of `tench, Tinca tinca` or `ice cream` do not."""
+    if separator == " ":
+        return next((cell for cell, parts in divided.items() if cells >= set(parts)), None)
+    uses = Counter([*cells, *(part for parts in divided.values() for part in set(parts))])
+    return next((cell for cell, parts in divided.items() if any(uses[part] > 1 for part in parts)), None)

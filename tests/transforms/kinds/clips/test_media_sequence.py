@@ -152,10 +152,13 @@ def test_several_ids_take_their_names_from_the_classes(tmp_path, cell):
     ]
 
 
-def test_a_comma_is_part_of_a_name_unless_that_is_in_doubt(tmp_path):
+def test_a_comma_or_a_space_is_part_of_a_name_unless_that_is_in_doubt(tmp_path):
     assert list(find(tmp_path, 'video,label\na,"tench, Tinca"\nb,dog\n').classes) == ["dog", "tench, Tinca"]
     with pytest.raises(UsageError, match="'dog,cat' may be one label or several"):
         find(tmp_path, 'video,label\na,"dog,cat"\nb,dog\n')
+    assert list(find(tmp_path, "video,label\na,hot dog\nb,dog\n").classes) == ["dog", "hot dog"]
+    with pytest.raises(UsageError, match="'dog cat' may be one label or several"):
+        find(tmp_path, "video,label\na,dog cat\nb,dog\nb,cat\n")
 
 
 @pytest.mark.parametrize("rows", ["a,dog\na,cat", 'a,"[1, 2]"'])
