@@ -8,10 +8,11 @@ from shardwright.formats.errors import UsageError
 from shardwright.transforms.inputs.classes import (
     Classes,
     ClassFile,
+    KeptClasses,
     StatedId,
     agreed_ids,
-    check_published,
     class_key,
+    follow_published,
     near_twins,
     number_classes,
     read_class_file,
@@ -116,8 +117,10 @@ def settle_classes(
             f"Labels were published from {1 - first_label}, and this layout counts from {first_label}, so a model "
             "trained on this dataset would be wrong. Build into another folder, or pass --replace."
         )
-    check_published(labelling.ids, published)
-    return labelling
+    ids, notices = follow_published(labelling.ids, published), list(labelling.notices)
+    if published and (new := ids.keys() - published.keys()) and isinstance(published, KeptClasses):
+        notices.append(f"New classes got ids of their own ({len(new):,}): {list_first_few(new)}")
+    return Labelling(ids, _respelled(labelling.names, Classes(ids)), notices)
 
 
 def _shifted(ids: Mapping[str, int], by: int) -> dict[str, int]:

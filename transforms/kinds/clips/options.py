@@ -164,13 +164,13 @@ class ClipInputs(Settings):
     """Files beside the videos. A column is chosen by its heading, by its number from 1, or as `none`."""
 
     labels: Annotated[tuple[_Text, ...], BeforeValidator(_as_many)] = option(
-        (), "[SPLIT=]FILE: a list or table of the videos to take, with their labels. May repeat."
+        (), "A list or table of the videos to take, with their labels. May repeat.", "[SPLIT=]FILE"
     )
     classes: _Text | None = option(
-        None, "A file that fixes the class ids: a list, a JSON map, or another dataset's manifest.json."
+        None, "A file that fixes the class ids: a list, a JSON map, or another dataset's manifest.json.", "FILE"
     )
-    masks: _Text | None = option(None, "A folder that mirrors INPUT, with a mask image for each frame.")
-    boxes: _Text | None = option(None, "A table of video, frame and box, from which masks are drawn.")
+    masks: _Text | None = option(None, "A folder that mirrors INPUT, with a mask image for each frame.", "DIR")
+    boxes: _Text | None = option(None, "A table of video, frame and box, from which masks are drawn.", "FILE")
     boxes_first_frame: int | None = option(
         None, "The number that --boxes gives to a video's first frame. A table that begins at 1 needs it.", ge=0
     )
