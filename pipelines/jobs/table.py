@@ -45,13 +45,16 @@ def _prepare(search: Search, options: TableOptions) -> Prepared:
     if sounds and (options.audio or len(sounds) > len(images)):  # The others are covers, spectrograms or the like.
         return _prepare_sounds(sounds, search, options)
     from shardwright.transforms.kinds.table.class_folders import ImageRecipe, label_images
+    from shardwright.transforms.kinds.table.classification import ClassificationRecipe
     from shardwright.transforms.kinds.table.deep_images import deep_field
 
     _refuse(options, RowSettings.model_fields, "tables, but INPUT has only images")
     _refuse(options, ["audio"], "sound files, but INPUT has only images")
     settings = options.only(ImageSettings)
-    recipe = ImageRecipe(settings, deep_field((file.name, file.path) for file in images))
-    return recipe, label_images(images, settings, search.published_classes)
+    found = label_images(images, settings, search.published_classes)
+    if settings.layout:
+        return ClassificationRecipe(settings), replace(found, defaults={"compression": "none"})
+    return ImageRecipe(settings, deep_field((file.name, file.path) for file in images)), found
 
 
 def _prepare_sounds(sounds: "Listing", search: Search, options: TableOptions) -> Prepared:

@@ -47,12 +47,13 @@ class _Sources:
     listed: Mapping[str, Mapping[str, str]]
     ids: Mapping[str, int]
     labelled_splits: frozenset[str | None]
+    no_label: int
 
     def __iter__(self) -> Iterator[Source[LabelledImage]]:
         for file in self.files:
             name, split = self.class_of(file.name), self.layout.place(file.name).split
             if name or not needs_label(split, self.labelled_splits):
-                image = LabelledImage(file.path, self.ids[name] if name else 0, name or "")
+                image = LabelledImage(file.path, self.ids[name] if name else self.no_label, name or "")
                 cost_s = _IMAGE_COST_S + file.size * _BYTE_COST_S
                 yield Source(file.name, image, {file.path: file.stamp}, cost_s, split=split, labels=(image.label,))
 
@@ -68,13 +69,14 @@ def label_images(
     examples = dict(sorted({posixpath.dirname(file.name): file.name for file in files}.items()))
     layout = FolderLabels(examples.values())
     beside = [] if settings.classes else classes_beside(files.top, layout.class_names)
-    labelling = settle_classes(from_folders(examples.values(), layout), layout, settings.classes, published, beside)
+    entries, first_label = from_folders(examples.values(), layout), 0 if settings.layout else 1
+    labelling = settle_classes(entries, layout, settings.classes, published, beside, first_label)
     classes = dict(zip(examples, labelling.names, strict=True))
     bare = [folder for folder, name in classes.items() if not name]
     lists = {folder: _lists_for(files.top, folder) if labelling.ids else [] for folder in bare}
     listed = {folder: _read_lists(paths, Classes(labelling.ids)) for folder, paths in lists.items()}
     labelled = (layout.place(examples[folder]).split for folder, name in classes.items() if name or listed[folder])
-    sources = _Sources(files, layout, classes, listed, labelling.ids, frozenset(labelled))
+    sources = _Sources(files, layout, classes, listed, labelling.ids, frozenset(labelled), first_label - 1)
 
     notices, rejects, unlabelled = [*layout.notices, *labelling.notices], [], 0
     for file in files if bare else ():
@@ -85,7 +87,9 @@ def label_images(
         else:
             unlabelled += 1
     if unlabelled:
-        notices.append(f"{noun.capitalize()} in a split without classes have the label 0 ({unlabelled:,}).")
+        notices.append(
+            f"{noun.capitalize()} in a split without classes have the label {sources.no_label} ({unlabelled:,})."
+        )
     read = [path for folder, paths in lists.items() if listed[folder] for path in paths]
     return Inventory(sources, noun, rejects, labelling.ids, notices, also_read=read, guessed="folders")
 

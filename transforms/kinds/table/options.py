@@ -37,6 +37,9 @@ class RowSettings(Settings):
 class ImageSettings(Settings):
     size: SizeOption | None = option(None, "For class folders: resize to one side, or WIDTHxHEIGHT.")
     fit: Fit = option("stretch", "Stretch an image to that size, crop it about its centre, or pad it.")
+    layout: Literal["classification"] | None = option(
+        None, "For class folders: write Model Garden's record, uncompressed and with labels from 0."
+    )
     quality: int = option(95, "For class folders: of the JPEGs that must be encoded.", ge=1, le=100)
     classes: Location | None = option(
         None, "For class folders: fixes the ids. A list, a JSON map, or another dataset's manifest.json.", "FILE"
