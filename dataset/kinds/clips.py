@@ -9,7 +9,7 @@ from pydantic import PositiveInt
 
 from shardwright.dataset.loaders.training_view import Chance, Output, Steps, shapes_of, signed
 from shardwright.dataset.manifest import Manifest
-from shardwright.dataset.view.cards import Card, Pane, Pick, Picture, Player, picture, steps_shown
+from shardwright.dataset.view.cards import Card, Pane, Pick, Picture, Player, as_pixels, picture, steps_shown
 from shardwright.dataset.view.sound import audio
 from shardwright.formats.errors import UsageError
 from shardwright.schemas.inference import readable_text
@@ -74,6 +74,17 @@ def _is_media_sequence(options: Mapping[str, Any]) -> bool:
     return options.get("layout") == "media-sequence"
 
 
+def _whole_videos(manifest: Manifest) -> list[str]:
+    """The images of a whole video stay encoded until a few of them are chosen."""
+    fields = {name: manifest.record_schema.get(name) for name in ("frames", "masks", FRAMES, MASKS)}
+    whole = (name for name, field in fields.items() if field and field["type"] == "sequence" and "length" not in field)
+    return [name for name in whole if manifest.record_schema[name]["of"]["type"] in ("jpeg", "png")]
+
+
+def _pixels(steps: Any) -> Any:
+    return np.array([as_pixels(step) for step in steps]) if isinstance(steps[0], bytes) else steps
+
+
 class ClipSteps(Steps):
     """Gives a window of frames, a label with a 1 for each class, the class names, and any sound and columns.
 
@@ -95,7 +106,10 @@ class ClipSteps(Steps):
             always, of_sound = [FRAMES, LABELS, LABEL_NAMES], [WAVEFORM, STAMPS, START, COVERAGE]
         else:
             always, of_sound = ["frames", "label", "text"], ["audio", "audio_offsets", COVERAGE]
-        return always + (of_sound if "audio" in manifest.options else []) + manifest.options.get("columns", [])
+        return [*always, *(of_sound if "audio" in manifest.options else ()), *manifest.options.get("columns", ())]
+
+    def undecoded(self, manifest: Manifest) -> list[str]:
+        return [name for name in _whole_videos(manifest) if name in self.inputs(manifest)]
 
     def outputs(self, manifest: Manifest) -> dict[str, Output]:
         length, *size = shapes_of(manifest)[self.inputs(manifest)[0]]
@@ -119,7 +133,7 @@ class ClipSteps(Steps):
         stored, count = _StoredClip(record, manifest.options), self._frames(manifest)
         spare = max(0, len(stored.frames) - count)
         start = int(random.integers(spare + 1)) if self.training else spare // 2
-        clip = stored.frames[start : start + count]
+        clip = _pixels(stored.frames[start : start + count])
         if len(clip) < count:
             clip = clip[np.minimum(np.arange(count), len(clip) - 1)]
         direction = -1 if random.random() < self.reverse else 1
@@ -190,11 +204,11 @@ def _draw(pick: Pick, options: Mapping[str, Any]) -> Card:
     if not len(frames) or (masks is not None and len(masks) != len(frames)):
         return Card(f"{len(frames)} frames and {0 if masks is None else len(masks)} masks")
     steps = steps_shown(len(frames))
-    marked = [] if masks is None else [np.atleast_3d(masks[step]).any(axis=2) for step in steps]
+    marked = [] if masks is None else [np.atleast_3d(mask).any(axis=2) for mask in _pixels(masks[:: steps.step])]
     overlays = []
     if any(map(np.any, marked)):
         overlays = [picture(_TINT[mask.astype(np.intp)], _PICTURE_SIDE) for mask in marked]
-    pane = Pane("", [picture(frames[step], _PICTURE_SIDE) for step in steps], overlays)
+    pane = Pane("", [picture(frame, _PICTURE_SIDE) for frame in _pixels(frames[:: steps.step])], overlays)
 
     headline = [readable_text(clip.text) or "No class"]
     if labels := clip.labels:
@@ -210,4 +224,4 @@ def _draw(pick: Pick, options: Mapping[str, Any]) -> Card:
     return Card(" · ".join(headline), Player([pane], captions, 80 * steps.step, sound, times_s))
 
 
-PICTURE = Picture(_draw, samples=10, css=_CSS)
+PICTURE = Picture(_draw, samples=10, css=_CSS, undecoded=_whole_videos)

@@ -4,7 +4,7 @@ import errno
 import io
 import os
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from fractions import Fraction
 from itertools import chain
 from typing import TYPE_CHECKING, Any, BinaryIO, Generic, Literal, TypeVar, cast
@@ -38,6 +38,7 @@ _ANY_TITLE: dict[str, Any] = {"metadata_errors": "replace"} if av.__version__.st
 _STILL_SIGNATURES = (b"\xff\xd8\xff", b"\x89PNG")
 _NOT_FOOTAGE = Disposition.attached_pic | Disposition.timed_thumbnails | Disposition.still_image
 
+_NO_ERRORS: AbstractContextManager[list[tuple[int, str, str]]] = nullcontext([])
 _SEEK_LEADS_S = (0, 1, 10)  # Some containers seek by the time of decoding, and so land after the frame asked for.
 
 
@@ -114,7 +115,7 @@ class Demuxer(Generic[AnyStream]):
     def listed_packets(self) -> "Iterator[av.Packet[AnyStream]]":
         """Yields all packets from the start. Raises `BadInput` at the end if the container passed over data."""
         end = 0
-        with _logged_errors() if self.format == "matroska" else nullcontext([]) as errors:
+        with _logged_errors() if self.format == "matroska" else _NO_ERRORS as errors:
             for packet in self.packets():
                 end = (packet.pos or 0) + packet.size
                 yield packet

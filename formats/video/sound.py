@@ -34,7 +34,7 @@ _MP3_LEAD_PACKETS = 12  # A packet may keep its data in so many before it.
 _SEEK_LEADS_S = (1, 10)
 _FAR_S = 30  # Seeking is quicker than reading on for longer than this.
 # Flushing these decoders does not reset all, such as the state of the noise that they add.
-_REMEMBERING = frozenset({"aac", "aac_latm", "ac3", "eac3", "dts", "opus"})
+_REMEMBERING = frozenset({"aac", "aac_latm", "ac3", "eac3", "dts", "mp2", "mp3", "opus", "vorbis"})
 
 _MOST_DRIFT_S = 0.0015  # Within a run. It is placed in the middle, so no packet is off by more than half of this.
 _NEIGHBOURS = 12

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from shardwright.formats.errors import UsageError
 from shardwright.transforms.inputs.classes import (
+    RAISED,
     Classes,
     ClassFile,
     KeptClasses,
@@ -23,8 +24,7 @@ from shardwright.transforms.inputs.matching import list_first_few
 from shardwright.transforms.inputs.split_names import TRAIN, USUAL_SPLITS
 from shardwright.transforms.recipe import Reject
 
-_RAISED = "Each label is one more, since 0 means no label."
-_FROM_ZERO = f"The ids in --labels start at 0. {_RAISED}"
+_FROM_ZERO = f"The ids in --labels start at 0. {RAISED}"
 
 
 class Limits(NamedTuple):
@@ -108,13 +108,10 @@ def settle_classes(
         may_grow = file.is_manifest and _shifted(file.classes.ids, first_label - 1) == published
         return _counted_from(first_label, _by_file(entries, folders, file, may_grow))
     labelling = _counted_from(first_label, _by_entries(entries, folders, stated, layout, beside))
-    if (
-        published
-        and min(published.values()) == 1 - first_label
-        and _shifted(labelling.ids, 1 - 2 * first_label) == published
-    ):
+    other_first = 1 - first_label
+    if other_first in published.values() and _shifted(labelling.ids, other_first - first_label) == published:
         raise UsageError(
-            f"Labels were published from {1 - first_label}, and this layout counts from {first_label}, so a model "
+            f"Labels were published from {other_first}, and this layout counts from {first_label}, so a model "
             "trained on this dataset would be wrong. Build into another folder, or pass --replace."
         )
     ids, notices = follow_published(labelling.ids, published), list(labelling.notices)
@@ -131,7 +128,7 @@ def _counted_from(first_label: int, labelling: Labelling) -> Labelling:
     """Classes are settled with ids from 1, whatever the record counts from."""
     if first_label == 1:
         return labelling
-    notices = [notice for notice in labelling.notices if not notice.endswith(_RAISED)]
+    notices = [notice for notice in labelling.notices if not notice.endswith(RAISED)]
     return Labelling(_shifted(labelling.ids, -1), labelling.names, notices)
 
 

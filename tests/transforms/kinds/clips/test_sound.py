@@ -113,7 +113,9 @@ def test_padding_is_silent_and_takes_no_sound_from_beyond_its_segment(film):
     assert (len(clip["audio"]), clip["audio"][3200:].any(), clip["audio_coverage"]) == (8000, False, 0.4)
 
 
-@pytest.mark.parametrize(("name", "codec"), [("v.mp4", "aac"), ("v.mkv", "libopus"), ("v.ts", "mp2")])
+@pytest.mark.parametrize(
+    ("name", "codec"), [("v.mp4", "aac"), ("v.mkv", "libopus"), ("v.ts", "mp2"), ("v.mkv", "libmp3lame")]
+)
 def test_spans_give_the_same_sound(tmp_path, monkeypatch, name, codec):
     monkeypatch.setattr("shardwright.formats.video.sound._FAR_S", 0)  # So that even this film is sought in.
     source = source_of(write_film(tmp_path / name, 4, codec=codec))
