@@ -4,6 +4,7 @@ import math
 from array import array
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
+from fractions import Fraction
 from itertools import islice, pairwise
 from typing import Self
 
@@ -29,6 +30,7 @@ _FRAME_PER_PACKET = frozenset({"h264", "hevc", "vp9", "av1", "mpeg2video", "mjpe
 _JOINT_PACKETS = 2  # The parser is a packet behind, so FFmpeg marks the last but one before a joint.
 _CLOCK_JUMP_S = 10  # Broadcast streams reset their clock at a splice, and players carry on without a pause.
 _UNKNOWN_FPS = 25
+_MOST_SLIP_S = 0.001
 _UNSPECIFIED_MATRIX = 2  # In ITU-T H.273.
 
 
@@ -95,6 +97,18 @@ class Video(Reel):
                 if self._untagged_is_bt601 and found[0].colorspace == _UNSPECIFIED_MATRIX:
                     found[0].colorspace = Colorspace.ITU601
                 yield self._scaler.picture(found[0])
+
+    def origin_s(self, timeline: Timeline) -> float:
+        if timeline.slip * timeline.tick_s > _MOST_SLIP_S:
+            raise BadInput(
+                "bad_timestamps",
+                "The frames' timestamps repeat or jump, so the sound cannot be matched to them. Encode it anew.",
+            )
+        origin_s = timeline.origin * timeline.tick_s
+        if self._track.format == "avi" and self._track.decoder.has_b_frames:
+            # AVI has no display times, and those that FFmpeg makes up for reordered frames are one frame late.
+            origin_s -= min(origin_s, 1 / Fraction(self._track.stream.guessed_rate or _UNKNOWN_FPS))
+        return float(origin_s)
 
     def can_start_at(self, timeline: Timeline, keyframe: int) -> bool:
         stamps = timeline.stamps()

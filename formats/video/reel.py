@@ -72,6 +72,10 @@ class Reel(ABC):
             BadInput: A frame is damaged.
         """
 
+    def origin_s(self, timeline: Timeline) -> float:
+        """When frame 0 is shown on the clock that the sound goes by. Raises `BadInput` if there is no such clock."""
+        return 0
+
     def span_frames(self, size: Size, span_s: float) -> float | None:
         """About how many frames are read and encoded at `size` in `span_s`. None if the reel is too short to cut."""
         frames = span_s / (self.frame_cost_s + size.width * size.height * _OUTPUT_PIXEL_COST_S)

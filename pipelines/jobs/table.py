@@ -31,15 +31,10 @@ def _prepare(search: Search, options: TableOptions) -> Prepared:
     tables, media = find_inputs(search.root, search.skip, options)
     images, sounds = media.only(sounds=False), media.only(sounds=True)
     if tables:
-        _refuse(
-            options,
-            ImageSettings.model_fields,
-            f"class folders, but {tables[0].name} is a table. --exclude leaves it out",
-        )
+        purpose = f"class folders, but {tables[0].name} is a table. --exclude leaves it out"
+        _refuse(options, ImageSettings.model_fields, purpose)
         if options.schema:
-            _refuse(
-                options, ["audio"], "tables without --schema. Give the field its rate, as in {type: sound, rate: 16000}"
-            )
+            _refuse(options, ["audio"], "tables without --schema. In a schema, each sound field has its rate")
         recipe, rows = open_tables(tables, options.only(RowSettings), options.limit, bool(images), options.audio)
         return recipe, replace(rows, guessed=None if options.schema else "tables")
     if sounds and (options.audio or len(sounds) > len(images)):  # The others are covers, spectrograms or the like.

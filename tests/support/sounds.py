@@ -66,7 +66,7 @@ def write_film(path, seconds=2, *, fps=25, start_s=0, times_s=None, sound_s=None
     times_s = times_s or [start_s + number / fps for number in range(round(seconds * fps))]
     with av.open(str(path), "w") as container:
         video = container.add_stream("mpeg4" if path.suffix == ".avi" else "libx264", rate=fps)
-        video.options = {"preset": "veryfast", "sc_threshold": "0"}
+        video.options = {"bf": "2"} if path.suffix == ".avi" else {"preset": "veryfast", "sc_threshold": "0"}
         video.width, video.height, video.codec_context.gop_size, video.codec_context.thread_count = 64, 48, 12, 1
         tick = video.codec_context.time_base = Fraction(1, fps if path.suffix == ".avi" else 1000)
         sound = container.add_stream(codec, rate=rate, layout="stereo")

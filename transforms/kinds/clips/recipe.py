@@ -1,7 +1,6 @@
 """Turns a video or a folder of frames into clip records."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -10,20 +9,19 @@ from shardwright.formats.inputs import input_names
 from shardwright.formats.names import is_image
 from shardwright.formats.video.reel import SPAN_S, Picture
 from shardwright.formats.video.series import first_gap, frames_among
-from shardwright.formats.video.timeline import Timeline
 from shardwright.schemas import Field, Schema
-from shardwright.transforms.inputs.gathering import Gathering
+from shardwright.transforms.inputs.gathering import Gathering, Group
 from shardwright.transforms.kinds.clips.footage import Footage, Segment, first_timeline, open_footage
 from shardwright.transforms.kinds.clips.layouts import Clip, layout_for
 from shardwright.transforms.kinds.clips.masks import Masks
 from shardwright.transforms.kinds.clips.options import ClipSettings
 from shardwright.transforms.kinds.clips.sampling import ClipSpan, ClipTimes, Run, divide_plan, plan_clips
+from shardwright.transforms.kinds.clips.sound import open_sound
 from shardwright.transforms.recipe import Recipe, Record, Reject, Source, Tally
 
 if TYPE_CHECKING:
-    from shardwright.formats.video.sound import Excerpt, VideoSound
+    from shardwright.formats.video.sound import Excerpt
 
-_MOST_SLIP_S = 0.001
 _LISTED_IF_GIVEN = ("layout", "audio", "keep_soundless", "columns")
 _CLIPS_PER_SPAN = 6  # At least, since up to one clip at each seam is decoded twice.
 
@@ -86,7 +84,7 @@ class ClipRecipe(Recipe[Footage, ClipSpan]):
 
     def records(self, source: Source[Footage], span: ClipSpan | None) -> Iterator[Record | Reject | Tally]:
         footage, settings = source.spec, self.settings
-        with open_footage(footage, settings) as reel, self._open_sound(footage) as sound:
+        with open_footage(footage, settings) as reel, open_sound(footage, settings) as sound:
             masks = Masks(footage, settings.size)
 
             def encode(number: int, picture: Picture) -> tuple[bytes, bytes]:
@@ -100,15 +98,8 @@ class ClipRecipe(Recipe[Footage, ClipSpan]):
                 listed, clips = span.timeline, Gathering(reel, span, encode)
             for group, images in clips:
                 times = clips.plan.times(group) if settings.stores_times else None
-                excerpt = (
-                    self._excerpt(sound, clips.plan.timeline, times, settings.audio)
-                    if times and settings.audio
-                    else None
-                )
-                jpegs, mask_pngs = [jpeg for jpeg, _ in images], [mask_png for _, mask_png in images]
-                clip = Clip(source.name, footage.segments[group.series], jpegs, mask_pngs, times, excerpt)
-                place = f"{group.series}-" if len(footage.segments) > 1 else ""
-                yield Record(f"{source.name}#{place}{group.start:06}", self._layout.values(clip))
+                excerpt = sound.during(times, reel, clips.plan.timeline) if sound and times else None
+                yield self._record(source, group, images, times, excerpt)
                 if excerpt and not excerpt.coverage:
                     yield Tally("clips have no sound, and hold silence with audio_coverage 0")
         total, summed_up = clips.plan.timeline.total, clips.plan.summed_up
@@ -118,34 +109,19 @@ class ClipRecipe(Recipe[Footage, ClipSpan]):
             masks.check_fit((run.frames for run in summed_up), total)
             yield from self._remarks(source, summed_up, total)
 
-    def _open_sound(self, footage: Footage) -> AbstractContextManager["VideoSound | None"]:
-        from shardwright.formats.video.sound import VideoSound
-
-        if self.settings.audio is None:
-            return nullcontext()
-        try:
-            if not footage.is_folder:
-                return VideoSound(footage.path, self.settings.audio)
-        except BadInput as error:
-            if error.reason != "no_sound":
-                raise
-        if not self.settings.keep_soundless:
-            raise BadInput("no_sound", "It has no sound. Add --keep-soundless to store silence that is marked as such.")
-        return nullcontext()
-
-    def _excerpt(self, sound: "VideoSound | None", timeline: Timeline, times: ClipTimes, rate: int) -> "Excerpt":
-        from shardwright.formats.video.sound import Excerpt
-
-        count = self.settings.audio_samples or max(1, times.samples_until(times.end_ns, rate))
-        if sound is None:
-            return Excerpt.silence(count, rate)
-        if timeline.slip * timeline.tick_s > _MOST_SLIP_S:
-            raise BadInput(
-                "bad_timestamps",
-                "The frames' timestamps repeat or jump, so the sound cannot be matched to them. Encode it anew.",
-            )
-        heard = count if times.padded_from_ns == times.end_ns else times.samples_until(times.padded_from_ns, rate)
-        return sound.excerpt(float(timeline.origin * timeline.tick_s), times.start_ns / 1e9, count, min(heard, count))
+    def _record(
+        self,
+        source: Source[Footage],
+        group: Group,
+        images: Sequence[tuple[bytes, bytes]],
+        times: ClipTimes | None,
+        sound: "Excerpt | None",
+    ) -> Record:
+        segments = source.spec.segments
+        jpegs, mask_pngs = [jpeg for jpeg, _ in images], [mask_png for _, mask_png in images]
+        clip = Clip(source.name, segments[group.series], jpegs, mask_pngs, times, sound)
+        place = f"{group.series}-" if len(segments) > 1 else ""
+        return Record(f"{source.name}#{place}{group.start:06}", self._layout.values(clip))
 
     def _remarks(self, source: Source[Footage], runs: Sequence[Run], total: int) -> Iterator[Reject | Tally]:
         short = [self._shortfall(source.spec.segments[run.segment], run, total) for run in runs if not run.starts]
