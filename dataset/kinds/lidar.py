@@ -21,6 +21,7 @@ _MOST_POINTS_DRAWN = 20_000
 _MOST_ANCHORS_DRAWN = 2000
 _IMAGE_SIDE = 960
 _CSS = """.cards article { grid-template-columns: 1fr; } .cards .plot { height: 480px; }
+.cards .window { grid-column: 1 / -1; } .cards .stills { grid-template-columns: minmax(0, 760px); }
 @media (min-width: 900px) { .cards article { grid-template-columns: 1fr 1fr; } }"""
 _HEIGHT_COLOURS = [[0, "#c3cad6"], [0.5, "#5f6b7d"], [1, "#1d2430"]]
 

@@ -63,7 +63,7 @@ def numbered_channels(count: int) -> tuple[str, ...]:
 
 def require_reader(name: str) -> None:
     """Raises `UsageError` if the library for a file's format is not installed."""
-    with needs_extra("lidar", "Reading .pcd and .ply files"):
+    with needs_extra("pointclouds", "Reading .pcd and .ply files"):
         if name.lower().endswith(".pcd"):
             import pypcd4  # noqa: F401
         elif name.lower().endswith(".ply"):

@@ -60,7 +60,9 @@ class AnchorMap:
         positives = np.unique(numbers[is_positive])
 
         # A positive takes its own best box, or the first of equals, even if another box has forced it.
-        pairs = np.flatnonzero(np.isin(numbers, positives, kind="table"))
+        is_chosen = np.zeros(len(self), bool)
+        is_chosen[positives] = True
+        pairs = np.flatnonzero(is_chosen[numbers])
         pairs = pairs[np.lexsort((-overlaps[pairs], numbers[pairs]))]
         owners = owners[pairs[numbers[pairs].searchsorted(positives)]]
 
