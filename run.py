@@ -17,7 +17,7 @@ UV = TOOLS / "bin" / "uv"
 EXTRAS = {
     "array-record": r"--to[ =]array_record",
     "hdf5": r"\bbuild episodes\b",
-    "lidar": r"\bbuild lidar\b",
+    "pointclouds": r"\bbuild lidar\b",
     "meshes": r"\bbuild scenes\b",
     "ros": r"\bbuild egomotion\b",
     "aws": r"s3://",
