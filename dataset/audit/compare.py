@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from shardwright.dataset.audit.thumbnails import SIDE, are_frozen, blurring, centres
+from shardwright.dataset.audit.thumbnails import SIDE, blurring, centres
 
 Pictures = NDArray[np.float32]
 
@@ -34,6 +34,8 @@ _GREY_CHROMA = 4.0
 _LEAST_COLOUR_COSINE = 0.8
 _PLAIN_GROUND = 0.6
 _ONE_DIRECTION = 0.05
+_ALIKE = 0.6
+_STILL_LEVELS = 5.0
 _PROBES = 12
 _LEAST_MOTION_MATCH = 0.85
 
@@ -63,7 +65,10 @@ _FOR_SIMPLE = _Limits(similarity=0.98, local_difference=0.04, shift=0.02)
 
 @dataclass(frozen=True)
 class Comparison:
+    """What was found of each pair. Frames that are only `alike` may be neighbours in one video."""
+
     is_same: NDArray[np.bool_]
+    are_alike: NDArray[np.bool_]
     similarity: NDArray[Any]
     edges: Edges
 
@@ -85,7 +90,8 @@ def compare_pictures(first: NDArray[np.void], second: NDArray[np.void]) -> Compa
     )
     is_simple = _has_plain_ground(a) & _has_plain_ground(b) | _has_one_direction(detail_b)
     is_same = np.where(is_simple, _FOR_SIMPLE.hold(*measures), _FOR_DETAILED.hold(*measures))
-    return Comparison(is_same & _colours_agree(first, second), measures[0], edges)
+    colours_agree = _colours_agree(first, second)
+    return Comparison(is_same & colours_agree, (measures[0] >= _ALIKE) & colours_agree, measures[0], edges)
 
 
 def _align(a: Pictures, b: Pictures) -> Edges:
@@ -176,14 +182,17 @@ def _colours_agree(first: NDArray[np.void], second: NDArray[np.void]) -> NDArray
     return np.asarray(is_grey | ((a * b).mean(axis=1) >= _LEAST_COLOUR_COSINE * strength_a * strength_b))
 
 
+def is_still(clip: NDArray[np.void]) -> bool:
+    """Says whether nothing in a clip moves by much more than a codec's noise, so that it counts as one picture."""
+    return bool(clip["luma"].std(axis=0, dtype=np.float32).max() <= _STILL_LEVELS)
+
+
 def share_a_stretch(first: NDArray[np.void], second: NDArray[np.void], match: tuple[int, int], edges: Edges) -> bool:
-    """Says whether two clips, of which the frames `match` are one picture, also move alike.
+    """Says whether two clips, of which the frames `match` are alike, also move alike.
 
     A fixed camera gives many different clips an almost equal frame. So the clips are followed from that frame in both
     directions, each time until one of them ends, and what changes on the way must be the same in both.
     """
-    if are_frozen(first) and are_frozen(second):
-        return True
     over = _overlap(first["luma"].astype(np.float32), second["luma"].astype(np.float32), edges[None], 1 / SIDE, 16)
     a, b = (_standardised(each).reshape(len(each), -1) for each in over)
     at_a, at_b = match

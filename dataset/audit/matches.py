@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from shardwright.dataset.audit.compare import LEAST_STRETCH, compare_pictures, share_a_stretch
+from shardwright.dataset.audit.compare import LEAST_STRETCH, compare_pictures, is_still, share_a_stretch
 from shardwright.dataset.audit.fingerprints import Fingerprints
 from shardwright.dataset.audit.search import find_candidates, find_equal
 from shardwright.dataset.audit.thumbnails import THUMBNAIL
@@ -62,9 +62,10 @@ def _confirm(prints: Fingerprints, candidates: NDArray[Any]) -> NDArray[Any]:
     comparison = compare_pictures(pairs[:, 0], pairs[:, 1])
     starts, lengths = prints.first_frames[tracks], prints.tracks["frames"][tracks]
     is_same = comparison.is_same.copy()
-    for at in np.flatnonzero(is_same & (lengths.min(axis=1) >= LEAST_STRETCH)):
+    for at in np.flatnonzero(comparison.are_alike & (lengths.min(axis=1) >= LEAST_STRETCH)):
         first, second = map(prints.read_thumbnails, starts[at].tolist(), lengths[at].tolist())
-        is_same[at] = share_a_stretch(first, second, tuple(frames[at] - starts[at]), comparison.edges[at])
+        if not (is_still(first) and is_still(second)):
+            is_same[at] = share_a_stretch(first, second, tuple(frames[at] - starts[at]), comparison.edges[at])
     return np.asarray(_as_matches(frames, tracks, comparison.similarity)[is_same])
 
 
