@@ -76,6 +76,7 @@ def blurring(positions: NDArray[Any], sigma: float, count: int = SIDE) -> NDArra
     them at once, which for such small pictures is many times as fast as a call to OpenCV for each.
     """
     weights = np.exp(-0.5 * ((positions[:, None] - centres(count)) / sigma) ** 2)
+    weights[weights < 1e-6] = 0  # Products with these would be denormal numbers, which some processors are slow at.
     return np.asarray(weights / weights.sum(axis=1, keepdims=True), np.float32)
 
 
@@ -86,7 +87,10 @@ def centres(count: int) -> NDArray[np.float64]:
 
 _SMOOTH = blurring(centres(SIDE), 0.7 / SIDE)
 _SLOPE = _SMOOTH[2:] - _SMOOTH[:-2]
-_POOL = blurring(centres(_CELLS), 0.35 / _CELLS, SIDE - 2)
+_POOL_ALONG = blurring(centres(_CELLS), 0.35 / _CELLS, SIDE - 2)
+_POOL = np.kron(_POOL_ALONG, _POOL_ALONG).T  # from all slopes of a picture to its cells
+_ANGLES = np.arange(_DIRECTIONS) * 2 * np.pi / _DIRECTIONS
+_COMPASS = np.column_stack([np.cos(_ANGLES), np.sin(_ANGLES)]).round(7).astype(np.float32)
 
 
 def describe(luma: NDArray[np.uint8]) -> NDArray[np.int8]:
@@ -96,14 +100,14 @@ def describe(luma: NDArray[np.uint8]) -> NDArray[np.int8]:
     """
     levels = luma.astype(np.float32)
     rightward, downward = _SMOOTH[1:-1] @ levels @ _SLOPE.T, _SLOPE @ levels @ _SMOOTH[1:-1].T
-    steepness = np.sqrt(rightward * rightward + downward * downward) + 1e-3
-    scale = steepness ** (1 / 8 - 1)  # After the fourth power below, an edge counts by the root of its steepness.
-    rightward, downward = rightward * scale, downward * scale
-    cells = []
-    for angle in (np.arange(_DIRECTIONS) * 2 * np.pi / _DIRECTIONS).astype(np.float32):
-        facing = np.maximum(0, np.cos(angle) * rightward + np.sin(angle) * downward)
-        cells.append(_POOL @ np.square(np.square(facing)) @ _POOL.T)
-    vectors = np.sqrt(np.stack(cells, axis=1).reshape(len(luma), DIMENSIONS))
+    slopes = np.stack([rightward.ravel(), downward.ravel()])
+    steepness = np.sqrt(np.square(slopes).sum(axis=0)) + 1e-3
+    slopes *= np.sqrt(np.sqrt(np.sqrt(steepness))) / steepness  # After the fourth power, an edge counts by its root.
+    facing = _COMPASS @ slopes
+    np.maximum(facing, 0, out=facing)
+    np.square(np.square(facing, out=facing), out=facing)
+    cells = facing.reshape(_DIRECTIONS * len(luma), -1) @ _POOL
+    vectors = np.sqrt(np.hstack(list(cells.reshape(_DIRECTIONS, len(luma), -1))))
     vectors -= vectors.mean(axis=1, keepdims=True)
     vectors *= VECTOR_SCALE / (np.linalg.norm(vectors, axis=1, keepdims=True) + 1e-6)
     return np.asarray(np.rint(vectors).clip(-127, 127), np.int8)
