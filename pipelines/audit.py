@@ -11,11 +11,11 @@ from pydantic import TypeAdapter
 
 from shardwright.dataset.audit.fields import AuditedFields, choose_fields
 from shardwright.dataset.audit.report import Report
-from shardwright.dataset.audit.tasks import Task, plan_tasks
-from shardwright.dataset.manifest import BUILD_FOLDER, read_manifest
+from shardwright.dataset.audit.tasks import Task, open_splits, plan_tasks
+from shardwright.dataset.manifest import BUILD_FOLDER
 from shardwright.dataset.reader import Dataset
 from shardwright.dataset.view.files import require_page_name
-from shardwright.formats import BadInput, DataError, UsageError, storage
+from shardwright.formats import BadInput, UsageError, storage
 from shardwright.formats.inputs import decode, plain_lines
 from shardwright.formats.threads import usable_cores
 from shardwright.pipelines.runners.options import RunnerOptions
@@ -25,7 +25,6 @@ from shardwright.transforms.options import Location, Strings, parse_options
 __all__ = ["Report", "audit"]
 
 _CLUSTER_CORES = 64
-_GIVES_WAY = {"train": 0, "val": 2, "test": 3}  # Any other split comes after train.
 
 
 class AuditOptions(RunnerOptions):
@@ -53,7 +52,7 @@ def audit(
         options: The command's options, named as its flags are.
     """
     settings = parse_options(AuditOptions, options)
-    splits = _open_splits(os.fspath(dataset))
+    splits = open_splits(os.fspath(dataset))
     fields = choose_fields(splits[0], settings.pictures, settings.label)
     if settings.html is not None:
         require_page_name(settings.html)
@@ -92,15 +91,6 @@ def _search(splits: list[Dataset], fields: AuditedFields, tasks: list[Task], thr
     from shardwright.dataset.audit.findings import make_report
 
     return TypeAdapter(Report).dump_json(make_report(splits, fields, tasks, threads or usable_cores())).decode()
-
-
-def _open_splits(path: str) -> list[Dataset]:
-    """Returns those with records, in the order in which they give way in a leak, so that test sets stay as they are."""
-    manifest = read_manifest(path)
-    names = [name for name, split in manifest.splits.items() if split.records]
-    if not names:
-        raise DataError(f"{path} has no records to audit.")
-    return [Dataset(path, manifest, name) for name in sorted(names, key=lambda name: (_GIVES_WAY.get(name, 1), name))]
 
 
 def _scratch_folder(dataset: str, options: AuditOptions) -> str:

@@ -5,9 +5,11 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from shardwright.dataset.manifest import read_manifest
 from shardwright.dataset.reader import Dataset
-from shardwright.formats import storage
+from shardwright.formats import DataError, storage
 
+_GIVES_WAY = {"train": 0, "val": 2, "test": 3}  # Any other split comes after train.
 _TASKS_PER_CORE = 8
 _LEAST_TASK_BYTES = 4_000_000
 _MOST_TASK_BYTES = 256_000_000
@@ -26,6 +28,15 @@ class Task:
     split: int
     numbers: range
     stem: str
+
+
+def open_splits(path: str) -> list[Dataset]:
+    """Returns those with records, in the order in which they give way in a leak, so that test sets stay as they are."""
+    manifest = read_manifest(path)
+    names = [name for name, split in manifest.splits.items() if split.records]
+    if not names:
+        raise DataError(f"{path} has no records to audit.")
+    return [Dataset(path, manifest, name) for name in sorted(names, key=lambda name: (_GIVES_WAY.get(name, 1), name))]
 
 
 def plan_tasks(splits: Sequence[Dataset], folder: str, cores: int) -> list[Task]:
