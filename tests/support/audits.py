@@ -1,6 +1,7 @@
 """Made-up photos and clips, and an audit of them that needs no runner."""
 
 import io
+from functools import cache
 
 import numpy as np
 from PIL import Image
@@ -11,6 +12,7 @@ from shardwright.dataset.audit.fingerprints import fingerprint
 from shardwright.dataset.audit.tasks import open_splits, plan_tasks
 
 
+@cache
 def photo(seed, size=(160, 120)):
     """Coloured clouds at several scales, which is about the spectrum of a real photo."""
     draw = np.random.default_rng(seed)

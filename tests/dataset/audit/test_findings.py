@@ -109,12 +109,16 @@ def test_fields_can_be_named(photos):
         choose_fields(train, ["label"])
 
 
+def as_files(frames):
+    return [jpeg(frame) for frame in frames]
+
+
 @pytest.mark.parametrize(
     ("field", "stored"),
     [
-        pytest.param(Sequence(Jpeg()), jpeg, id="a feature list"),
-        pytest.param(Bytes((None,)), jpeg, id="a list of files"),
-        pytest.param(Raw("uint8", (None, 120, 160, 3)), np.asarray, id="an array"),
+        pytest.param(Sequence(Jpeg()), as_files, id="a feature list"),
+        pytest.param(Bytes((None,)), as_files, id="a list of files"),
+        pytest.param(Raw("uint8", (None, 120, 160, 3)), lambda frames: np.array(frames).tobytes(), id="an array"),
     ],
 )
 def test_clips_leak_by_a_shared_stretch_and_not_by_a_shared_camera(tmp_path, field, stored):
@@ -127,7 +131,7 @@ def test_clips_leak_by_a_shared_stretch_and_not_by_a_shared_camera(tmp_path, fie
         ("val/hangs", take(3, [60] * 24, stage=1)),
         ("val/dark", [BLACK] * 24),
     ]
-    records = [(name, {"frames": list(map(stored, frames))}) for name, frames in clips]
+    records = [(name, {"frames": stored(frames)}) for name, frames in clips]
     report = audit_directly(dataset(tmp_path / "out", records, Schema(frames=field)), tmp_path)
     assert names(report.leaks) == {("train/first", "val/later", "overlap")}
     assert [(dead.first.source, dead.records, dead.of_records) for dead in report.frozen] == [("val/hangs", 1, 2)]
