@@ -9,12 +9,13 @@ from typing import Any
 
 from numpy.typing import NDArray
 
+from shardwright.dataset.labels import label_fields
 from shardwright.dataset.reader import Dataset
 from shardwright.formats import UsageError
 from shardwright.formats.images.codecs import image_format
-from shardwright.schemas import Bytes, Features, Field, Int, Jpeg, Png, Raw, Sequence, Text
+from shardwright.schemas import Bytes, Features, Field, Int, Raw, Schema, Sequence, Text
 from shardwright.schemas.encoding.wire import Feature, parse
-from shardwright.schemas.fields import per_step
+from shardwright.schemas.fields import Repeated, per_step
 
 Frame = bytes | NDArray[Any]
 """A JPEG or PNG file, or pixels."""
@@ -22,7 +23,7 @@ Frame = bytes | NDArray[Any]
 Label = tuple[int | str, ...]
 """The classes of a record in order, each once. It is empty for a record without a label."""
 
-_LABEL = re.compile(r"(^|[/_.])(labels?|class(es)?|target)(/index)?$", re.IGNORECASE)
+_LABEL = re.compile(r"(^|[/_.])(labels?|class(es)?|target)$", re.IGNORECASE)
 _NO_PHOTO = re.compile(r"(^|[^a-z])(masks?|seg|segmentations?|depths?|labels?|annotations?)($|[^a-z])", re.IGNORECASE)
 _LEAST_SIDE = 8
 
@@ -47,10 +48,10 @@ class AuditedFields:
     def frames_of(self, record: Features, name: str) -> list[Frame]:
         """Returns the pictures that a field holds: one, a clip's or an episode's many, or none."""
         field = self.pictures[name]
-        if isinstance(field, Raw):
-            arrays = map(field.decode, _lists(record, name))
-            return [frame for array in arrays for frame in array.reshape(-1, *_picture_shape(array.shape))]
         stored = (value for each in _lists(record, name) if each.type == "bytes" for value in each.values)
+        if isinstance(field, Raw):
+            arrays = (field.decode_values([value]) for value in stored)
+            return [frame for array in arrays for frame in array.reshape(-1, *_picture_shape(array.shape))]
         return [value for value in stored if image_format(value)]
 
     def label_of(self, record: Features) -> Label:
@@ -68,13 +69,14 @@ class AuditedFields:
 def choose_fields(dataset: Dataset, pictures: SequenceOf[str] = (), label: str | None = None) -> AuditedFields:
     """Takes the fields that the user named, and otherwise those whose types and names suit."""
     declared = dataset.schema.fields if dataset.schema else _plain_fields(dataset)
-    fields = {name: per_step(field) for name, field in declared.items()}
+    fields = {name: _of_each_value(field) for name, field in declared.items()}
     possible_pictures = {name: field for name, field in fields.items() if _may_hold_pictures(field)}
     possible_labels = [name for name, field in fields.items() if isinstance(field, Int | Text)]
     for name in pictures:
         _require_among("--pictures", name, list(possible_pictures), "pictures")
-    named_so = filter(_LABEL.search, possible_labels)
-    usual_label = min(named_so, key=lambda name: (name != "label", not isinstance(fields[name], Int)), default=None)
+    of_kind = label_fields(dataset.manifest.kind, Schema(declared)) if declared else {}
+    named_so = sorted(filter(_LABEL.search, possible_labels), key=lambda name: isinstance(fields[name], Text))
+    usual_label = next((name for name in (*of_kind, *named_so) if name in possible_labels), None)
     if label is not None:
         _require_among("--label", label, possible_labels, "whole numbers or text")
     return AuditedFields(
@@ -97,12 +99,17 @@ def _plain_fields(dataset: Dataset) -> dict[str, Field | Sequence]:
     return {name: Bytes() if own == "bytes" else Int() for name, own in types.items() if own in ("bytes", "int64")}
 
 
+def _of_each_value(field: Field | Sequence) -> Field:
+    each = per_step(field)
+    return each.of if isinstance(each, Repeated) else each
+
+
 def _may_hold_pictures(field: Field) -> bool:
     if not isinstance(field, Raw):
         return field.list_type == "bytes" and not isinstance(field, Text)
     if len(field.shape) == 2:
         return field.dtype == "uint8" and all(side and side >= _LEAST_SIDE for side in field.shape)
-    if len(field.shape) < 3 or field.shape[-1] not in (1, 3, 4):
+    if len(field.shape) < 3 or field.shape[-1] not in ((1, 3, 4) if field.dtype == "uint8" else (1, 3)):
         return False
     return all(side and side >= _LEAST_SIDE for side in field.shape[-3:-1])
 
@@ -116,14 +123,14 @@ def _without_masks(fields: dict[str, Field]) -> dict[str, Field]:
     photos = {name: field for name, field in fields.items() if not _NO_PHOTO.search(name)}
     channels = {name: _channels(field) for name, field in photos.items()}
     if any(count in (3, 4) for count in channels.values()):
-        photos = {name: field for name, field in photos.items() if channels[name] != 1 or isinstance(field, Jpeg)}
+        photos = {name: field for name, field in photos.items() if channels[name] != 1}
     return photos or fields
 
 
 def _channels(field: Field) -> int | None:
     if isinstance(field, Raw):
         return field.shape[-1] if len(field.shape) > 2 else 1
-    return field.channels if isinstance(field, Jpeg | Png) else None
+    return getattr(field, "channels", None)
 
 
 def _lists(record: Features, name: str) -> list[Feature]:

@@ -6,14 +6,15 @@ import os
 import tempfile
 from collections import Counter
 from collections.abc import Generator, Iterator, Sequence
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cached_property, partial
 from itertools import islice
 from typing import IO, BinaryIO, cast
 
 from shardwright.dataset.check.report import LISTED_PER_FILE, Fault
-from shardwright.dataset.check.twins import Place, Spill, fingerprint
+from shardwright.dataset.check.rows import MOST_RECORD_BYTES, Doubt, is_flat, read_sound_rows
+from shardwright.dataset.check.twins import Place, Spill, fingerprint, fingerprint_rows
 from shardwright.dataset.check.values import Rules, check_values, labels_in
 from shardwright.dataset.foreign import compression_of
 from shardwright.dataset.index_rows import each_row
@@ -24,6 +25,7 @@ from shardwright.formats.processes.pool import Died, Pool, cancel
 from shardwright.formats.threads import map_ordered
 from shardwright.schemas.encoding.wire import Feature, Features, parse
 from shardwright.schemas.errors import SchemaError
+from shardwright.schemas.schema import Schema
 
 _READ_BYTES = 1 << 20
 BYTES_PER_PROCESS = 8 << 20
@@ -42,9 +44,10 @@ class Listing:
     compression: Compression
     index: str | None
     first_row: int
+    schema: Schema | None = None
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Task:
     """One of `lanes` passes over a file. Each decodes its share of the records, and the first checks all else.
 
@@ -59,6 +62,20 @@ class Task:
     place: Place | None = None
     lane: int = 0
     lanes: int = 1
+
+    @cached_property
+    def flat_schema(self) -> Schema | None:
+        """The dataset's schema, if it is flat and is all that the records are held to."""
+        schema, rules = self.listing and self.listing.schema, self.rules
+        has_more_rules = rules.decoders[1:] or rules.layout or rules.classes or rules.labels is not None
+        return schema if schema and not has_more_rules and is_flat(schema) else None
+
+    @property
+    def suits_bulk(self) -> bool:
+        listing = self.listing
+        return bool(
+            listing and listing.index and self.flat_schema and self.size < MOST_RECORD_BYTES * listing.info.records
+        )
 
 
 @dataclass(frozen=True, slots=True)
@@ -93,6 +110,36 @@ class Outcome:
 
 
 def _check_shard(scratch: str, task: Task) -> Outcome:
+    if task.suits_bulk:
+        with suppress(Doubt):
+            return _check_in_bulk(scratch, task)
+    return _check_each_record(scratch, task)
+
+
+def _check_in_bulk(scratch: str, task: Task) -> Outcome:
+    listing, schema = cast(Listing, task.listing), cast(Schema, task.flat_schema)
+    outcome = Outcome(listing.compression, listing.info.bytes)
+    with ExitStack() as stack:
+        file = stack.enter_context(storage.open(task.path))
+        spill = _open_spill(scratch, task, outcome, stack)
+        place = str(listing.index), listing.first_row, listing.split
+        for rows in read_sound_rows(file, listing.info, listing.compression, *place, schema):
+            if spill:
+                spill.write(fingerprint_rows(rows, outcome.records))
+            outcome.records += len(rows.payloads)
+            outcome.not_finite += rows.not_finite
+    return outcome
+
+
+def _open_spill(scratch: str, task: Task, outcome: Outcome, stack: ExitStack) -> IO[bytes] | None:
+    if not task.place:
+        return None
+    spill = stack.enter_context(tempfile.NamedTemporaryFile(dir=scratch, delete=False))  # noqa: SIM115
+    outcome.spill = Spill(spill.name, task.path, task.place)
+    return spill
+
+
+def _check_each_record(scratch: str, task: Task) -> Outcome:
     listing = task.listing if task.lane == 0 else None
     with ExitStack() as stack:
         file = stack.enter_context(storage.open(task.path))
@@ -101,10 +148,7 @@ def _check_shard(scratch: str, task: Task) -> Outcome:
         outcome = Outcome(task.listing.compression if task.listing else compression_of(file), size)
         hashing = _Hashing(file)
         index = _IndexRows(task.path, listing, stack) if listing and listing.index else None
-        spill = None
-        if task.place:
-            spill = stack.enter_context(tempfile.NamedTemporaryFile(dir=scratch, delete=False))
-            outcome.spill = Spill(spill.name, task.path, task.place)
+        spill = _open_spill(scratch, task, outcome, stack)
         was_read_whole = True
         try:
             for stored in tfrecord.read_records(cast(BinaryIO, hashing) if listing else file, outcome.compression):
@@ -150,7 +194,9 @@ def _check_record(task: Task, stored: tfrecord.Stored, outcome: Outcome, spill: 
     try:
         features = _features_of(stored.payload, task.rules, outcome)
         if spill:
-            spill.write(fingerprint(features, outcome.records, stored.offset, bool(task.rules.layout)))
+            spill.write(
+                fingerprint(features, outcome.records, stored.offset, bool(task.rules.layout), bool(task.flat_schema))
+            )
         outcome.has_sequences |= bool(features.sequences)
         if task.rules.labels is not None and not outcome.has_labels:
             outcome.has_labels = any(labels_in(features, task.rules))
@@ -234,6 +280,7 @@ def check_tasks(tasks: Sequence[Task], workers: int, scratch: str) -> Iterator[l
     total = sum(task.size for task in tasks)
     workers = max(1, min(workers, total // BYTES_PER_PROCESS))
     lanes = [_lanes(task, parts=task.size * workers / max(total, 1)) for task in tasks]
+    workers = min(workers, max(1, sum(map(len, lanes))))
     with closing(_run([lane for own in lanes for lane in own], workers, scratch)) as outcomes:
         for own in lanes:
             yield list(islice(outcomes, len(own)))
@@ -241,7 +288,7 @@ def check_tasks(tasks: Sequence[Task], workers: int, scratch: str) -> Iterator[l
 
 def _lanes(task: Task, parts: float) -> list[Task]:
     """Shares out a file that is more than one worker's part of the whole. Remote ones would be fetched again."""
-    count = 1 if storage.is_remote(task.path) else min(_MOST_LANES, math.ceil(parts - _SPARE_PARTS))
+    count = 1 if storage.is_remote(task.path) or task.suits_bulk else min(_MOST_LANES, math.ceil(parts - _SPARE_PARTS))
     return [replace(task, lane=lane, lanes=count) for lane in range(count)] if count > 1 else [task]
 
 

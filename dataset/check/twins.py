@@ -1,18 +1,25 @@
 """Finds records with equal content in two splits, by hashes that wait on disk so that memory stays flat."""
 
 import sqlite3
-import struct
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from shardwright.dataset.check.report import LISTED_PER_FILE, Fault, Report
-from shardwright.formats.scratch import scratch_database
-from shardwright.schemas.encoding.content import ORIGIN, Content
-from shardwright.schemas.encoding.wire import Features
+import numpy as np
+import xxhash
+from numpy.typing import NDArray
 
-_PACKED = struct.Struct("<16sqq?")
-_ROWS_AT_ONCE = 4096
+from shardwright.dataset.check.repeats import repeated_hashes
+from shardwright.dataset.check.report import LISTED_PER_FILE, Fault, Report
+from shardwright.dataset.check.rows import SoundRows
+from shardwright.formats.columns import Positions, as_list
+from shardwright.formats.scratch import scratch_database
+from shardwright.formats.tfrecord import expand
+from shardwright.schemas.encoding.content import DISTINCTIVE_BYTES, ORIGIN, Content
+from shardwright.schemas.encoding.wire import Features, serialize
+
+_ROW = np.dtype([("hash", "V16"), ("record", np.int64), ("offset", np.int64), ("distinctive", np.bool_)])
+_ROWS_AT_ONCE = 16384
 
 # Files are numbered in the order of their splits, so the least `place` of a hash is its original.
 _RECORDS_PER_FILE = 1 << 40
@@ -43,13 +50,26 @@ class Spill:
     place: Place
 
 
-def fingerprint(features: Features, record: int, offset: int, is_built_in: bool) -> bytes:
-    """A row of a spill. `filename` says where a record came from, so it is left out if the rest tells records apart."""
+def fingerprint(features: Features, record: int, offset: int, is_built_in: bool, is_flat: bool) -> bytes:
+    """A row of a spill. `filename` says where a record came from, so it is left out if the rest tells records apart.
+
+    Where the schema `is_flat`, the hash is that of `fingerprint_rows`, as other shards may be checked in bulk.
+    """
     content = Content(features)
     distinctive = is_built_in or content.is_distinctive
     if not distinctive and ORIGIN in features.context:
         content.add(ORIGIN, features.context[ORIGIN])
-    return _PACKED.pack(content.digest(), record, offset, distinctive)
+    digest = xxhash.xxh3_128_digest(b"".join(expand(serialize(features)))) if is_flat else content.digest()
+    return np.array((digest, record, offset, distinctive), _ROW).tobytes()
+
+
+def fingerprint_rows(rows: SoundRows, first_record: int) -> bytes:
+    spilled = np.empty(len(rows.payloads), _ROW)
+    spilled["hash"] = np.frombuffer(b"".join(map(xxhash.xxh3_128_digest, as_list(rows.payloads))), _ROW["hash"])
+    spilled["record"] = first_record + np.arange(len(spilled))
+    spilled["offset"] = rows.offsets
+    spilled["distinctive"] = rows.content_bytes >= DISTINCTIVE_BYTES
+    return spilled.tobytes()
 
 
 def check_twins(spills: Sequence[Spill], report: Report) -> None:
@@ -81,9 +101,13 @@ class _Comparison:
         self._files = sorted(self._split_of, key=lambda file: splits.index(self._split_of[file]))
         first_places = {file: number * _RECORDS_PER_FILE for number, file in enumerate(self._files)}
         database.execute("CREATE TABLE records (split, hash, place, offset, distinctive)")
+        # Few records repeat, and only those need the database.
+        repeated = Positions(repeated_hashes(_short_hashes(rows) for spill in spills for rows in _rows_of(spill)))
         for spill in spills:
             values = f"{splits.index(spill.place.split)}, ?, {first_places[spill.file]} + ?, ?, ?"
-            database.executemany(f"INSERT INTO records VALUES ({values})", _rows_of(spill))
+            for rows in _rows_of(spill):
+                wanted = rows[repeated.of(_short_hashes(rows)) >= 0]
+                database.executemany(f"INSERT INTO records VALUES ({values})", wanted.tolist())
         database.execute(_FIND_REPEATS)
 
     def count(self, *, distinctive: bool, crosses: bool = True) -> int:
@@ -111,7 +135,11 @@ class _Comparison:
         return Fault(own, message, record, offset)
 
 
-def _rows_of(spill: Spill) -> Iterator[tuple[Any, ...]]:
+def _rows_of(spill: Spill) -> Iterator[NDArray[Any]]:
     with open(spill.path, "rb") as file:
-        while data := file.read(_ROWS_AT_ONCE * _PACKED.size):
-            yield from _PACKED.iter_unpack(data)
+        while data := file.read(_ROWS_AT_ONCE * _ROW.itemsize):
+            yield np.frombuffer(data, _ROW)
+
+
+def _short_hashes(rows: NDArray[Any]) -> NDArray[np.uint64]:
+    return np.frombuffer(rows["hash"].tobytes(), np.uint64)[::2]

@@ -63,10 +63,11 @@ def _lines(report: "Report", page: str | None, exclude_to: str | None) -> Iterat
     yield from (f"Note: {note}" for note in report.notes)
     if page:
         yield f"Wrote {page}."
+    sources = counted(len(report.exclude), "source")
     if exclude_to and report.exclude:
-        yield f"Added {counted(len(report.exclude), 'source')} to {exclude_to}. Build with --exclude-from {exclude_to}."
+        yield f"Added {sources} to {exclude_to}. Rebuild with --exclude-from {exclude_to}."
     elif report.exclude:
-        yield f"--exclude-to FILE lists the {counted(len(report.exclude), 'source')} to leave out."
+        yield f"--exclude-to FILE lists the {sources} to leave out."
     read = counted(report.records, "record")
     if report.pictures:
         read += f", with {counted(report.pictures, 'picture')} in {', '.join(report.picture_fields)}"
