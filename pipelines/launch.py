@@ -113,7 +113,8 @@ class _Launch:
         overrides: Collection[str] | None = None,
     ) -> None:
         self._began = time.monotonic()
-        self._kind, self._job = (job, job_of(job)) if isinstance(job, str) else (None, job)
+        self._kind = job if isinstance(job, str) else None
+        self._job = job_of(job) if isinstance(job, str) else job
         self._given, self._beam_args, self._on_progress, self._overrides = given, beam_args, on_progress, overrides
         self._settings: BuildOptions = parse_options(self._job.options, given)
         self._root, self._folder = storage.absolute(input), BuildFolder(storage.absolute(output))
@@ -214,7 +215,7 @@ class _Launch:
 
 
 def _places(root: str, folder: BuildFolder, options: BuildOptions, steps: Sequence[Step]) -> dict[str, str]:
-    named = {}
+    named: dict[str, str] = {}
     for name in options.read_by_workers:
         if isinstance(value := getattr(options, name), tuple):
             named |= {f"{flag(name)} {path}": path for path in value}

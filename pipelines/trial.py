@@ -3,8 +3,10 @@
 The sample's parts go to the build's cache, where the full build finds them. Their footers say how long each took.
 """
 
+import hashlib
 import math
 import posixpath
+import time
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -13,9 +15,12 @@ import pyarrow as pa
 
 from shardwright.dataset.index_rows import read_rows
 from shardwright.dataset.manifest import read_manifest
+from shardwright.dataset.reader import open_dataset
 from shardwright.dataset.view.page import render_page
 from shardwright.formats import storage
 from shardwright.formats.columns import Positions
+from shardwright.formats.deflate import deflate
+from shardwright.transforms.engine.encoder import SEGMENT_BYTES
 from shardwright.transforms.engine.parts import Footer, require_footer
 from shardwright.transforms.engine.plan import Plan, Planner
 from shardwright.transforms.engine.reuse import cached_footers
@@ -23,9 +28,8 @@ from shardwright.transforms.engine.sampling import Floats, draw_sample, seconds_
 from shardwright.transforms.engine.state import Estimate, Projection, Summary, cache_size, published
 from shardwright.transforms.options import DEFAULT_SHARD_BYTES
 
-# The stages after decoding are mostly start-up in a sample, so their rates are those of the benchmarks' machine.
-_WRITTEN_BYTES_PER_S = 400e6
-_S_PER_SOURCE = 20e-6
+_PROBE_BYTES = 16 << 20
+_S_PER_SOURCE = 20e-6  # For adding up the results, which in a sample is too brief to time.
 _TIME_SLACK = 1.25  # The same build varies by about this factor from run to run.
 
 
@@ -67,14 +71,17 @@ class Trial:
         run, output = self._plan.run, self.planner.run.output
         summary = summary.updated(output=run.output, cache=run.cache, cache_bytes=cache_size(run.cache))
         if summary.state != "published":
-            return summary
+            return summary.updated(error=f"The trial's sample gave no dataset. {summary.error}")
         projected = self._project(cores, took_s)
         report = storage.join(self._folder.trial, "report.html")
         storage.write(report, render_page(output))
         notices = [*summary.notices, *self._whole.class_notices()]
-        if projected.rejects.value > run.options.allowed_rejects(projected.sources):
+        counts_rows = self._plan.forecast.source_noun == "file"
+        sources = projected.records.value + projected.rejects.value if counts_rows else projected.sources
+        if projected.rejects.value > run.options.allowed_rejects(int(sources)):
             notices.append(f"The full build may have more rejects than --max-rejects {run.options.max_rejects} allows.")
-        return summary.updated(state="trial", projected=projected, report=report, notices=tuple(notices))
+        summary = summary.updated(state="trial", projected=projected, report=report, notices=tuple(notices))
+        return summary.updated(source_noun=self._plan.forecast.source_noun)
 
     def _project(self, cores: int, took_s: float) -> Projection:
         sample, forecast, folder = self._sample, self._plan.forecast, self.planner.run.folder
@@ -105,7 +112,8 @@ class Trial:
         groups = (rows for index in indexes for rows in read_rows(index, ["shard", "offset", "length", "size"]))
         for owners, rows in zip(footer.read("owners"), groups, strict=True):
             totals += np.bincount(owners["entry"].to_numpy(), _shares_of_segments(rows), len(totals))
-        return totals * sum(split.bytes for split in splits) / totals.sum()
+        totals *= sum(split.bytes for split in splits) / totals.sum()  # That adds the shards' headers.
+        return totals
 
     def _own_parts(self) -> list[_SampledPart]:
         """Returns the parts in the cache that hold some of the sample. An earlier run may have made them."""
@@ -130,11 +138,33 @@ class Trial:
         left_s = max(0, self._work.decoding_s - decoded_s)
         fixed_s = max(0, took_s - rate.value * decoded_s / min(cores, max(1, len(new))))
         copying_s = (self._work.cost_s - self._work.decoding_s) / cores
-        writers = min(cores, max(1, math.ceil(more_bytes / DEFAULT_SHARD_BYTES)))
-        writing_s = more_bytes / _WRITTEN_BYTES_PER_S / writers + len(self._sample.costs_s) * _S_PER_SOURCE
+        writing_s = self._writing_s(more_bytes, cores) + len(self._sample.costs_s) * _S_PER_SOURCE
         seconds = _mapped(rate, lambda each: fixed_s + each * left_s / cores + copying_s + writing_s)
         low, high = seconds.low / _TIME_SLACK, seconds.high * _TIME_SLACK
         return Estimate(value=round(seconds.value, 1), low=round(low, 1), high=round(high, 1))
+
+    def _writing_s(self, size: float, cores: int) -> float:
+        """Returns the time for so many bytes of shards. The sample's own are too small to time."""
+        run = self.planner.run
+        dataset = read_manifest(run.output)
+        split = open_dataset(run.output, max(dataset.splits, key=lambda name: dataset.splits[name].bytes))
+        small = bytearray()  # Larger records are compressed as they are decoded, and so have been timed.
+        if dataset.compression != "none":
+            for _, payload in split.read_stored(range(len(split))):
+                if len(payload) >= SEGMENT_BYTES or len(small) >= _PROBE_BYTES // 4:
+                    break
+                small += payload
+        began = time.perf_counter()
+        deflated = deflate([bytes(small)], dataset.compression, run.options.compression_level).data if small else b""
+        deflating_s = (time.perf_counter() - began) * size / len(deflated) if small else 0
+
+        probe, path = bytes(int(np.clip(size, 1, _PROBE_BYTES))), storage.join(self._folder.trial, "probe")
+        began = time.perf_counter()
+        storage.write(path, probe, durable=True)
+        hashlib.sha256(storage.read(path))
+        storing_s = (time.perf_counter() - began) * size / len(probe)
+        storage.delete(path)
+        return deflating_s / cores + storing_s / min(cores, max(1, math.ceil(size / DEFAULT_SHARD_BYTES)))
 
 
 def _shares_of_segments(rows: pa.Table) -> Floats:

@@ -224,7 +224,7 @@ def summary_lines(summary: Summary) -> Iterator[str]:
     for notice in summary.notices:
         yield f"Note:    {notice}"
     if summary.projected:
-        yield from _projection_lines(summary.projected)
+        yield from _projection_lines(summary.projected, summary.source_noun)
     if summary.report:
         yield f"Report:  {_short(summary.report)}"
     if summary.state == "published":
@@ -241,7 +241,7 @@ def _changes_line(changes: Changes) -> str:
     return f"Changes: {changes_line(changes.model_dump())}{caveat}"
 
 
-def _projection_lines(projected: Projection) -> Iterator[str]:
+def _projection_lines(projected: Projection, noun: str) -> Iterator[str]:
     formats: dict[str, tuple[str, Callable[[Any], str]]] = {
         "records": ("records", "{:,}".format),
         "bytes": ("size", decimal),
@@ -249,7 +249,7 @@ def _projection_lines(projected: Projection) -> Iterator[str]:
         "seconds": ("time", lambda seconds: str(timedelta(seconds=round(seconds)))),
         "rejects": ("rejects", "{:,}".format),
     }
-    yield f"Projected for all {counted(projected.sources, 'source')}:"
+    yield f"Projected for all {counted(projected.sources, noun)}:"
     for name, (title, show) in formats.items():
         estimate = getattr(projected, name)
         yield f"  {title:<9}  {show(estimate.value):>11}  ({show(estimate.low)} to {show(estimate.high)})"

@@ -41,7 +41,7 @@ def rebuild(output: str, without: tuple[str, ...], json: bool, verbose: bool, **
     from shardwright.pipelines.cli.build import failing_in, given_flags, launching, summary_lines
     from shardwright.transforms.engine.state import to_json
 
-    dropped = dict.fromkeys(name.lstrip("-").replace("-", "_") for name in without)
+    dropped: dict[str, Any] = dict.fromkeys(name.lstrip("-").replace("-", "_") for name in without)
     if unknown := sorted(dropped.keys() - flags.keys()):
         raise click.UsageError(f"--without {unknown[0]}: this build has no such option.")
     with failing_in(output, click.get_current_context().meta["kind"]), launching(verbose) as context:

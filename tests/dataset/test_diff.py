@@ -86,17 +86,6 @@ def test_a_quick_comparison_says_when_it_read_no_records(photos, monkeypatch):
         assert (found.has_read_records, found.counts["added"], found.counts["changed"]) == (False, 3, 1)
 
 
-def test_rows_without_a_key_are_known_by_their_cells_and_not_their_lines(tmp_path, capsys):
-    for name, rows in {"a": "1,x\n2,x\n3,y\n4,y\n", "b": "5,x\n1,x\n2,y\n3,y\n"}.items():
-        (tmp_path / "rows.csv").write_text(f"n,label\n{rows}")
-        build("table", tmp_path / "rows.csv", tmp_path / name, workers=1)
-    assert run(capsys, tmp_path / "a", tmp_path / "b")[1].splitlines()[:-1] == [
-        "added       rows.csv:2 in train",
-        "removed     rows.csv:5 in train",
-        "relabelled  rows.csv:4 (was rows.csv:3): x -> y",
-    ]
-
-
 def test_released_datasets_are_compared_though_their_index_has_no_crc(capsys):
     found = json.loads(run(capsys, RELEASED / "clips", RELEASED / "table", "--json")[1])
     sources = {

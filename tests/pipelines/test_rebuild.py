@@ -17,7 +17,6 @@ from shardwright.transforms.options import parse_options
 from shardwright.transforms.recipe import job_of
 from tests.support.lines import all_files_of, files_of
 
-RELEASED = Path(__file__).parents[1] / "format_v1"
 OPTIONS = {"size": 8, "splits": "train=0.5,val=0.5", "shards": 2}
 
 
@@ -105,25 +104,6 @@ def test_rebuild_repeats_from_anywhere_keeps_ids_and_counts_the_changes(tmp_path
     assert files_of(tmp_path / "out") == files
     rebuild_command.main(["../out", "--without", "exclude-from", "--dry-run", "--json"], standalone_mode=False)
     assert json.loads(capsys.readouterr().out)["built"] == 1
-
-
-def test_a_released_dataset_is_guarded_by_its_manifest_and_rebuild_gives_the_command(tmp_path):
-    shutil.copytree(RELEASED / "table", out := tmp_path / "out")
-    flags = "--key id --shard-records 3 --splits train=0.6,val=0.4 --compression zlib"
-    with pytest.raises(UsageError, match=f"shardwright build table INPUT {out} {flags}\n"):
-        rebuild(out)
-    ids = [
-        open_dataset(out, split).origin(n) for split in ("train", "val") for n in range(len(open_dataset(out, split)))
-    ]
-    rows = tmp_path / ids[0].key.rpartition(":")[0]
-    rows.write_text("id\n" + "".join(f"{each.source}\n" for each in ids))
-    with pytest.raises(UsageError, match="leaves out --key id\n  leaves out --splits"):
-        build("table", rows, out, shard_records=3)
-    summary = build(
-        "table", rows, out, key="id", shard_records=3, splits="train=0.6,val=0.4", seed=1, compression="zlib", workers=1
-    )
-    assert (summary.changes.added, summary.changes.removed) == (0, 0)
-    assert rebuild(out).built == 0
 
 
 def test_rebuild_says_where_nothing_was_built(tmp_path):

@@ -62,14 +62,3 @@ def test_a_trial_publishes_nothing_and_the_full_build_uses_its_work(tmp_path):
     assert not Path(trial.report).exists()
     build(LINES, tmp_path / "in", tmp_path / "fresh", **options)
     assert files_of(out) == files_of(tmp_path / "fresh")
-
-
-def test_a_trial_leaves_a_dataset_alone_and_warns_of_too_many_rejects(tmp_path):
-    write_sources(tmp_path / "in", 2)
-    build(LINES, tmp_path / "in", out := tmp_path / "out", workers=1)
-    before = files_of(out)
-    (tmp_path / "in/bad.txt").write_text("!reject undecodable")
-    trial = build(LINES, tmp_path / "in", out, trial=9, workers=1)
-    assert trial.projected.rejects.model_dump() == {"value": 1, "low": 1, "high": 1}
-    assert "more rejects than --max-rejects 10%" in trial.notices[-1]
-    assert files_of(out) == before

@@ -123,7 +123,7 @@ def _deal(free: int, placed: Integers, shares: NDArray[np.float64], owed: NDArra
         return np.zeros(len(shares), int)
     lacking = np.maximum(shares * (free + placed.sum()) - placed, 0)
     exact = lacking * free / lacking.sum()
-    counts = np.floor(exact + 1e-9).astype(int)
+    counts: Integers = np.floor(exact + 1e-9).astype(int)
     rest = exact - counts
     deserves_one = (counts + placed == 0) & (rest >= 0.5)
     counts[np.lexsort([-(owed + rest), ~deserves_one, rest < 1e-9])[: free - counts.sum()]] += 1

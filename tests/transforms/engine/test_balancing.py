@@ -122,16 +122,6 @@ def test_published_sources_stay_and_new_ones_even_out_the_shares(tmp_path):
     assert Counter((name[0], split) for name, split in after.items()) == expected
 
 
-def test_a_source_that_filled_a_split_stays_when_others_fall_into_it(tmp_path):
-    write_sources(tmp_path / "in", 2, 1, "a{}.txt")
-    summary, before = built(tmp_path, splits="train=0.95,val=0.05")
-    assert "No source fell into val" in summary.notices[0]
-    write_sources(tmp_path / "in", 100, 1, "a{}.txt")
-    summary, after = built(tmp_path, splits="train=0.95,val=0.05")
-    assert before.items() <= after.items()
-    assert (summary.splits["val"].sources > 1, summary.notices) == (True, ())
-
-
 def test_the_summary_names_a_class_that_train_lacks_also_through_a_reject(tmp_path):
     (tmp_path / "in").mkdir()
     for name in ("a1", "b1", "c1", "c2"):

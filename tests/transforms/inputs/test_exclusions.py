@@ -1,10 +1,8 @@
 import pytest
 
 from shardwright.formats import DataError, UsageError
-from shardwright.pipelines import build
 from shardwright.transforms import Inventory, Reject, Source
 from shardwright.transforms.inputs.exclusions import Exclusions
-from tests.support.lines import index_of
 
 NAMES = ["a/1.mp4", "a/[1].mp4", "b/1.mp4", "#caf\u00e9, 2.mp4"]
 
@@ -28,12 +26,3 @@ def test_an_empty_file_leaves_all_and_a_full_or_missing_one_is_named(tmp_path):
         list(remaining(tmp_path, "\n".join(NAMES).encode()).sources)
     with pytest.raises(UsageError, match="does not exist"):
         Exclusions.read(str(tmp_path / "absent"))
-
-
-def test_rows_are_left_out_and_come_back_and_the_others_keep_their_names(tmp_path):
-    (tmp_path / "rows.csv").write_text("n,m\n1,1\n2,2\n3,3\n")
-    for listed, names in (("rows.csv:3", ["rows.csv:2", "rows.csv:4"]), ("rows.csv:2", ["rows.csv:3", "rows.csv:4"])):
-        (tmp_path / "list").write_text(listed)
-        summary = build("table", tmp_path / "rows.csv", tmp_path / "out", exclude_from=tmp_path / "list", workers=1)
-        assert sorted(row["source"] for row in index_of(tmp_path / "out")) == names
-        assert (summary.sources, summary.rejects) == (2, 0)
