@@ -7,7 +7,6 @@ import codecs
 import errno
 import json
 import os
-import posixpath
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
@@ -34,12 +33,12 @@ def rejecting_unavailable(what: str) -> Iterator[None]:
 
 def name_of(path: str) -> str:
     """What a reject calls a file, as it may hold no absolute path."""
-    return as_text(posixpath.basename(path))
+    return as_text(path.rpartition("/")[2])
 
 
 def refuse_special(path: str) -> None:
     """Refuses a device, a pipe or a socket, of which reading may never end."""
-    if not storage.is_remote(path) and not storage.stat(path) and os.path.exists(path) and not storage.is_folder(path):
+    if not storage.is_remote(path) and not os.path.isfile(path) and os.path.exists(path) and not os.path.isdir(path):
         raise BadInput("invalid", f"{name_of(path)} is a device, a pipe or a socket, and no file.")
 
 

@@ -80,7 +80,7 @@ class LocalStore:
             return file.read(-1 if length is None else length)
 
     def read_whole(self, path: str) -> bytes:
-        with self.open(path) as file:
+        with open(expanduser(path), "rb", buffering=0) as file:
             limit_whole(path, os.fstat(file.fileno()).st_size)
             return file.read()
 

@@ -3,10 +3,12 @@
 The table is held in Arrow columns, as a Python object for each source would not scale.
 """
 
+import io
 import os
 import tempfile
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
+from operator import attrgetter
 from typing import IO, Any
 
 import cloudpickle
@@ -194,6 +196,7 @@ FinishedSpans = Mapping[int, Collection[tuple[int, int]]]
 
 _Keep = Callable[[pa.Table], Stored[pa.Table] | Held[pa.Table]]
 _AT_ONCE = 2048
+_FIELDS_OF_SOURCE = attrgetter(*(field.name for field in fields(Source)))
 
 
 @dataclass
@@ -281,8 +284,24 @@ class SourceTable:
             yield Decode(f"decode{first}", cost_s, keep(rows), is_divisible, frozenset(finished.get(first, ())))
 
 
+class _SourcePickler(cloudpickle.Pickler):  # type: ignore[misc]  # cloudpickle has no types.
+    """Saves time for each source, by not asking whether our classes can be imported or what fields it has."""
+
+    def reducer_override(self, value: object) -> Any:
+        if type(value) is Source:
+            return Source, _FIELDS_OF_SOURCE(value)
+        if isinstance(value, type) and value.__module__.startswith("shardwright."):
+            return NotImplemented
+        return super().reducer_override(value)
+
+
+def _pickled(source: Source[Any]) -> bytes:
+    _SourcePickler(file := io.BytesIO()).dump(source)
+    return file.getvalue()
+
+
 def _as_row(source: Source[Any], root: str, pickles: IO[bytes]) -> tuple[Any, ...]:
-    offset, length = pickles.tell(), pickles.write(cloudpickle.dumps(source))
+    offset, length = pickles.tell(), pickles.write(_pickled(source))
     row = (source.row.key, source.row.where, source.row.row_hash) if source.row else (None, None, None)
     named = natural_order(source), source.name, source.split, source.split, source.group, source.has_rows
     costs = source.cost_s, source.divisible

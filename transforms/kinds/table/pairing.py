@@ -116,12 +116,21 @@ def _find_pairing(folders: Iterable[storage.Folder], options: WriteOptions) -> _
         names = (as_text(posixpath.join(folder.name, name)) for name in tables if not _SHARD_TABLE.fullmatch(name))
         if any(is_wanted(name, options) for name in names):
             return None
+        if _has_only_plain_pictures(folder):  # Most have, and a build of many small images waits for this.
+            for counts in kinds_of_stem.values():
+                counts[frozenset([IMAGE])] += len(folder.files)
+            continue
         for split, counts in kinds_of_stem.items():
             for _, own in _by_stem(folder.files, split):
                 if len(own) <= _MOST_FIELDS and (len(own) > 1 or "." not in next(iter(own))):
                     counts[frozenset(own)] += 1
     pairings = [pairing for split, counts in kinds_of_stem.items() if (pairing := _usual_suffixes(split, counts))]
     return max(pairings, key=lambda pairing: pairing.files, default=None)
+
+
+def _has_only_plain_pictures(folder: storage.Folder) -> bool:
+    suffixes = {_at_first_dot(file.name)[2] for file in folder.files}
+    return len(suffixes) == 1 and all("." not in suffix and _is_photo_suffix(suffix) for suffix in suffixes)
 
 
 def _usual_suffixes(split: _Split, kinds_of_stem: Mapping[frozenset[str], int]) -> _Pairing | None:
