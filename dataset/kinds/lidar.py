@@ -167,7 +167,7 @@ def _from_above(traces: list[dict[str, Any]]) -> Figure:
 
 
 def _in_3d(traces: list[dict[str, Any]]) -> Figure:
-    space = {"aspectmode": "data", "camera": {"eye": {"x": -1.9, "y": -0.9, "z": 1.3}}}
+    space = {"aspectmode": "data", "camera": {"eye": {"x": -2.6, "y": -1.2, "z": 1.9}}}
     return {"data": traces, "layout": {"scene": space, "margin": dict.fromkeys("lrtb", 0), "showlegend": False}}
 
 

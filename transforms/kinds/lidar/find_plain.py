@@ -54,6 +54,7 @@ class _Found:
 
     clouds: dict[str, _Cloud]
     also_read: list[str] = field(default_factory=list)
+    notices: list[str] = field(default_factory=list)
 
     def note_missing(self, name: str, where: str) -> None:
         self.clouds.setdefault(
@@ -91,7 +92,7 @@ def find(
         else:
             sources.append(_source(tree, name, cloud, numbering))
     contents = Contents(channels, rules.targets, any(box.difficulty is not None for box in boxes))
-    notices += numbering.notices
+    notices += [*found.notices, *numbering.notices]
     return contents, Inventory(sources, _SOUGHT, rejects, numbering.ids, notices, also_read=found.also_read)
 
 
@@ -121,6 +122,8 @@ def _read_own_files(tree: Tree, found: _Found) -> None:
         cloud = found.clouds[name]
         cloud.boxes, cloud.fault = ([], result) if isinstance(result, BadInput) else (result, None)
     found.also_read += [storage.join(tree.top, file) for file in own.values()]
+    if own and all(found.clouds[name].fault for name in own):
+        found.notices.append("If the files with the clouds' names hold no boxes, give --boxes FILE or --boxes none.")
 
 
 def _own_file(tree: Tree, cloud: str) -> str | None:
@@ -158,6 +161,8 @@ def _read_table(tree: Tree, path: str, found: _Found, names: Sequence[str], *, i
     except UsageError as error:
         advice = "" if is_named else " If it is not the table of boxes, give --boxes FILE or --boxes none."
         raise UsageError(f"{error}{advice}") from None
+    if not table.rows:
+        raise UsageError(f"{table.path} has a header and no rows. To build without boxes, give --boxes none.")
     found.also_read.append(path)
     near = [name for name in names if name.startswith(posixpath.join(posixpath.dirname(own_name), ""))]
     by_stem = defaultdict(list)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from shardwright.formats import UsageError
 from shardwright.schemas.kinds.lidar.targets import Targets
-from shardwright.transforms.inputs.classes import Classes, follow_published, number_classes, read_class_file
+from shardwright.transforms.inputs.classes import Classes, follow_published, near_twins, number_classes, read_class_file
 from shardwright.transforms.inputs.matching import list_first_few
 from shardwright.transforms.kinds.lidar.spec import ObjectClass
 
@@ -49,6 +49,8 @@ class ClassRules:
                 raise UsageError(f"--targets gives {name!r} the id {label}, and {other} does not. Make them agree.")
         if anchored and (others := [name for name, label in known.ids.items() if label > len(anchored)]):
             notices.append(f"Classes with boxes but no anchors ({len(others):,}): {list_first_few(others)}")
+        if twins := near_twins(known.ids):
+            notices.append(f"Classes that differ only in spaces or punctuation stay apart: {list_first_few(twins)}")
         names = {name: known.find(own) or own for name, own in meant.items()}
         return Numbering(known.ids, {name: ObjectClass(own, known.ids[own]) for name, own in names.items()}, notices)
 

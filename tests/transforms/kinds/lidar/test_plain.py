@@ -59,6 +59,7 @@ def test_every_cloud_and_every_row_is_accounted_for(tmp_path):
         (HEADER + ROW.replace("0.5,car", "90,car"), "line 2: the heading 90 looks like degrees"),
         (HEADER.replace("heading", "speed") + ROW, "lacks heading.*--boxes none"),
         (HEADER.replace("file", "camera") + ROW, "needs a column `file`"),
+        (HEADER, "has a header and no rows"),
     ],
 )
 def test_a_table_in_doubt_stops_the_build(tmp_path, text, fault):
