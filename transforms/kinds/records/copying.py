@@ -16,19 +16,23 @@ from shardwright.dataset.manifest import OPEN_AGAIN
 from shardwright.dataset.reader import Dataset
 from shardwright.formats import DataError, storage, tfrecord
 from shardwright.formats.deflate import inflate
-from shardwright.schemas import Schema
+from shardwright.schemas import Schema, Text
 from shardwright.schemas.encoding.content import ORIGIN, Content
-from shardwright.schemas.encoding.wire import parse
+from shardwright.schemas.encoding.wire import parse, serialize
 from shardwright.transforms.engine.parts import REPEAT
 from shardwright.transforms.kinds.records.batching import SPAN_BYTES, SPAN_ROWS, Row, in_batches
-from shardwright.transforms.kinds.records.merging import Input, Merge
+from shardwright.transforms.kinds.records.merging import Merge
 from shardwright.transforms.recipe import Recipe, Rows, Serialized, Source
 
 _REPEAT_NUMBER = re.compile(f"{REPEAT}[0-9]+$")  # The new dataset numbers the repeats of a key itself.
 
 
 class Place(NamedTuple):
-    """A record's key, the number of its input, and its row of that one's index."""
+    """A record's key, the number of its input, and its row of that one's index.
+
+    Attributes:
+        new_number: What it is to hold in the kind's `unique` field, if another record has its own number.
+    """
 
     key: str
     input: int
@@ -38,10 +42,11 @@ class Place(NamedTuple):
     skip: int
     size: int
     crc: int | None
+    new_number: int | None
 
-    def read(self, inputs: Sequence[Input]) -> bytes:
-        """Returns the record with the merged dataset's ids."""
-        own = inputs[self.input]
+    def read(self, merged: Merge) -> bytes:
+        """Returns the record as the merged dataset is to have it."""
+        own = merged.inputs[self.input]
         path = storage.join(own.path, self.shard)
         try:
             stored = storage.read(path, self.offset, self.length)
@@ -53,7 +58,12 @@ class Place(NamedTuple):
             raise DataError(f"{path} is missing. {OPEN_AGAIN}") from None
         except ValueError as error:
             raise DataError(f"{path}, the record {self.key}: {str(error).rstrip('.?')}. {OPEN_AGAIN}") from error
-        return own.renumbered(payload)
+        payload = own.renumbered(payload)
+        if self.new_number is None:
+            return payload
+        record = parse(payload)
+        record.context[str(merged.unique_field)] = Text().encode(str(self.new_number))
+        return b"".join(tfrecord.expand(serialize(record)))
 
 
 @dataclass(frozen=True)
@@ -109,7 +119,7 @@ class CopyRecipe(Recipe[Scattered | ShardRows, range]):
             yield from in_batches(self._rows(spec, own))
             return
         for place in spec.places[own]:
-            yield Serialized(_REPEAT_NUMBER.sub("", place.key), place.read(self._merged.inputs))
+            yield Serialized(_REPEAT_NUMBER.sub("", place.key), place.read(self._merged))
 
     def _rows(self, shard: ShardRows, own: slice) -> Iterator[Row]:
         input, schema = self._merged.inputs[shard.input], self.schema

@@ -9,10 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow.compute as pc
 
-from shardwright.dataset.kind import load_part
 from shardwright.dataset.labels import label_fields
 from shardwright.dataset.reader import Dataset
-from shardwright.formats import DataError
+from shardwright.formats import DataError, UsageError
 from shardwright.schemas import Int
 from shardwright.schemas.encoding.wire import parse
 from shardwright.transforms.hashing import digest
@@ -27,6 +26,7 @@ from shardwright.transforms.options import WriteOptions
 from shardwright.transforms.recipe import Inventory, Prepared, Source
 
 _ROW_NUMBER = r":[0-9]+(~\w+)*$"
+_SYNTHETIC = re.compile(r"(sample|scene)-[0-9]{6}")  # as `--synthesize` names its sources
 _SECONDS_PER_FETCH = 5e-4
 
 
@@ -50,9 +50,14 @@ def open_datasets(merged: Merge, chosen: RecordInputs, options: WriteOptions, *,
     ]
     for split in splits:
         split.records.verifier.require(split.records.split, split.records.shards)
+        if options.splits and _SYNTHETIC.fullmatch(split.records.origin(0).source):
+            raise UsageError(
+                f"The samples of {split.input.name} are synthetic, and those of one split share the files that they "
+                "were made from, so --splits would leak. Give --splits to the build that makes them."
+            )
     are_rows = all(_holds_rows(split.records) for split in splits)
     chooses = bool(options.include or options.exclude or options.limit)
-    catalogue = Catalogue(inputs, names) if len(inputs) > 1 or chooses or not are_rows else None
+    catalogue = Catalogue(merged, names) if len(inputs) > 1 or chooses or not are_rows else None
     if catalogue and chooses:
         limit = options.limit if are_rows else None  # The engine takes the first named sources itself.
         if not catalogue.keep(_chooser(options, are_rows=are_rows), limit):
@@ -60,17 +65,20 @@ def open_datasets(merged: Merge, chosen: RecordInputs, options: WriteOptions, *,
                 "--include and --exclude leave no record. They are matched against the names of sources, "
                 f"such as {splits[0].input.prefix}{splits[0].records.origin(0).source}."
             )
-    if catalogue and len(inputs) > 1 and (repeats := catalogue.remove_repeats(keeps_splits=not chosen.resplit)):
-        notices.append(f"Records that an earlier dataset has too were left out: {repeats:,}.")
+    if catalogue and len(inputs) > 1:
+        if repeats := catalogue.remove_repeats(keeps_splits=not chosen.resplit):
+            notices.append(f"Records that an earlier dataset has too were left out: {repeats:,}.")
+        if not are_rows and merged.unique_field and (clashes := catalogue.separate_numbers(merged.unique_field)):
+            notices.append(f"Records that shared their {merged.unique_field} got a new one: {clashes:,}.")
     sources: Iterable[Source[Any]]
     if catalogue and not are_rows:
-        group = load_part(merged.kind, "group", str) if options.splits or options.split_file else None
+        group = merged.group_field if options.splits or options.split_file else None
         labels = label_fields(merged.kind, merged.schema) if needs_labels and merged.schema else {}
         counted = tuple(name for name, field in labels.items() if isinstance(field, Int))
         sources = _NamedSources(catalogue, merged, chosen.resplit, group, counted)
     else:
         sources = [source for split in splits for source in _shards(split, catalogue, resplit=chosen.resplit)]
-    found = Inventory(
+    found: Inventory[Any] = Inventory(
         sources, "records", classes=merged.classes, notices=notices, is_chosen=are_rows, defaults=merged.defaults
     )
     return CopyRecipe(merged), found
@@ -116,11 +124,11 @@ class _NamedSources:
 
     def _contents(self, place: Place) -> tuple[object, ...]:
         if place.crc is not None:
-            return place.size, place.crc
+            return place.size, place.crc, place.new_number
         return place, self.merged.inputs[place.input].manifest.files  # An older index has no checksums.
 
     def _with_ties(self, source: Source[Scattered]) -> Source[Scattered]:
-        record = parse(source.spec.places[0].read(self.merged.inputs))
+        record = parse(source.spec.places[0].read(self.merged))
         ids = {int(id) for name in self.labels for id in record.context[name].values}
         text = self.group and record.single(self.group, "bytes")
         return replace(

@@ -12,7 +12,7 @@ from shardwright.dataset import foreign
 from shardwright.formats import BadInput, DataError, UsageError, heartbeat, storage, tfrecord
 from shardwright.formats.deflate import Compression
 from shardwright.formats.images import codecs as image_codecs
-from shardwright.schemas import Features, Schema, SchemaError
+from shardwright.schemas import Bytes, Features, Schema, SchemaError
 from shardwright.schemas.encoding.content import Content
 from shardwright.schemas.encoding.wire import parse
 from shardwright.transforms.hashing import record_hash
@@ -141,9 +141,10 @@ class FileRecipe(Recipe[RecordFile, Run]):
         return None
 
     def _source_of(self, record: Features) -> str | None:
-        name = self._expected.source_field
-        if name is None or (number := record.single(name, "int64")) is not None:
-            return None if name is None else str(number)
+        if (name := self._expected.source_field) is None:
+            return None
+        if (number := record.single(name, "int64")) is not None:
+            return str(number)
         return (record.single(name, "bytes") or b"").decode(errors="backslashreplace") or None
 
 
@@ -228,5 +229,13 @@ def _expect(files: Mapping[str, int], settings: FileSettings, *, has_steps: bool
     if sample.optional:
         notices.append(f"The dataset has no schema, since some records lack {', '.join(sorted(sample.optional))}.")
         return Expected(needs_examples=has_steps, source_field=source_field), notices
-    kind = sample.kind or FileRecipe.kind
-    return Expected(kind, sample.schema, sample.options, is_sampled=True, source_field=source_field), notices
+    expected = Expected(schema=sample.schema, is_sampled=True, source_field=source_field)
+    if sample.kind and _shows_its_fields(sample.kind, sample.schema):
+        expected = replace(expected, kind=sample.kind, shaping=sample.options)
+    return expected, notices
+
+
+def _shows_its_fields(kind: str, schema: Schema) -> bool:
+    """A kind's views cannot use arrays of which a sample shows no more than their bytes."""
+    layout = foreign.layout_of(kind)
+    return layout is not None and not any(isinstance(schema.fields[name], Bytes) for name in layout.features)

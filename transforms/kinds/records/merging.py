@@ -3,10 +3,12 @@
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from functools import cached_property
+from typing import Any, Literal
 
 import numpy as np
 
+from shardwright.dataset.kind import find_kind, kind_names
 from shardwright.dataset.labels import label_fields
 from shardwright.dataset.manifest import Manifest
 from shardwright.dataset.reader import schema_of
@@ -86,6 +88,18 @@ class Merge:
     inputs: list[Input]
     notices: list[str]
 
+    @cached_property
+    def unique_field(self) -> str | None:
+        return self._declared("unique")
+
+    @cached_property
+    def group_field(self) -> str | None:
+        return self._declared("group")
+
+    def _declared(self, part: Literal["unique", "group"]) -> str | None:
+        name: str | None = getattr(find_kind(self.kind), part) if self.kind in kind_names() else None
+        return name if self.schema and name in self.schema.fields else None
+
 
 def merge(datasets: Sequence[FoundDataset], published_classes: Mapping[str, int], *, with_prefixes: bool) -> Merge:
     """Raises `DataError` unless the datasets have one kind and one schema."""
@@ -104,7 +118,7 @@ def merge(datasets: Sequence[FoundDataset], published_classes: Mapping[str, int]
     shaping = {name: value for name, value in shared.items() if name not in _SHAPE_NO_RECORD}
     if differing := sorted({name for own in options for name in own} - shared.keys() - _SHAPE_NO_RECORD):
         notices.append(f"The datasets differ in these options, which the manifest leaves out: {', '.join(differing)}.")
-    defaults = {name: shared[name] for name in ("compression_level", "group_by") if name in shared}
+    defaults: dict[str, Any] = {name: shared[name] for name in ("compression_level", "group_by") if name in shared}
     defaults["compression"] = first.manifest.compression
     return Merge(first.manifest.kind, schema, classes, shaping, defaults, inputs, notices)
 

@@ -59,6 +59,12 @@ def test_records_of_a_known_layout_get_its_kind(tmp_path):
     assert (recipe.dataset_kind, recipe.options["size"]) == ("clips", "8x8")
 
 
+def test_arrays_of_unknown_shape_give_no_kind(tmp_path):
+    sweep = example(points=b"\xff" * 16, boxes=b"\xff" * 28, labels=[1], points_per_box=[1], class_names="Car")
+    path = write(tmp_path / "x.tfrecord", [sweep])
+    assert (foreign.inspect_files(path).kind, copy(path).recipe.dataset_kind) == ("lidar", "records")
+
+
 def test_bad_records_are_rejects_and_plain_copies_them(tmp_path):
     payloads = [example(image=PHOTO)] * 3 + [b"\xff no example", example(image=PHOTO[:-200])]
     copied = copy(path := write(tmp_path / "x.tfrecord", payloads))
