@@ -1,7 +1,6 @@
 """What a file's name tells: whether it is a video, an image, a sound or a system's litter, and its place in order."""
 
 import os
-import posixpath
 import re
 
 VIDEO_EXTENSIONS = frozenset(
@@ -39,7 +38,9 @@ def is_image(name: str) -> bool:
 
 
 def _extension(name: str) -> str:
-    return posixpath.splitext(name)[1].lower()
+    """Gives what `splitext` does, which is too slow to ask several times of each of a million files."""
+    _, dot, extension = name.rpartition("/")[2].lstrip(".").rpartition(".")
+    return f".{extension.lower()}" if dot else ""
 
 
 def natural_key(path: str) -> bytes:
@@ -62,7 +63,7 @@ def is_stray(name: str) -> bool:
 
 def as_text(name: str) -> str:
     r"""Makes a file name valid UTF-8, by spelling any other bytes as `\xe9`."""
-    return os.fsencode(name).decode(errors="backslashreplace")
+    return name if name.isascii() else os.fsencode(name).decode(errors="backslashreplace")
 
 
 def as_unicode(text: str) -> str:
