@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 
+from shardwright.dataset.check.repeats import may_repeat
 from shardwright.dataset.check.report import LISTED_PER_FILE, Fault, Report
 from shardwright.dataset.check.shard import Listing, Task, differs
 from shardwright.dataset.check.twins import Place
@@ -51,7 +52,7 @@ def check_listing(path: str, rules: Rules, report: Report) -> list[Task]:
         rows = 0
         for shard in split.shards:
             if shard.path in sizes:
-                listing = Listing(shard, name, manifest.compression, indexes.get(name), rows)
+                listing = Listing(shard, name, manifest.compression, indexes.get(name), rows, schema)
                 tasks.append(Task(storage.join(path, shard.path), sizes[shard.path], rules, listing, place))
             else:
                 report.add([Fault(storage.join(path, shard.path), _MISSING)])
@@ -115,6 +116,9 @@ def _rejects_fault(path: str, manifest: Manifest) -> str | None:
 def _check_names(indexes: Mapping[str, str], report: Report) -> None:
     """`indexes` gives the path of each split's index. A fault is blamed on the last one that has the name."""
     paths = list(indexes.values())
+    columns = ["key", "source"] if len(paths) > 1 else ["key"]
+    if not any(may_repeat(rows[name] for path in paths for rows in read_rows(path, [name])) for name in columns):
+        return
     with scratch_database() as database:
         database.execute("CREATE TABLE names (split, key, source)")
         for split, path in enumerate(paths):
