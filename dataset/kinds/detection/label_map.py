@@ -10,7 +10,7 @@ _ESCAPES = {ord("\\"): r"\\", ord('"'): r"\"", **{code: f"\\{code:03o}" for code
 
 def attach_label_map(manifest: Manifest) -> dict[str, bytes]:
     """Masks of classes get none, since their ids start at 0, which a label map forbids."""
-    if LABELS not in (manifest.record_schema or ()):
+    if not manifest.classes or LABELS not in (manifest.record_schema or ()):
         return {}
     items = (
         f'item {{\n  id: {id}\n  name: "{name.translate(_ESCAPES)}"\n}}\n' for name, id in manifest.classes.items()

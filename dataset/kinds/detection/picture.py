@@ -32,7 +32,8 @@ _CSS = """
 
 
 def colour_of(label: int) -> tuple[int, ...]:
-    return tuple(round(255 * part) for part in colorsys.hsv_to_rgb(label * _GOLDEN_TURN % 1, 0.75, 1))
+    hue, saturation = label * _GOLDEN_TURN % 1, 0.9 - 0.15 * (label % 4)
+    return tuple(round(255 * part) for part in colorsys.hsv_to_rgb(hue, saturation, 1))
 
 
 def _draw(pick: Pick, options: Mapping[str, Any]) -> Card:

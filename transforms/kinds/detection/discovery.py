@@ -154,7 +154,9 @@ def find_objects(
     if not reader.read or not (annotations.entries or reader.rejects or faulty):
         return None
     if settings.instance_masks and annotations.class_names and not annotations.has_outlines:
-        way_out = f"Name those that do with --annotations, such as {aside[0].folder}" if aside else "Leave it out"
+        way_out = (
+            f"Name those that do with --annotations, such as {aside[0].folder} in INPUT" if aside else "Leave it out"
+        )
         raise UsageError(f"--instance-masks needs polygons or RLE, and the annotations have only boxes. {way_out}.")
 
     lists = read_split_lists(others, images, descriptions, "Main")

@@ -59,16 +59,22 @@ def list_files(root: str, skip: Callable[[str], bool]) -> list[Listed]:
 
 
 def files_named_by(flag: str, given: str, root: str, files: Sequence[Listed]) -> list[Listed]:
-    """Returns the files at a path that an option gives, which may be relative to INPUT."""
+    """Returns the files at the path that an option gives, which need not lie in INPUT."""
     path = storage.absolute(given)
-    for place in (path, storage.join(root, *path_parts(given))):
-        if inside := [file for file in files if file.path == place or file.path.startswith(f"{place}/")]:
-            return inside
-    if not (storage.is_folder(path) or storage.stat(path)):
-        raise UsageError(f"{flag} {given}: there is no such file or folder, here or in INPUT.")
+    if inside := [file for file in files if file.path == path or file.path.startswith(f"{path}/")]:
+        return inside
+    if not _exists(path):
+        in_input = storage.join(root, *path_parts(given))
+        raise UsageError(
+            f"{flag} {given} does not exist." + (f" Did you mean {in_input}?" if _exists(in_input) else "")
+        )
     own_name = posixpath.basename(path)
     outside = list_files(path, lambda _: False)
     return outside if storage.stat(path) else [file._replace(name=f"{own_name}/{file.name}") for file in outside]
+
+
+def _exists(path: str) -> bool:
+    return storage.is_folder(path) or storage.stat(path) is not None
 
 
 def is_mask_folder(folder: str) -> bool:

@@ -9,7 +9,7 @@ from shardwright.transforms.inputs.classes import (
     ClassFile,
     StatedId,
     agreed_ids,
-    check_published,
+    follow_published,
     number_classes,
 )
 from shardwright.transforms.inputs.matching import list_first_few
@@ -32,9 +32,7 @@ def settle_labels(
     ids = agreed_ids(stated, "List the classes in a file for --classes, which numbers them by their names.")
     if not ids and all(name.isascii() and name.isdecimal() and name == str(int(name[:9])) for name in used):
         ids = {name: int(name) + ("0" in used) for name in used}
-    ids = number_classes(sorted(used), ids)
-    check_published(ids, published)
-    return Classes(ids)
+    return Classes(follow_published(number_classes(sorted(used), ids), published))
 
 
 def number_images(own_ids: Mapping[str, int | None], splits: Mapping[str, str | None]) -> dict[str, int]:

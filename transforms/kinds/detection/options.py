@@ -16,7 +16,7 @@ class DetectionInputs(Settings):
     """What is read. Only the launcher needs these."""
 
     annotations: Location | None = option(
-        None, "Read only this file or folder of annotations. [default: all in INPUT]", "PATH"
+        None, "Read only this file or folder of annotations. [default: all in INPUT]", "FILE|DIR"
     )
     semantic_masks: Location | None = option(
         None, "Build semantic segmentation from the masks in this folder. [default: if INPUT has no boxes]", "DIR"

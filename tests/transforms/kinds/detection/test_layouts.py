@@ -226,7 +226,7 @@ def test_adding_an_image_changes_no_others_id(tmp_path):
 def test_annotations_chooses_among_several(tmp_path):
     write(tmp_path, {"in/a.jpg": PHOTO, "in/labels/a.txt": YOLO, "in/labels-seg/a.txt": "0 0 0 1 0 1 1"})
     write(tmp_path, {"other.json": coco({"a.jpg": BOTH[1:]})})
-    assert make(tmp_path / "in", annotations="labels-seg").objects == {"a.jpg": [("0", 0, 0, 100, 50)]}
+    assert make(tmp_path / "in", annotations=tmp_path / "in/labels-seg").objects == {"a.jpg": [("0", 0, 0, 100, 50)]}
     assert make(tmp_path / "in", annotations=tmp_path / "other.json").objects == {"a.jpg": [DOG]}
     with pytest.raises(UsageError, match="such as labels-seg"):
         make(tmp_path / "in", instance_masks=True)

@@ -106,7 +106,7 @@ def test_voc_gives_boxes_unless_its_masks_are_named(tmp_path):
     write(tmp_path, files | {"ImageSets/Segmentation/train.txt": "a", "ImageSets/Segmentation/val.txt": "b"})
     write(tmp_path, {"ImageSets/Main/train.txt": "a\nb\nc"})
     assert list(make(tmp_path).objects) == ["JPEGImages/a.jpg", "JPEGImages/b.jpg", "JPEGImages/c.jpg"]
-    made = make(tmp_path, semantic_masks="SegmentationClass")
+    made = make(tmp_path, semantic_masks=tmp_path / "SegmentationClass")
     assert (made.splits, made.rejects) == ({"JPEGImages/a.jpg": "train", "JPEGImages/b.jpg": "val"}, [])
     with pytest.raises(UsageError, match="--instance-masks is for boxes"):
-        make(tmp_path, semantic_masks="SegmentationClass", instance_masks=True)
+        make(tmp_path, semantic_masks=tmp_path / "SegmentationClass", instance_masks=True)
