@@ -11,4 +11,5 @@ KIND = Kind(
     attachments="shardwright.dataset.kinds.detection.label_map:attach_label_map",
     demo="shardwright.pipelines.demo.detection:make_inputs",
     labels=("image/object/class/label", "image/segmentation/class/encoded", "cls_targets"),
+    unique="image/source_id",
 )

@@ -4,7 +4,7 @@ Nothing is drawn before its size is known to be that of the image, so a few byte
 """
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
 import numpy as np
@@ -13,18 +13,18 @@ from numpy.typing import NDArray
 from shardwright.formats.annotations.objects import Box, extent, malformed
 from shardwright.formats.errors import BadInput
 from shardwright.formats.images.codecs import limit_pixels
-from shardwright.formats.images.framing import Size
+from shardwright.formats.images.framing import MOST_PIXELS, Size
 
 MOST_PERIMETER = 2_000_000
 """In pixels, of the polygons of one object. pycocotools takes 80 bytes for each."""
 
 _LEAST_COORDINATES = 6
-_MOST_BITS = 40
+_MOST_CHARACTERS = 7  # Of one number in compressed RLE.
 
 
 class _Runs(msgspec.Struct):
     size: tuple[int, int]
-    counts: list[int] | str
+    counts: list[Annotated[int, msgspec.Meta(ge=0, le=2**62)]] | str
 
 
 _OUTLINE: msgspec.json.Decoder[list[list[float] | float] | _Runs]
@@ -88,12 +88,11 @@ def _fill(polygons: list[list[float]], size: Size, scale: Size) -> _Runs:
 
     if any(len(polygon) % 2 for polygon in polygons):
         raise malformed("one of its polygons has an odd number of coordinates.")
-    shapes = [np.reshape(polygon, (-1, 2)) * scale for polygon in polygons if len(polygon) >= _LEAST_COORDINATES]
+    shapes = [np.array(polygon).reshape(-1, 2) * scale for polygon in polygons if len(polygon) >= _LEAST_COORDINATES]
     if not shapes:
         raise BadInput("no_mask", "it has no polygon of three points or more.")
     # The way from the origin counts too, which bounds the coordinates themselves.
-    perimeter = sum(abs(np.diff(shape, axis=0, append=shape[:1])).max(axis=1).sum() for shape in shapes)
-    if not perimeter + max(abs(shape[0]).max() for shape in shapes) <= MOST_PERIMETER:
+    if not sum(abs(shape[0]).sum() + abs(shape[1:] - shape[:-1]).sum() for shape in shapes) <= MOST_PERIMETER:
         raise BadInput("too_large", f"its polygons run for more than {MOST_PERIMETER:,} pixels.")
     filled: Any = coco.frPyObjects([shape.ravel().tolist() for shape in shapes], size.height, size.width)
     counts = (coco.merge(filled) if len(filled) > 1 else filled[0])["counts"]
@@ -102,26 +101,27 @@ def _fill(polygons: list[list[float]], size: Size, scale: Size) -> _Runs:
 
 def _run_lengths(encoded: _Runs) -> NDArray[np.int64]:
     """pycocotools trusts the runs to fill the mask, so they are read and checked here."""
-    runs = _decompress(encoded.counts) if isinstance(encoded.counts, str) else encoded.counts
-    pixels = encoded.size[0] * encoded.size[1]
-    limit_pixels("its mask", encoded.size[1], encoded.size[0])
-    if not runs or min(runs) < 0 or sum(runs) != pixels:
-        raise malformed(f"the runs of its mask do not add up to its {pixels:,} pixels.")
-    return np.array(runs, np.int64)
+    height, width = encoded.size
+    limit_pixels("its mask", width, height)
+    runs = _decompress(encoded.counts) if isinstance(encoded.counts, str) else np.array(encoded.counts, np.int64)
+    if not len(runs) or runs.min() < 0 or runs.max() > MOST_PIXELS or runs.sum() != height * width:
+        raise malformed(f"the runs of its mask do not add up to its {height * width:,} pixels.")
+    return runs
 
 
-def _decompress(text: str) -> list[int]:
-    """Each character holds five bits of a signed number and a flag. From the fourth on, a number is a difference."""
-    runs: list[int] = []
-    value = bits = 0
-    for character in text.encode():
-        code = character - 48
-        value |= (code & 31) << bits
-        bits += 5
-        if not 0 <= code < 64 or bits > _MOST_BITS:
-            raise malformed("the counts of its mask are no compressed RLE.")
-        if not code & 32:
-            signed = value - (1 << bits) if code & 16 else value
-            runs.append(signed + runs[-2] if len(runs) > 2 else signed)
-            value = bits = 0
+def _decompress(text: str) -> NDArray[np.int64]:
+    """Each character holds five bits of a signed number, lowest first, and a flag that says whether more follow.
+
+    From the fourth number on, each is the difference from the run before the last.
+    """
+    codes = np.frombuffer(text.encode(), np.uint8).astype(np.int64) - 48
+    lasts = np.flatnonzero(codes & 32 == 0)
+    firsts = np.concatenate([[0], lasts[:-1] + 1])
+    is_whole = len(lasts) and lasts[-1] == len(codes) - 1 and not (codes >> 6).any()
+    if not is_whole or (lengths := lasts + 1 - firsts).max() > _MOST_CHARACTERS:
+        raise malformed("the counts of its mask are no compressed RLE.")
+    digits = codes & 31
+    digits[lasts] -= 2 * (codes[lasts] & 16)
+    runs: NDArray[np.int64] = np.add.reduceat(digits << 5 * (np.arange(len(codes)) - firsts.repeat(lengths)), firsts)
+    runs[1::2], runs[2::2] = runs[1::2].cumsum(), runs[2::2].cumsum()
     return runs

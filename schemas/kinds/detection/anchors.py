@@ -117,14 +117,14 @@ class Anchors:
 
         Of the anchors of one shape, the nearest overlaps a box most, so no other is looked at.
         """
-        best_iou, box_areas = np.zeros(len(boxes)), areas(boxes)[:, None]
-        starts, ends = boxes[:, None, :2], boxes[:, None, 2:]
+        best_iou, box_areas, sides = np.zeros(len(boxes)), areas(boxes), np.ascontiguousarray(boxes.T)
         for level, grid in self.grids(size).items():
-            cells = np.clip((starts + ends) // 2 ** (level + 1), 0, np.subtract(grid, 1))
-            centres, reach = (cells + 0.5) * 2**level, np.array(list(self.half_sides(level)))
-            sides = np.minimum(ends, centres + reach) - np.maximum(starts, centres - reach)
-            shared = np.maximum(sides[..., 0], 0) * np.maximum(sides[..., 1], 0)
-            best_iou = np.maximum(best_iou, (shared / (box_areas + 4 * reach.prod(axis=1) - shared)).max(axis=1))
+            reaches = np.array(list(self.half_sides(level)), np.float32).T[..., None]
+            shared = np.float32(1)
+            for starts, ends, cells, reach in zip(sides[:2], sides[2:], grid, reaches, strict=True):
+                centres = (np.floor((starts + ends) / 2 ** (level + 1)).clip(0, cells - 1) + 0.5) * 2**level
+                shared = shared * np.maximum(np.minimum(ends, centres + reach) - np.maximum(starts, centres - reach), 0)
+            best_iou = np.maximum(best_iou, (shared / (box_areas + 4 * reaches.prod(axis=0) - shared)).max(axis=0))
         return float(np.mean(best_iou < self.match_threshold))
 
     def fitted(self, size: Size, boxes: Floats) -> Self:
