@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
 from shardwright.formats import BadInput, heartbeat
-from shardwright.formats.images import masks
+from shardwright.formats.images import jpeg, masks
 from shardwright.formats.images.codecs import (
     decode_all_bits,
     decode_png,
@@ -29,7 +29,7 @@ from shardwright.formats.images.transparency import on_ground
 from shardwright.formats.images.turns import Turn
 from shardwright.formats.inputs import input_bytes, name_of
 
-_FILLER = (128, (128, 128, 128))  # What libjpeg shows where a scan's data has run out.
+_FILLER = (jpeg.FILLER, (jpeg.FILLER,) * 3)
 _DECODING_ERRORS = (OSError, SyntaxError, ValueError, EOFError, TypeError, LookupError, RuntimeError, struct.error)
 
 
@@ -77,8 +77,11 @@ class ImageFile:
         self._series = series
         self.turn = Turn()
         self._png = _png_in(self.name, self._data)
+        self._jpeg_size = None if self._png else jpeg.usual_size(self._data)
         if self._png and self._png.is_plain:
             self.size = Size(self._png.header.width, self._png.header.height)
+        elif self._jpeg_size and not jpeg.may_be_turned(self._data):
+            self.size = self._jpeg_size
         else:
             with self._decoding():
                 width, height = self._image.size
@@ -87,8 +90,12 @@ class ImageFile:
             turned = self.turn.transposes and self._image.format != "TIFF"
             self.size = Size(height, width) if turned else Size(width, height)
         self.is_upright = self.turn == Turn()
-        self.is_deep = self._png.header.bits > 8 if self._png else has_more_than_8_bits(self._image, self._data)
-        self.has_transparency = self._png.has_transparency if self._png else self._image.has_transparency_data
+        self.is_deep = self.has_transparency = False
+        if self._png:
+            self.is_deep, self.has_transparency = self._png.header.bits > 8, self._png.has_transparency
+        elif not self._jpeg_size:
+            self.is_deep = has_more_than_8_bits(self._image, self._data)
+            self.has_transparency = self._image.has_transparency_data
 
     def rgb(self, at_least: Size | None = None) -> NDArray[np.uint8]:
         """Eight bits a channel, with anything transparent laid on a ground.
@@ -103,6 +110,10 @@ class ImageFile:
         if self._png and self._png.is_plain and self._png.header.channels == 3:
             with _decoding_png(self.name):
                 return self._png.pixels()
+        if self._jpeg_size:
+            stored = Size(at_least.height, at_least.width) if at_least and self.turn.transposes else at_least
+            if (decoded := jpeg.decode_usual(self._data, self._jpeg_size, stored)) is not None:
+                return decoded if self.is_upright else self.turn.pixels(decoded)
         if at_least:
             self._image.draft(None, at_least if self._image.size == self.size else (at_least.height, at_least.width))
         image = self._upright()
