@@ -29,7 +29,8 @@ from shardwright.formats.inputs import decode, encoding_of
 _Parsed = TypeVar("_Parsed")
 _Id = int | float | str
 
-_OBJECT_START = re.compile(rb"\s*\{")
+_ARRAY_START = re.compile(rb"\s*\[")
+_LABEL_STUDIO = re.compile(rb'"(rectangle|polygon)labels"')
 _KNOWN_KEY = re.compile(rb'"(annotations|categories|images|shapes)"\s*:\s*\[')
 _AT_BYTE = re.compile(r" \(byte ([0-9]+)\)")
 _NO_OUTLINE = re.compile(rb'[\s\[\]]*|null|""|\{\s*\}')
@@ -68,7 +69,7 @@ class _Entry(Struct, gc=False):
     bbox: list[float] | None = None
     segmentation: Raw = Raw()
     area: float | None = None
-    iscrowd: bool | None = None
+    iscrowd: bool | float | None = None
     attributes: Any = None
 
 
@@ -90,7 +91,9 @@ def read_json(name: str, data: bytes, *, with_outlines: bool) -> Collection | An
     """Returns None for JSON that holds no objects of images. Raises `BadInput` for a damaged file that should."""
     if encoding_of(name, data[:4]) != "utf-8":
         data = decode(name, data).encode(errors="backslashreplace")
-    if not (_OBJECT_START.match(data) and _KNOWN_KEY.search(data)):
+    if _ARRAY_START.match(data) and _LABEL_STUDIO.search(data):
+        raise malformed(f"{name} is in Label Studio's own format. Export the project as COCO, Pascal VOC or YOLO.")
+    if _ARRAY_START.match(data) or not _KNOWN_KEY.search(data):
         return None
     document = _parse(name, data, _Document)
     if document.shapes:
@@ -136,7 +139,11 @@ def _read_coco(name: str, document: _Document, with_outlines: bool) -> Collectio
         else:
             strays.append(f"Annotation {number} has the image_id {owner.image_id}, which no image has.")
     categories = _parse(f"{name}, categories", document.categories, list[_Category])
-    classes = [(str(each.name).strip(), each.id) for each in categories if not _is_heading(each, categories, used)]
+    classes = [
+        (str(each.name).strip() or str(each.id), each.id)
+        for each in categories
+        if not _is_heading(each, categories, used)
+    ]
     names: dict[int, str] = {}
     for class_name, number in classes:
         if names.setdefault(number, class_name) != class_name:

@@ -21,7 +21,7 @@ from shardwright.schemas.kinds.detection.anchors import USUAL_SIZE, Anchors, des
 from shardwright.transforms.hashing import hash64
 from shardwright.transforms.inputs.classes import Classes, class_key, near_twins, read_class_file
 from shardwright.transforms.inputs.matching import list_first_few
-from shardwright.transforms.kinds.detection.files import Images, Listed, is_mask_folder
+from shardwright.transforms.kinds.detection.files import Images, Listed, is_mask_folder, stem_key
 from shardwright.transforms.kinds.detection.numbering import number_images, settle_labels
 from shardwright.transforms.kinds.detection.options import ImageSettings, ObjectSettings
 from shardwright.transforms.kinds.detection.reading import Described, Reader, read_descriptions, without_other_tasks
@@ -193,11 +193,11 @@ def _account_for_the_rest(
             unlisted.append(image.name)
         elif image.name in annotations.entries or image.name in rejected:
             continue
-        elif image.folder in reader.open_folders:
+        elif image.folder in reader.open_folders and stem_key(image.own_name) not in reader.unpaired:
             annotations.add(Described(image, Annotation("", split=images.split_of(image.folder)), ""))
             empty.append(image.name)
-        elif image.folder in reader.closed_folders:
-            detail = "It has no annotation file, though others in its folder do. Give it one, or --exclude it."
+        elif image.folder in reader.closed_folders or image.folder in reader.open_folders:
+            detail = "No annotation is its own, though others in its folder have one. Give it one, or --exclude it."
             rejected[image.name] = Reject(image.name, "no_annotation", detail)
         elif not is_mask_folder(image.folder):
             unread.append(image.name)

@@ -118,7 +118,7 @@ class Images:
         by_folder, hints = self._by_stem.get(stem_key(name), {}), (tuple(steps), folder, title)
         near = [own for own in self._best_folders(*hints) if own in by_folder] if len(by_folder) > _FEW_FOLDERS else []
         ranked = [
-            ((merit, image.own_name.casefold() == name, image.own_name == path_parts(spelled)[-1]), image)
+            ((merit, image.own_name.casefold() == name, image.own_name == last_step(spelled)), image)
             for own in near or by_folder
             if (merit := self._merit(own, *hints))
             for image in by_folder[own]
@@ -152,6 +152,10 @@ class Images:
             bool(title) and split_mentioned(title) == self.split_of(candidate),
             any(map(_IMAGE_FOLDER.fullmatch, own)),
         )
+
+
+def last_step(path: str) -> str:
+    return (path_parts(path) or [""])[-1]
 
 
 def shared_steps(one: Sequence[str], other: Sequence[str]) -> int:

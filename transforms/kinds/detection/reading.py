@@ -21,7 +21,7 @@ from shardwright.transforms.inputs.classes import StatedId
 from shardwright.transforms.inputs.matching import path_parts
 from shardwright.transforms.inputs.split_file import check_split_name
 from shardwright.transforms.inputs.split_names import split_mentioned, split_named
-from shardwright.transforms.kinds.detection.files import Images, Listed, shared_steps
+from shardwright.transforms.kinds.detection.files import Images, Listed, last_step, shared_steps, stem_key
 from shardwright.transforms.recipe import Reject
 
 _NAME_LIST = re.compile(r".*\.(names|labels)|(classes|class_names|labels|names)\.txt", re.IGNORECASE)
@@ -81,6 +81,7 @@ class Reader:
         read: The paths of the files that held annotations.
         open_folders: Folders of images in a format that has no entry for an image without objects.
         closed_folders: Those in a format in which every image has a file.
+        unpaired: The stems of annotations that found no one image. An image with such a stem may have objects.
     """
 
     def __init__(
@@ -99,6 +100,7 @@ class Reader:
         self.notices: list[str] = []
         self.read: list[str] = []
         self.open_folders: set[str] = set()
+        self.unpaired: set[str] = set()
         self.closed_folders: set[str] = set()
 
     def described(self, files: Sequence[Listed]) -> Iterator[Described]:
@@ -118,7 +120,7 @@ class Reader:
 
     def _read_file(self, file: Listed) -> Collection | Annotation | None:
         is_of_one = self._images.has_stem(file.stem)
-        if not file.file.size and not is_of_one:
+        if not (file.file.size or is_of_one or split_mentioned(file.own_name)):
             return None
         try:
             if file.extension == ".json":
@@ -139,7 +141,8 @@ class Reader:
         split_of_file = split_mentioned(file.own_name)
         for annotation in collection.annotations:
             if image := self._find(file, [annotation.image], file.stem):
-                if collection.omits_empty:
+                # A table of one split says nothing of the other images in a folder that all splits share.
+                if collection.omits_empty and split_of_file in (None, self._images.split_of(image.folder)):
                     self.open_folders.add(image.folder)
                 split = _split_called(file, annotation.split) or split_of_file
                 yield Described(image, replace(annotation, split=split or self._split_of(image, file)), file.name)
@@ -147,7 +150,7 @@ class Reader:
     def _from_own_file(self, file: Listed, annotation: Annotation, folders: set[str]) -> Iterator[Described]:
         """Its own name counts for more than the one inside it, which renaming the files leaves as it was."""
         self.read.append(file.path)
-        inner = (path_parts(annotation.image) or [""])[-1]
+        inner = last_step(annotation.image)
         own = file.stem if is_photo(file.stem) or not is_photo(inner) else f"{file.stem}.{inner.rpartition('.')[2]}"
         if image := self._find(file, [own, annotation.image]):
             folders.add(image.folder)
@@ -218,17 +221,17 @@ class Reader:
 
     def _find(self, file: Listed, spellings: Sequence[str], title: str = "") -> Listed | None:
         """Returns the image by the first of its spellings that finds one, or lists a reject."""
-        name = (path_parts(spellings[0]) or [file.name])[-1] if title else file.name
+        name = "/".join(path_parts(spellings[0])[-2:]) if title else ""
         try:
             for spelled in filter(None, spellings):
                 if image := self._images.find(spelled, file.folder, title):
                     return image
+            fault = f"{file.name} describes this image, which is" if title else "Its image is"
+            raise BadInput("missing", f"{fault} not in INPUT.")
         except BadInput as error:
-            self.rejects.append(Reject(name, error.reason, error.detail))
+            self.rejects.append(Reject(name or file.name, error.reason, error.detail))
+            self.unpaired.add(stem_key(last_step(spellings[0])))
             return None
-        detail = f"{file.name} describes this image, which is not in INPUT." if title else "Its image is not in INPUT."
-        self.rejects.append(Reject(name, "missing", detail))
-        return None
 
 
 def _each(

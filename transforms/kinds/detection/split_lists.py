@@ -10,7 +10,7 @@ from shardwright.formats.annotations.yolo import Description, has_objects
 from shardwright.formats.tables import read_text
 from shardwright.transforms.inputs.matching import path_parts
 from shardwright.transforms.inputs.split_names import TRAIN, USUAL_SPLITS, split_named, splits_among
-from shardwright.transforms.kinds.detection.files import Images, Listed
+from shardwright.transforms.kinds.detection.files import Images, Listed, last_step
 from shardwright.transforms.recipe import Reject
 
 _LIST_EXTENSIONS = (".txt", ".lst", ".list")
@@ -55,8 +55,8 @@ class ListedSplits:
         self.read.append(file.path)
         for line, image in zip(lines, found, strict=True):
             if image is None:
-                name = (path_parts(line) or [line])[-1]
-                self.rejects.append(Reject(name, "missing", f"{file.name} lists it, and no one image has that name."))
+                detail = f"{file.name} lists it, and no one image has that name."
+                self.rejects.append(Reject(last_step(line) or file.name, "missing", detail))
                 continue
             self.add(image, split)
             if split == TRAIN:
@@ -79,17 +79,12 @@ def read_split_lists(
     lists = dict(_named_for_splits(texts, task))
     folders = {image.folder for image in images.all}
     for file, description in descriptions.items():
-        places = {USUAL_SPLITS[key]: paths for key, paths in description.splits.items()}
-        for split, paths in places.items():
-            # A sample dataset names one folder twice, for want of a second. It has only a training set.
-            for path in (path for path in paths if split == TRAIN or path not in places.get(TRAIN, ())):
-                if path.lower().endswith(_LIST_EXTENSIONS):
-                    named = _at(path, file.folder, [text.name for text in texts])
-                    lists |= {text: split for text in texts if text.name in named}
-                else:
-                    inside = _at(path, file.folder, folders)
-                    for image in (image for image in images.all if image.folder in inside):
-                        splits.add(image, split)
+        written = tuple(last_step(path) for paths in description.splits.values() for path in paths)
+        for split, names in _places(file, description, [*folders, *(text.name for text in texts)]).items():
+            lists |= {text: split for text in texts if text.name in names and text.name.endswith(written)}
+            for image in images.all:
+                if image.folder in names:
+                    splits.add(image, split)
     for file, split in lists.items():
         splits.add_list(file, split, images)
     return splits
@@ -107,6 +102,15 @@ def _named_for_splits(texts: Sequence[Listed], task: str) -> Iterator[tuple[List
         for file in own:
             if split := partnered.get(file.own_name) or split_named(file.own_name):
                 yield file, split
+
+
+def _places(file: Listed, description: Description, names: Sequence[str]) -> dict[str, set[str]]:
+    """Returns the folders and lists of each split. A sample dataset names one twice, and has only a training set."""
+    places = {
+        USUAL_SPLITS[key]: {name for path in paths for name in _at(path, file.folder, names)}
+        for key, paths in description.splits.items()
+    }
+    return {split: own for split, own in places.items() if split == TRAIN or own != places.get(TRAIN)}
 
 
 def _at(written: str, base: str, names: Iterable[str]) -> set[str]:

@@ -8,7 +8,7 @@ from shardwright.formats import DataError, UsageError
 from tests.support.annotated import PHOTO, coco, make, voc, write
 
 CAT, DOG = ("cat", 10, 5, 30, 25), ("dog", 50, 10, 100, 50)
-BOTH = [{"bbox": [10, 5, 20, 20]}, {"bbox": [50, 10, 50, 40], "category_id": 2}]
+BOTH = [{"bbox": [10, 5, 20, 20]}, {"bbox": [50, 10, 50, 40], "category_id": 2, "iscrowd": 0.0}]
 YOLO = "0 0.2 0.3 0.2 0.4\n1 0.75 0.6 0.5 0.8\n"
 SHAPES = [
     {"label": "cat", "shape_type": "rectangle", "points": [[30, 25], [10, 5]]},
@@ -132,6 +132,15 @@ SPLITS = {
         {"data.yaml": "train: images\nval: images\nnames: [cat, dog]", "labels/a.txt": YOLO},
         {"images/a.jpg": "train"},
     ),
+    "Ultralytics' lists": (
+        {"data.yaml": "train: day.txt\nval: ./night.txt\nnames: [cat]", "day.txt": "./a.jpg", "night.txt": "./b.jpg"}
+        | {"a.txt": ""},
+        {"a.jpg": "train", "b.jpg": "val"},
+    ),
+    "a table of one split": (
+        {"train_labels.csv": "file,class,x1,y1,x2,y2\na.jpg,cat,1,1,9,9\n", "unlabelled.jpg": PHOTO},
+        {"a.jpg": "train"},
+    ),
     "a column": (
         {"b.csv": "file,class,x1,y1,x2,y2,split\na.jpg,cat,1,1,9,9,Training\nb.jpg,,,,,,validation\n"},
         {"a.jpg": "train", "b.jpg": "val"},
@@ -160,7 +169,14 @@ def test_frames_of_many_videos_get_their_own_labels(tmp_path):
         ({"val/labels/a.txt": YOLO}, [("val/labels/a.txt", "missing")]),
         ({"train/all.json": coco({"z.jpg": BOTH})}, [("z.jpg", "missing")]),
         ({"train/labels/z.txt": YOLO}, [("train/labels/z.txt", "missing")]),
-        ({"train/images/a.png": PHOTO}, [("train/labels/a.txt", "ambiguous")]),
+        (
+            {"train/images/z.png": PHOTO, "train/images/z.jpg": PHOTO, "train/labels/z.txt": YOLO},
+            [
+                ("train/images/z.jpg", "no_annotation"),
+                ("train/images/z.png", "no_annotation"),
+                ("train/labels/z.txt", "ambiguous"),
+            ],
+        ),
         ({"train/all.json": coco({"a.jpg": BOTH[:1]})}, [("train/images/a.jpg", "conflict")]),
         ({"train/labels/a.txt": "2 .5 .5 .1 .1"}, [("train/images/a.jpg", "malformed")]),
         ({"train/labels/a.txt": f"{YOLO}0 .5 .5 .1"}, [("train/images/a.jpg", "malformed")]),
@@ -237,6 +253,9 @@ def test_annotations_chooses_among_several(tmp_path):
     [
         ("all.json", json.dumps(coco({"a.jpg": BOTH}))[:-30], "cut short"),
         ("all.json", json.dumps(coco({"a.jpg": BOTH}), indent=1).replace("100", "NaN"), "line 6"),
+        ("all.json", "// mine\n" + json.dumps(coco({"a.jpg": BOTH})), "line 1"),
+        ("val.json", "", "0 bytes"),
+        ("all.json", '[{"label": [{"x": 1, "rectanglelabels": ["cat"]}]}]', "Export the project as COCO"),
         ("b.csv", "file,class,x,y,w,h\na.jpg,cat,.5,.5,.1,.1\n", "centre or a corner"),
         ("b.csv", "file,species,x1,y1,x2,y2\na.jpg,cat,5,5,9,9\n", "no column 'class'"),
     ],
