@@ -56,10 +56,15 @@ def voxels(bench: Bench) -> None:
 
 
 def memory(bench: Bench) -> None:
+    """With earlier sweeps, the most is held while the tables are joined, which --limit does not shorten."""
     tables = _nuscenes(bench, count := bench.count(_SAMPLES))
-    commands = {OURS: bench.build("lidar", tables, "--sweeps", _SWEEPS_A_SAMPLE)}
+    commands = {
+        "key frames": bench.build("lidar", tables),
+        "10 sweeps, first 500": bench.build("lidar", tables, "--sweeps", 10, "--limit", 500),
+    }
     race = bench.race("lidar", f"nuScenes tables of {count:,} samples, with small clouds", commands, rounds=1)
-    race.expect("all processes in MB", race.timings[OURS].peak_mb, at_most=1000)
+    for name, took in race.timings.items():
+        race.expect(f"all processes in MB, {name}", took.peak_mb, at_most=1000)
 
 
 def _kitti(bench: Bench, count: int) -> Path:
