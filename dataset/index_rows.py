@@ -40,6 +40,16 @@ def each_row(
                 yield from zip(*map(_as_list, batch.columns), strict=True)
 
 
+def read_groups(path: str, columns: Sequence[str], groups: Iterable[int], split: SplitInfo) -> Iterator[pa.Table]:
+    """Yields some row groups from one opening of the file, which saves two requests for each in a bucket."""
+    with open_index(path, split) as index:
+        for group in groups:
+            rows = _read_group(path, index, group, columns) if group < index.num_row_groups else ()
+            if len(rows) != min(ROW_GROUP, index.metadata.num_rows - group * ROW_GROUP):
+                raise DataError(f"{path} has other row groups than Shardwright writes. Build the dataset again.")
+            yield rows
+
+
 def rows_at(path: str, columns: Sequence[str], numbers: Iterable[int], split: SplitInfo) -> list[dict[str, Any]]:
     """Returns the rows with these rising numbers."""
     rows = []
