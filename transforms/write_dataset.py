@@ -111,8 +111,8 @@ class WriteDataset(beam.PTransform):  # type: ignore[misc]  # Beam has no types.
         splitter, schema = Splitter(options, origin.members or (), origin.found), self._schema or origin.schema
         run = Run(self._output, options, versions_of(None, options))
         manifest = describe_dataset(origin.kind, schema, origin.shaping, self._classes or origin.classes, options)
-        classes = len(manifest.classes)
-        forecast = Summary(state="running", kind=origin.kind, output=run.output, runner="beam", classes=classes)
+        forecast = Summary(state="running", kind=origin.kind, output=run.output, runner="beam")
+        forecast = forecast.updated(classes=len(manifest.classes), first_label=manifest.first_label)
         required, has_files = frozenset(splitter.required), origin.members is not None
         plan = Plan(
             run, manifest, forecast, required, splitter.file_digest, origin.is_synthetic, drops_duplicates=has_files

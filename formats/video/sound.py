@@ -24,6 +24,7 @@ MOST_SAMPLES = 1 << 27
 """In one record, where they take 512 MiB. That is 46 minutes at 48 kHz."""
 
 _BATCH_SAMPLES = 1 << 17  # Converting many packets at once saves a call for each.
+_RATES, _MOST_CHANNELS = range(500, 1_000_001), 64
 _LOUDEST_FLOAT = 1.1
 # The formats that state their length, and how much of that may be the encoder's padding.
 _MOST_PADDING_S = {"flac": 0.002, "aiff": 0.002, "ogg": 0.1, "mp3": 0.3}
@@ -93,7 +94,11 @@ def _damage(at_s: float) -> BadInput:
 def _to_mono(frames: Iterable[AudioFrame], rate: int) -> Samples:
     """Joins frames end to end, resamples them, and averages their channels."""
     parts, count = [np.empty(0, np.float32)], 0
-    for _, alike in groupby(frames, _format_of):
+    for (own_rate, _, channel_count), alike in groupby(frames, _format_of):
+        if own_rate not in _RATES or channel_count > _MOST_CHANNELS:
+            raise BadInput(
+                "undecodable", f"The sound claims {channel_count:,} channels at {own_rate:,} Hz. Its header is damaged."
+            )
         resampler = av.AudioResampler("flt", rate=rate)
         for batch in chain(_batches(alike), [None]):
             for frame in resampler.resample(batch):

@@ -81,5 +81,8 @@ def test_other_faults_are_named(tmp_path, monkeypatch):
     assert fault(tmp_path / "page.wav") == "undecodable"
     assert fault(write_video(tmp_path / "v.mp4", 2)) == "no_sound"
     assert fault(write_sound(tmp_path / "loud.wav", codec="pcm_f32le", gains=[9, 9])) == "invalid"
+    data = write_sound(tmp_path / "a.wav").read_bytes()
+    (tmp_path / "a.wav").write_bytes(data[:24] + (2**30).to_bytes(4, "little") + data[28:])  # Its rate.
+    assert fault(tmp_path / "a.wav") == "undecodable"
     monkeypatch.setattr("shardwright.formats.video.sound.MOST_SAMPLES", 7000)
     assert fault(write_sound(tmp_path / "long.wav")) == "too_large"
