@@ -49,7 +49,7 @@ class Episodes(tfds.core.GeneratorBasedBuilder):
             **dict.fromkeys(("is_first", "is_last", "is_terminal"), np.bool_),
         }
         features = {"steps": tfds.features.Dataset(step), "episode_metadata": {"file_path": tfds.features.Text()}}
-        return self.dataset_info_from_configs(features=tfds.features.FeaturesDict(features))
+        return tfds.core.DatasetInfo(builder=self, features=tfds.features.FeaturesDict(features))
 
     def _split_generators(self, dl_manager: Any) -> dict[str, Iterator[Any]]:
         return {"train": self._generate_examples()}
