@@ -148,7 +148,7 @@ def _segment_starts(sizes: Integers) -> Integers:
 def _pack(options: WriteOptions, cut: tuple[pa.Table, Integers]) -> tuple[pa.Table, list[Segment]]:
     """Returns the records' rows for the index, with offsets that count from 0, and the bytes to write."""
     records, edges = cut
-    sizes = records["size"].to_numpy()
+    sizes = records["size"].to_numpy().copy()  # A view would hold on to the block with the records' data.
     before = starts_of(sizes)[:-1]
     if options.compression == "none":
         segments = [Segment(join_bytes(chunk), 0, 0) for chunk in records["data"].chunks if len(chunk)]
