@@ -127,7 +127,7 @@ class _Launch:
             runner = self._held.enter_context(runners.choose(settings, self._beam_args))
             steps = load_steps(settings.apply)
             runner.check(_places(self._root, folder, settings, steps))
-            existing_input(self._root)
+            self._require_input()
             if storage.stat(folder.output):
                 raise UsageError(f"OUTPUT {folder.output} is a file. Name a folder.")
             writes = not (settings.dry_run or runner.rehearses)
@@ -146,6 +146,14 @@ class _Launch:
         if summary.state not in ("published", "running", "trial"):
             raise BuildFailed(summary)
         return summary
+
+    def _require_input(self) -> None:
+        try:
+            existing_input(self._root)
+        except ShardwrightError as error:
+            if self._overrides is None:
+                raise
+            raise type(error)(f"{error} If it has moved, say where to with --input.") from None
 
     def _planner(self, steps: Sequence[Step], archive_folders: ArchiveFolders | None = None) -> Planner:
         """Finds the sources, and stops a build that would discard the published dataset or its class ids unasked."""

@@ -51,6 +51,8 @@ def _anchored(value: Any, field: FieldInfo) -> Any:
         return [_anchored(each, field) for each in value]
     if not (isinstance(value, str) and _NAMES_A_PATH.search(metavar)):
         return value
+    if not all(map(_NAMES_A_PATH.search, metavar.split("|"))) and not storage.stat(storage.absolute(value)):
+        return value  # It is the NAME of `NAME|FILE`.
     prefix, equals, path = value.partition("=")
     if "=" in metavar and equals and "/" not in prefix and not storage.stat(storage.absolute(value)):
         return f"{prefix}={storage.absolute(path)}"

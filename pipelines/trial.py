@@ -3,10 +3,7 @@
 The sample's parts go to the build's cache, where the full build finds them. Their footers say how long each took.
 """
 
-import hashlib
-import math
 import posixpath
-import time
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -15,20 +12,16 @@ import pyarrow as pa
 
 from shardwright.dataset.index_rows import read_rows
 from shardwright.dataset.manifest import read_manifest
-from shardwright.dataset.reader import open_dataset
 from shardwright.dataset.view.page import render_page
 from shardwright.formats import storage
 from shardwright.formats.columns import Positions
-from shardwright.formats.deflate import deflate
-from shardwright.transforms.engine.encoder import SEGMENT_BYTES
 from shardwright.transforms.engine.parts import Footer, require_footer
 from shardwright.transforms.engine.plan import Plan, Planner
+from shardwright.transforms.engine.probing import gain_of_full_segments, seconds_to_write
 from shardwright.transforms.engine.reuse import cached_footers
 from shardwright.transforms.engine.sampling import Floats, draw_sample, seconds_per_cost
 from shardwright.transforms.engine.state import Estimate, Projection, Summary, cache_size, published
-from shardwright.transforms.options import DEFAULT_SHARD_BYTES
 
-_PROBE_BYTES = 16 << 20
 _S_PER_SOURCE = 20e-6  # For adding up the results, which in a sample is too brief to time.
 _TIME_SLACK = 1.25  # The same build varies by about this factor from run to run.
 
@@ -87,8 +80,9 @@ class Trial:
         sample, forecast, folder = self._sample, self._plan.forecast, self.planner.run.folder
         footer = require_footer(published.footer_path(folder, read_manifest(folder.output)))
         stored, parts = self._stored_bytes(footer), self._own_parts()
-        size = sample.total(stored)
-        cached = sum(part.bytes for part in parts) / max(1, stored.sum())
+        gain = gain_of_full_segments(self.planner.run, len(sample.costs_s) / len(sample.numbers))
+        size = sample.total(stored * gain)
+        cached = sum(part.bytes for part in parts) / (stored.sum() * gain)
         old = published.manifest(self._folder)
         beside = sum(file.bytes for file in old.files) if old else 0
         beside += sum(self._plan.disk_bytes[:cores])
@@ -97,7 +91,7 @@ class Trial:
             records=_mapped(sample.total(footer.entries["records"].to_numpy().astype(float)), round),
             bytes=_mapped(size, round),
             peak_disk=_mapped(size, lambda each: round(each * (1 + cached) + beside)),
-            seconds=self._seconds(parts, size.value - stored.sum(), cores, took_s),
+            seconds=self._seconds(parts, size.value - stored.sum() * gain, cores, took_s),
             rejects=_mapped(
                 sample.rare_total(footer.entries["rejects"].to_numpy().astype(float)),
                 lambda each: round(each + forecast.rejects),
@@ -138,33 +132,10 @@ class Trial:
         left_s = max(0, self._work.decoding_s - decoded_s)
         fixed_s = max(0, took_s - rate.value * decoded_s / min(cores, max(1, len(new))))
         copying_s = (self._work.cost_s - self._work.decoding_s) / cores
-        writing_s = self._writing_s(more_bytes, cores) + len(self._sample.costs_s) * _S_PER_SOURCE
+        writing_s = seconds_to_write(self.planner.run, more_bytes, cores) + len(self._sample.costs_s) * _S_PER_SOURCE
         seconds = _mapped(rate, lambda each: fixed_s + each * left_s / cores + copying_s + writing_s)
         low, high = seconds.low / _TIME_SLACK, seconds.high * _TIME_SLACK
         return Estimate(value=round(seconds.value, 1), low=round(low, 1), high=round(high, 1))
-
-    def _writing_s(self, size: float, cores: int) -> float:
-        """Returns the time for so many bytes of shards. The sample's own are too small to time."""
-        run = self.planner.run
-        dataset = read_manifest(run.output)
-        split = open_dataset(run.output, max(dataset.splits, key=lambda name: dataset.splits[name].bytes))
-        small = bytearray()  # Larger records are compressed as they are decoded, and so have been timed.
-        if dataset.compression != "none":
-            for _, payload in split.read_stored(range(len(split))):
-                if len(payload) >= SEGMENT_BYTES or len(small) >= _PROBE_BYTES // 4:
-                    break
-                small += payload
-        began = time.perf_counter()
-        deflated = deflate([bytes(small)], dataset.compression, run.options.compression_level).data if small else b""
-        deflating_s = (time.perf_counter() - began) * size / len(deflated) if small else 0
-
-        probe, path = bytes(int(np.clip(size, 1, _PROBE_BYTES))), storage.join(self._folder.trial, "probe")
-        began = time.perf_counter()
-        storage.write(path, probe, durable=True)
-        hashlib.sha256(storage.read(path))
-        storing_s = (time.perf_counter() - began) * size / len(probe)
-        storage.delete(path)
-        return deflating_s / cores + storing_s / min(cores, max(1, math.ceil(size / DEFAULT_SHARD_BYTES)))
 
 
 def _shares_of_segments(rows: pa.Table) -> Floats:

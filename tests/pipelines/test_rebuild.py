@@ -120,6 +120,7 @@ def request_of(kind, beam_args=(), **given):
     [
         ("clips", {"fps": "7.5", "size": (32, 16), "shard_size": "1MB", "include": "a*", "shuffle": False}),
         ("egomotion", {"axes": "flu", "clock_offset": "0.000000001", "mount": "1,2,3,4,5,6", "crop": "1,2,3,4"}),
+        ("lidar", {"targets": "pointpillars"}),
         ("scenes", {"synthesize": 3, "depth_range": "0,8", "shards": 2}),
     ],
 )

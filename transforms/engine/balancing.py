@@ -69,15 +69,21 @@ class Balance:
             self._splits[free] = np.arange(len(counts)).repeat(counts)
             is_open[free] = False
 
-    def fill(self) -> dict[str, str]:
-        """Moves one group into each empty split, where another can spare it. Returns a source of each, by split."""
+    def fill(self, *, keep_classes_in_train: bool) -> dict[str, str]:
+        """Moves one group into each empty split, where another can spare it. Returns a source of each, by split.
+
+        Train gives up its last group of a class only if there is no other, and never with `keep_classes_in_train`.
+        """
         filled = {}
         for name in in_usual_order(self._names):
             counts = np.bincount(self._splits[self._splits != _NO_SHARE], minlength=len(self._names))
-            spare = np.flatnonzero(self._is_free & (counts[self._splits] > 1))
-            if not counts[place := self._names.index(name)] and len(spare):
+            if counts[place := self._names.index(name)]:
+                continue
+            is_last = self._is_last_in_train()
+            spare = np.flatnonzero(self._is_free & (counts[self._splits] > 1) & ~(is_last & keep_classes_in_train))
+            if len(spare):
                 surplus = counts - self._shares * counts.sum()
-                order = np.lexsort([self._lots[spare], -surplus[self._splits[spare]], self._is_last_in_train()[spare]])
+                order = np.lexsort([self._lots[spare], -surplus[self._splits[spare]], is_last[spare]])
                 self._splits[group := spare[order[0]]] = place
                 filled[name] = self._rows["name"][self._firsts[group]].as_py()
         return filled

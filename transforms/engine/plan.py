@@ -255,7 +255,7 @@ class Planner:
                 balance.hold(PublishedSplits(self.run.output), None if stratify else filled_before)
         if stratify:
             balance.stratify()
-        filled = balance.fill()
+        filled = balance.fill(keep_classes_in_train=stratify)
         self.sources.regroup(balance.moved(), (), self._splitter, options)
         if not stratify and (filled or filled_before):
             self._balancing[_FILLED] = sorted({*filled_before, *filled})

@@ -51,6 +51,11 @@ def test_train_comes_first_even_with_the_smaller_share(tmp_path):
     assert (splits["1/0"], splits["2/0"], Counter(splits.values())["train"]) == ("train", "train", 4)
 
 
+def test_train_gives_up_no_class_to_fill_another_split(tmp_path):
+    with pytest.raises(DataError, match="would be empty"):
+        splits_of(tmp_path, classes_of([1, 1, 1, 1]))
+
+
 def test_sources_with_several_classes_give_each_to_train(tmp_path):
     chance = random.Random(0)
     labels = {str(number): tuple(chance.sample(range(1, 60), 3)) for number in range(40)}
