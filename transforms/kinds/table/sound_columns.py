@@ -11,7 +11,7 @@ from shardwright.formats.tables.rows import cells_of
 from shardwright.transforms.kinds.table.table import Table, locate, resolve
 
 _ROWS_TRIED = 20
-_USUAL_FOLDERS = ("", "audio", "clips", "wavs", "wav", "../audio")
+_USUAL_FOLDERS = ("", "audio/", "clips/", "wavs/", "wav/", "../audio/")
 _EMBEDDED = "audio.bytes"  # As Hugging Face's Parquet files have it.
 
 
