@@ -1,16 +1,24 @@
 """Every kind gives the same bytes from an archive as from its folder: on a disk, in a bucket, and after a stop."""
 
+import json
 import shutil
+from pathlib import Path
 
+import apache_beam as beam
 import pytest
+from apache_beam.runners.portability.fn_api_runner import FnApiRunner
 from click.testing import CliRunner
 
+from shardwright.dataset import open_dataset
 from shardwright.formats import storage
 from shardwright.pipelines import BuildFailed, build
 from shardwright.pipelines.cli import cli
+from shardwright.transforms import MakeClips, WriteDataset
+from tests.services.readers import run_reader
 from tests.support.archives import pack
 from tests.support.demos import MAKERS
 from tests.support.lines import LINES, files_of
+from tests.support.media import write_video
 
 
 def run(*arguments):
@@ -54,3 +62,30 @@ def test_a_stopped_build_of_a_folder_of_archives_reads_none_of_them_again(remote
     assert proxy.seen("GET", "shard-00") == []
     assert files_of(f"{remote}/out") == files_of(tmp_path / "expected")
     assert not storage.is_folder(f"{remote}/out/.cache")
+
+
+def test_shards_of_webdatasets_writer_give_the_samples_of_its_reader(tmp_path):
+    expected = run_reader("loaders", Path(__file__).with_name("scripts") / "write_webdataset.py", tmp_path / "shards")
+    build("table", tmp_path / "shards", tmp_path / "out")
+    found = {
+        record["filename"].removesuffix(".jpg"): {
+            "txt": record["txt"],
+            "cls": record["cls"],
+            "json": json.loads(record["json"]),
+            "npy": record["npy"].tolist(),
+            "jpg": record["image"].tolist(),
+            "seg.png": record["seg_png"][..., 0].tolist(),
+        }
+        for record in open_dataset(tmp_path / "out")
+    }
+    assert len(found) == 5
+    assert found == expected
+
+
+def test_a_transform_reads_an_archive(tmp_path):
+    videos = {f"oak/{number}.mp4": write_video(tmp_path / f"in/oak/{number}.mp4", 40 + number) for number in range(2)}
+    archive = pack(tmp_path / "videos.tar.gz", {name: path.read_bytes() for name, path in videos.items()})
+    build("clips", tmp_path / "in", tmp_path / "expected")
+    with beam.Pipeline(FnApiRunner()) as pipeline:
+        _ = pipeline | MakeClips(archive) | WriteDataset(tmp_path / "out")
+    assert files_of(tmp_path / "out") == files_of(tmp_path / "expected")

@@ -36,6 +36,7 @@ SHARD_NUMBER = re.compile(
 """Matches the end of `00042`, `cats-042`, `part2` and `train-2`, but of no class such as `7`, `n01440764` or `c_1`."""
 
 _NOTES = re.compile(r"(readme|licen[cs]e|copying|notice)(\.(txt|md|rst|html|pdf))?", re.IGNORECASE)
+_NAMES_A_PATH = re.compile("FILE|DIR|DATASET|INPUT")  # in the word that stands for an option's value
 _TIMES_THE_REST = 2  # An archive and the folder that it was unpacked to are about as large as each other.
 
 
@@ -56,6 +57,7 @@ class Archives:
 
     Attributes:
         mounts: Each comes after those that it reads from.
+        named: For each archive that INPUT or an option names, what `_mount_file` returned.
     """
 
     def __init__(self, exclude: Sequence[str] = (), folders: ArchiveFolders | None = None) -> None:
@@ -64,7 +66,7 @@ class Archives:
         self._choices = WriteOptions(exclude=tuple(exclude))
         self._is_temporary = folders is None
         self._folders = folders or self._temporary_folders()
-        self._tops: dict[str, tuple[str, str]] = {}
+        self.named: dict[str, tuple[str, str]] = {}
         self._keys: set[str] = set()
 
     def _temporary_folders(self) -> ArchiveFolders:
@@ -77,31 +79,38 @@ class Archives:
         if storage.is_in_archive(path) or not (split := split_at_archive(path)):
             return path
         archive, inner = split
-        if archive not in self._tops:
-            self._tops[archive] = self._mount_file(archive)
-        root, top = self._tops[archive]
+        if archive not in self.named:
+            self.named[archive] = self._mount_file(archive)
+        root, top = self.named[archive]
         places = [storage.join(top, inner), storage.join(root, inner)] if inner else [root]
-        if found := next((place for place in places if storage.stat(place) or storage.is_folder(place)), None):
+        if found := next(filter(_exists, places), None):
             return found
         raise UsageError(f"{as_text(archive)} holds no {as_text(inner) or 'file'}.")
 
     def open_options(self, options: Options) -> Options:
-        """Lets a kind's own options name an archive or a path in one, as `FILE` or as `SPLIT=FILE`."""
+        """Lets a kind's own options name an archive, a path in one, or a path in a folder of archives that is open."""
+        opened = {}
+        for name in options.model_fields_set - WriteOptions.model_fields.keys():
+            value, extra = getattr(options, name), type(options).model_fields[name].json_schema_extra
+            if value and isinstance(extra, dict) and _NAMES_A_PATH.search(str(extra.get("metavar"))):
+                opened[name] = (
+                    self._open_value(value) if isinstance(value, str) else tuple(map(self._open_value, value))
+                )
+        return options.model_copy(update=opened)
 
-        def opened(value: Any) -> Any:
-            if isinstance(value, tuple | list) and all(isinstance(each, str) for each in value):
-                each_opened = [opened(each) for each in value]
-                return value if each_opened == list(value) else tuple(each_opened)
-            if not isinstance(value, str) or not any(map(is_archive, value.split("/"))):
-                return value
-            split, equals, file = value.partition("=")
-            for before, path in [("", value), *([(split + equals, file)] if equals else [])]:
-                if split_at_archive(absolute := storage.absolute(path)):
-                    return before + self.open_path(absolute)
-            return value
-
-        own = {name: getattr(options, name) for name in options.model_fields_set - WriteOptions.model_fields.keys()}
-        return options.model_copy(update={name: opened(value) for name, value in own.items()})
+    def _open_value(self, value: str) -> str:
+        """Takes `FILE` or `SPLIT=FILE`."""
+        split, equals, file = value.partition("=")
+        for before, given in [("", value), *([(split + equals, file)] if file else [])]:
+            absolute = storage.absolute(given)
+            path = self.open_path(absolute)
+            for mount in self.mounts:
+                inner = mount.root + path.removeprefix(mount.origin)
+                if path.startswith(f"{mount.origin}/") and _exists(inner):
+                    path = inner
+            if path != absolute:
+                return before + path
+        return value
 
     def open_folder(self, root: str, skip: Callable[[str], bool]) -> str:
         """Returns the path that reads a folder of archives as if they were unpacked. Any other is returned as it is.
@@ -114,7 +123,7 @@ class Archives:
             root = self._mount_folder(root, archives, skip, None)
             stored_bytes = sum(file.size for file in archives.values())
         else:
-            stored_bytes = sum(map(storage.size, self._tops))
+            stored_bytes = sum(map(storage.size, self.named))
         inner = self._find_archives(root, skip)
         return self._mount_folder(root, inner, skip, Allowance(stored_bytes)) if inner else root
 
@@ -149,7 +158,7 @@ class Archives:
                     continue
                 if not is_archive(name):
                     other_bytes += file.size
-                elif storage.join(top, name) not in self._tops:  # An option has opened it, so it is no part of INPUT.
+                elif storage.join(top, name) not in self.named:  # An option has opened it, so it is no part of INPUT.
                     archives[name] = file
         return archives if sum(file.size for file in archives.values()) > _TIMES_THE_REST * other_bytes else {}
 
@@ -184,12 +193,8 @@ class Archives:
             except BadArchive as error:
                 raise DataError(f"{as_text(name)} {error}, or leave it out with --exclude.") from None
 
-        beside = []
-        for listed_folder in _walk(top, skip):
-            others = [
-                file for file in listed_folder.files if posixpath.join(listed_folder.name, file.name) not in files
-            ]
-            beside.append(storage.Folder(listed_folder.name, others))
+        opened = {*(storage.join(top, name) for name in files), *self.named}
+        beside = [_without(opened, top, folder) for folder in _walk(top, skip)]
         names, layout = sorted(files, key=natural_key), _Layout(files, beside)
         while True:
             catalog = Catalog.empty()
@@ -233,7 +238,7 @@ class _Layout:
         if any(top.endswith("/") for top in tops):
             return here
         is_only_series = series != stem and len(self._stems[here]) == 1
-        return here if is_only_series else posixpath.join(here, series)
+        return here if is_only_series or not series else posixpath.join(here, series)
 
     def keep_apart(self, name: str, taken: str) -> str:
         """Gives a folder of its own to an archive, and to those beside it. Returns the notice that says so."""
@@ -250,12 +255,21 @@ class _Layout:
         )
 
 
+def _exists(path: str) -> bool:
+    return storage.stat(path) is not None or storage.is_folder(path)
+
+
 def _stem(path: str) -> str:
     return EXTENSION.sub("", posixpath.basename(path)) or "archive"
 
 
 def _walk(top: str, skip: Callable[[str], bool]) -> Iterator[storage.Folder]:
     return storage.walk(top, lambda name: is_stray(posixpath.basename(name)) or skip(storage.join(top, name)))
+
+
+def _without(paths: Collection[str], top: str, folder: storage.Folder) -> storage.Folder:
+    files = [file for file in folder.files if storage.join(top, folder.name, file.name) not in paths]
+    return storage.Folder(folder.name, files)
 
 
 def _is_aside(name: str) -> bool:

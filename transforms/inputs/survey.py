@@ -51,6 +51,7 @@ class Survey:
         if has_archives and not self._is_one_file:
             self.root = self.archives.open_folder(self.root, search.skip)
             if self.root != self._top:
+                self._options = self.archives.open_options(self._options)
                 self._list(search.skip)
         self._search = replace(search, root=self.root)
         self._used = bytearray()
@@ -97,6 +98,7 @@ class Survey:
     def watch(self, found: Inventory[Any]) -> Iterator[Source[Any]]:
         """Yields the sources that a build takes, and notes their files."""
         self._note(found.also_read)
+        self._note(self.archives.named)
         self._note(_paths_in(self._options.model_dump().values()))
         self._note(f"{storage.join(self._top, reject.source)}/**" for reject in found.rejects)
         return map(self._note_source, found.sources)

@@ -60,7 +60,9 @@ def list_archive(
     kept = storage.join(listings, archive.key)
     with suppress(FileNotFoundError, EOFError, gzip.BadGzipFile, zlib.error, ValueError):
         is_compressed, listed = json.loads(gzip.decompress(storage.read(kept)))
-        return Archive(path, file.stamp, is_compressed), {name: Member(*row) for name, row in listed.items()}
+        members = {name: Member(*row) for name, row in listed.items()}
+        allowance.spend(sum(member.size for member in members.values()))  # It may be shared with other archives.
+        return Archive(path, file.stamp, is_compressed), members
     with storage.open(path) as stored:
         start = stored.read(tars.START_BYTES)
         stored.seek(0)

@@ -17,6 +17,7 @@ PLAIN, BROKEN = -1, -2
 ENTRY_BYTES = 512
 """What each name counts for, so that empty files and links cannot multiply without end."""
 
+LONGEST_NAME = 4096
 EXTENSION = re.compile(r"\.(zip|tar|tgz|tbz2?|txz|tzst|tar\.(gz|bz2|xz|zst))$", re.IGNORECASE)
 
 _MOST_LINKS_IN_A_ROW = 40
@@ -66,6 +67,8 @@ class Allowance:
 
 def safe_name(name: str) -> str:
     """Returns a name without empty and `.` steps, and refuses one that could lie outside the archive."""
+    if len(name) > LONGEST_NAME:
+        raise BadArchive(f"holds a name of more than {LONGEST_NAME:,} characters. Pack it again with shorter names")
     as_on_windows = name.replace("\\", "/")
     if _ABSOLUTE.match(as_on_windows) or ".." in as_on_windows.split("/"):
         raise BadArchive(f"holds {as_text(name)!r}, a name that leads outside it. Pack it again with relative names")
@@ -114,7 +117,7 @@ def _resolve(link: str, links: Mapping[str, str]) -> str:
             followed += 1
             if followed > _MOST_LINKS_IN_A_ROW:
                 raise BadArchive(f"holds the link {as_text(link)!r}, which leads round in a circle. Remove that link")
-            ahead += links[inner].split("/")[::-1]
+            ahead += links[inner][:LONGEST_NAME].split("/")[::-1]
         elif step not in ("", "."):
             place = posixpath.dirname(place) if step == ".." else inner
     return place

@@ -32,15 +32,15 @@ from shardwright.formats.storage.streams import RangeReader
 from shardwright.formats.storage.temporary import STEP_BYTES, bounds
 from shardwright.formats.threads import map_ordered, usable_cores
 
-_mounts: WeakValueDictionary[str, "Mount"] = WeakValueDictionary()
+_mounts: WeakValueDictionary[str, "Mount"] = WeakValueDictionary()  # By their ids, with the latest last.
 _mounts_lock = threading.Lock()
 
 
 def mount_of(path: str) -> "Mount":
-    """Returns the innermost mount that holds a path. Outside all mounts there are no files."""
+    """Returns the innermost and latest mount that holds a path. Outside all mounts there are no files."""
     with _mounts_lock:
-        holding = [mount for root, mount in _mounts.items() if f"{path}/".startswith(f"{root}/")]
-    return max(holding, key=lambda mount: len(mount.root)) if holding else _NOTHING
+        holding = [mount for mount in _mounts.values() if f"{path}/".startswith(f"{mount.root}/")]
+    return max(reversed(holding), key=lambda mount: len(mount.root)) if holding else _NOTHING
 
 
 class Mount:
@@ -61,10 +61,10 @@ class Mount:
         self._lock = threading.Lock()
         if origin:
             with _mounts_lock:
-                _mounts[self.root] = self
+                _mounts[self._id] = self
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _mount_again, (self.root, self.origin, self._saved, self._reader.copies, self._id)
+        return _mount_again, (self.origin, self._saved, self._reader.copies, self._id)
 
     def share(self, path: str | None) -> None:
         """Saves the catalog where workers will find it. Without a path it travels in the pickle."""
@@ -81,7 +81,7 @@ class Mount:
         wanted: dict[object, tuple[str, Entry]] = {}
         holders = set()
         for path in paths:
-            if mount_of(path) is not self:
+            if mount_of(path).root != self.root:
                 holders.add(path)
                 continue
             name = self._name(path)
@@ -194,10 +194,9 @@ def crc32_of(path: str) -> int:
     return checksum
 
 
-def _mount_again(root: str, origin: str, saved: str | bytes, copies: str, id: str) -> Mount:
+def _mount_again(origin: str, saved: str | bytes, copies: str, id: str) -> Mount:
     """Beam copies what it is given, also in the launcher, where the original must stay the one that is read."""
-    mounted = _mounts.get(root)
-    return mounted if mounted and mounted._id == id else Mount(origin, saved, copies, id)
+    return _mounts.get(id) or Mount(origin, saved, copies, id)
 
 
 _NOTHING = Mount("", Catalog.empty(), "")

@@ -35,6 +35,7 @@ _DECOMPRESSORS: dict[tuple[bytes, ...], Callable[[BinaryIO], object]] = {
     (b"\x28\xb5\x2f\xfd", b"\x50\x2a\x4d\x18"): _open_zstd,  # `pzstd` starts with a frame to skip.
 }
 START_BYTES = 10
+ISAL_ERROR = cast(type[Exception], isal_zlib.error)  # Its stubs take the class for an instance.
 _DAMAGED = "is cut short or damaged ({}). Fetch it again"
 
 
@@ -51,7 +52,7 @@ def plain_pieces(file: BinaryIO) -> Iterator[bytes]:
     try:
         while piece := plain.read(STEP_BYTES):
             yield piece
-    except (EOFError, OSError, lzma.LZMAError, isal_zlib.error) as error:
+    except (EOFError, OSError, lzma.LZMAError, ISAL_ERROR) as error:
         if isinstance(error, OSError) and error.errno:  # The disk has failed, and not the decompressor.
             raise
         raise BadArchive(_DAMAGED.format(error)) from None

@@ -21,12 +21,14 @@ from shardwright.formats.errors import BadInput
 from shardwright.formats.names import as_text
 from shardwright.formats.storage.archives.members import (
     ENTRY_BYTES,
+    LONGEST_NAME,
     Allowance,
     BadArchive,
     Member,
     follow_links,
     safe_name,
 )
+from shardwright.formats.storage.archives.tars import ISAL_ERROR
 from shardwright.formats.storage.streams import MOST_READ_BYTES
 from shardwright.formats.storage.temporary import STEP_BYTES
 
@@ -37,7 +39,6 @@ STARTS = (b"PK\3\4", b"PK\5\6", b"PK\7\10")  # Of a file, of an empty zip, and o
 
 _HEADER = struct.Struct("<4s22xHH")  # The signature, and the lengths of the name and of the extra field.
 _USUAL_HEADER_BYTES = 1024
-_LONGEST_LINK_BYTES = 4096
 _IS_ENCRYPTED, _HAS_UTF8_NAME = 0x1, 0x800
 _METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED, zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA)
 
@@ -61,7 +62,7 @@ def list_zip(file: BinaryIO, allowance: Allowance) -> dict[str, Member]:
         _require_readable(name, entry)
         allowance.spend(ENTRY_BYTES + entry.file_size)
         member = Member(entry.file_size, entry.CRC, entry.compress_type, entry.header_offset, entry.compress_size)
-        if stat.S_ISLNK(entry.external_attr >> 16) and member.size <= _LONGEST_LINK_BYTES:
+        if stat.S_ISLNK(entry.external_attr >> 16) and member.size <= LONGEST_NAME:
             links[name] = b"".join(unpack_member(name, member, read)).decode(errors="surrogateescape")
         else:
             files[name] = member
@@ -137,7 +138,7 @@ def _decompress(member: Member, pieces: Iterator[bytes]) -> Iterator[bytes]:
         while not decompressor.eof:
             try:
                 piece = decompressor.decompress(stored, STEP_BYTES)
-            except (igzip_lib.IsalError, lzma.LZMAError, OSError):  # The last is bzip2's.
+            except (ISAL_ERROR, lzma.LZMAError, OSError):  # The last is bzip2's.
                 raise _Garbled from None
             yield piece
             stored = b""

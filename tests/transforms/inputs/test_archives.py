@@ -143,8 +143,10 @@ def test_archives_in_an_archive_share_its_limit(tmp_path, monkeypatch):
     monkeypatch.setattr(encoded, "ALWAYS_ALLOWED_BYTES", 1 << 20)
     inner = pack(tmp_path / "inner.zip", {"zeros": bytes(600_000)}).read_bytes()
     assert len(read_all(pack(tmp_path / "one.zip", {"a.zip": inner}))) == 1
-    with pytest.raises(DataError, match=r"[ab]\.zip expands"):
-        read_all(pack(tmp_path / "two.zip", {"a.zip": inner, "b.zip": inner}))
+    path = pack(tmp_path / "two.zip", {"a.zip": inner, "b.zip": inner})
+    for _ in range(2):  # The second finds a listing.
+        with pytest.raises(DataError, match=r"[ab]\.zip expands"):
+            Archives((), ArchiveFolders(f"{tmp_path}/lists", f"{tmp_path}/copies")).open_input(path)
 
 
 @pytest.mark.parametrize("extension", EXTENSIONS)
@@ -207,6 +209,7 @@ LAYOUTS = {
         {"train.zip": ["bus/1", "train/2"], "test.zip": ["bus/3", "train/4"]},
         ["train/bus/1", "train/train/2", "test/bus/3", "test/train/4"],
     ),
+    "shards beside others": ({"x/00000.tar": ["a"], "x/oak.tar": ["b"]}, ["x/a", "x/oak/b"]),
     "one file": ({"train.csv.zip": ["train.csv"]}, ["train.csv"]),
     "names that clash": ({"left.zip": ["rgb/1"], "right.zip": ["rgb/1"]}, ["left/rgb/1", "right/rgb/1"]),
 }
@@ -225,6 +228,16 @@ def test_files_beside_the_archives_are_read_and_one_that_was_unpacked_counts_onc
     for name, data in {"oak/1": b"1", "b/ash/3": b"3", "list.csv": b"x"}.items():
         storage.write(f"{tmp_path}/{name}", data)
     assert read_all(tmp_path) == {"oak/1": b"1", "oak/2": b"2", "b/ash/3": b"3", "list.csv": b"x"}
+
+
+def test_options_lead_into_archives_and_into_a_folder_of_them(tmp_path):
+    pack(tmp_path / "in/all.tar", {"videos/1.mp4": "1", "videos/2.mp4": "2", "train.csv": "file,label\n1.mp4,oak\n"})
+    pack(tmp_path / "in/masks.zip", {"videos/1/0.png": "x", "videos/2/0.png": "x"})
+    (tmp_path / "in/b.csv").write_text("file,label\n2.mp4,ash\n")
+    options = {"labels": [f"{tmp_path}/in/train.csv", f"val={tmp_path}/in/b.csv"], "masks": tmp_path / "in/masks.zip"}
+    summary = build("clips", tmp_path / "in", tmp_path / "out", dry_run=True, **options)
+    assert (summary.sources, summary.classes, summary.rejects, summary.not_read) == (2, 2, 0, {})
+    assert list(summary.splits) == ["train", "val"]
 
 
 def test_a_clash_that_folders_cannot_settle_stops_it(tmp_path):

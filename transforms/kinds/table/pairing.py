@@ -6,11 +6,12 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from shardwright.formats import storage
+from shardwright.formats import UsageError, storage
 from shardwright.formats.columns import tables_of
 from shardwright.formats.names import JPEG_EXTENSIONS, as_text, is_photo, is_sound
 from shardwright.formats.storage.archives.members import is_archive
@@ -31,7 +32,9 @@ _Split = Callable[[str], tuple[str, str, str]]
 _MOST_FIELDS = 64
 _FILE_COST_S, _BYTE_COST_S = 0.001, 2e-8
 # What cameras and photo editors keep beside a picture. It is no data, and often says where the picture was taken.
-_CAMERA_FILES = re.compile(r"\.(xmp|aae|thm|pp3|dop|dng|cr2|cr3|nef|arw|raf|orf|rw2|heic\.json|jpe?g\.json)$", re.I)
+_CAMERA_FILES = re.compile(
+    r"\.(xmp|aae|thm|pp3|dop|dng|cr2|cr3|nef|arw|raf|orf|rw2|(heic|jpe?g)\.(sup[^.]*\.)?json)$", re.I
+)
 _SHARD_TABLE = re.compile(r"[0-9]{5,}\.parquet")  # img2dataset lists each shard's downloads in one.
 _LISTED = pa.schema({"names": pa.list_(pa.binary()), "sizes": pa.list_(pa.int64()), "stamps": pa.list_(pa.string())})
 
@@ -95,6 +98,9 @@ def find_paired(search: Search, options: WriteOptions, settings: ImageSettings, 
     if class_names and all(map(_is_lone_format, pairing.suffixes)):
         return None  # Class folders that hold 1.jpg and 1.png hold two pictures, and 1.wav may have a cover.
     has_classes = not all(map(SHARD_NUMBER.search, class_names))
+    if settings.classes and not has_classes:
+        raise UsageError("--classes is for class folders, and these files lie in none. A .cls file's number is kept.")
+    labelled: Inventory[Any]
     labelled = label_images(mains, settings, search.published_classes) if has_classes else _unlabelled(mains)
     fields = infer_fields(pairing.suffixes, ([file.path for file in files] for files in stems), top, settings, rate)
     recipe = PairedRecipe(fields, settings, has_classes=has_classes)
