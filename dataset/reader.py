@@ -5,7 +5,7 @@ import itertools
 import operator
 import os
 from collections import defaultdict
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from functools import cached_property
@@ -17,9 +17,10 @@ from numpy.typing import NDArray
 
 from shardwright.dataset import Manifest, read_manifest
 from shardwright.dataset.index import ROW_GROUP
-from shardwright.dataset.index_rows import SortedColumn, each_row, read_rows, rows_at
+from shardwright.dataset.index_rows import SortedColumn, each_row, read_groups, read_rows, rows_at
 from shardwright.dataset.loaders.collating import for_torch
 from shardwright.dataset.manifest import MANIFEST, OPEN_AGAIN, ShardInfo, listed_file, require_contents
+from shardwright.dataset.ranges import ByteRange, read_ranges
 from shardwright.formats import DataError, UsageError, storage, tfrecord
 from shardwright.formats.deflate import inflate
 from shardwright.formats.threads import map_requests
@@ -32,6 +33,7 @@ _PLACE = ("offset", "length", "skip", "crc")
 _NAMES = ("key", "source", "row_hash")
 _NO_CRC = -1  # An older index has none.
 _GROUPS_KEPT = 64  # of places: a million records in 34 MB
+_GROUPS_AT_ONCE = 16  # from one opening of the index
 
 
 @dataclass(frozen=True, slots=True)
@@ -131,22 +133,12 @@ class Dataset:
         return self._starts[-1]
 
     def __getitem__(self, which: SupportsIndex | str) -> dict[str, Any]:
-        number = self.number_of(which)
-        group, row = divmod(number, ROW_GROUP)
-        offset, length, skip, crc = self._places_of(group)[row].tolist()
-        shard, _ = self._locate(number)
-        try:
-            segment = self._inflate(storage.read(storage.join(self.path, shard.path), offset, length))
-            payload = _payload(segment[skip:], None if crc == _NO_CRC else crc)
-        except (FileNotFoundError, ValueError) as error:
-            raise self._unreadable(number, error) from error
-        if crc == _NO_CRC:  # Only now, as the shard could have been replaced between a check and the reading.
-            self.verifier.require(self.split, [shard])
-        return self._decode_at(number, payload)
+        [record] = self.take([which])
+        return record
 
     def __getitems__(self, numbers: Sequence[int]) -> list[dict[str, Any]]:
         """How PyTorch's DataLoader asks for a batch."""
-        return for_torch(self[number] for number in numbers)
+        return for_torch(self.take(numbers))
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
         for number, (_, payload) in enumerate(self._read(range(len(self)))):
@@ -154,6 +146,25 @@ class Dataset:
 
     def __contains__(self, key: object) -> bool:
         return isinstance(key, str) and self._find(key) is not None
+
+    def take(self, which: Iterable[SupportsIndex | str]) -> Iterator[dict[str, Any]]:
+        """Yields these records in turn. In a bucket their requests overlap, and rising neighbours share one."""
+        numbers = [self.number_of(each) for each in which]
+        places, shards = self._places_at(numbers), [self._locate(number)[0] for number in numbers]
+        segments = read_ranges(
+            [
+                ByteRange(storage.join(self.path, shard.path), offset, offset + length)
+                for shard, (offset, length, _, _) in zip(shards, places, strict=True)
+            ]
+        )
+        for number, shard, (_, _, skip, crc) in zip(numbers, shards, places, strict=True):
+            try:
+                payload = _payload(self._inflate(next(segments))[skip:], None if crc == _NO_CRC else crc)
+            except (FileNotFoundError, ValueError) as error:
+                raise self._unreadable(number, error) from error
+            if crc == _NO_CRC:  # Only now, as the shard could have been replaced between a check and the reading.
+                self.verifier.require(self.split, [shard])
+            yield self._decode_at(number, payload)
 
     def number_of(self, which: SupportsIndex | str) -> int:
         """A record's place from 0, given a place that may count from the end, a key, or else a source for its first."""
@@ -169,7 +180,7 @@ class Dataset:
     def origin(self, which: SupportsIndex | str) -> Origin:
         number = self.number_of(which)
         group, row = divmod(number, ROW_GROUP)
-        names = self._group(group, ("key", "source"))
+        [names] = read_groups(self._index, ("key", "source"), [group], self.manifest.splits[self.split])
         shard, _ = self._locate(number)
         return Origin(names["key"][row].as_py(), names["source"][row].as_py(), shard.published_path)
 
@@ -227,7 +238,7 @@ class Dataset:
         except (FileNotFoundError, ValueError) as error:
             raise self._unreadable(number, error) from error
 
-    def _inflate(self, stored: bytes) -> memoryview:
+    def _inflate(self, stored: bytes | memoryview) -> memoryview:
         return memoryview(stored if self.manifest.compression == "none" else inflate(stored))
 
     def _decode_at(self, number: int, payload: memoryview) -> dict[str, Any]:
@@ -264,21 +275,31 @@ class Dataset:
         shard = bisect.bisect_right(self._starts, number) - 1
         return self.shards[shard], number - self._starts[shard]
 
-    def _places_of(self, group: int) -> NDArray[np.int64]:
-        places = self._places.get(group)
-        if places is None:
-            columns = self._group(group, _PLACE).columns
-            places = np.column_stack([column.cast(pa.int64()).fill_null(_NO_CRC).to_numpy() for column in columns])
-            # Replaced and never changed, so that threads need no lock.
-            self._places = dict([*self._places.items(), (group, places)][-_GROUPS_KEPT:])
-        return places
+    def _places_at(self, numbers: Sequence[int]) -> list[list[int]]:
+        """Returns the `_PLACE` columns of some records. It reads the row groups that it does not hold."""
+        by_group: defaultdict[int, list[int]] = defaultdict(list)
+        for number in numbers:
+            by_group[number // ROW_GROUP].append(number)
+        found: dict[int, list[int]] = {}
 
-    def _group(self, group: int, columns: tuple[str, ...]) -> pa.Table:
-        with closing(self.read_index(columns, group * ROW_GROUP)) as groups:
-            rows = next(groups, None)
-        if rows is None or len(rows) != min(ROW_GROUP, len(self) - group * ROW_GROUP):
-            raise DataError(f"{self._index} has other row groups than Shardwright writes. Build the dataset again.")
-        return rows
+        def pick(group: int, places: NDArray[np.int64]) -> None:
+            found.update((number, places[number % ROW_GROUP].tolist()) for number in by_group[group])
+
+        def load(groups: list[int]) -> None:
+            tables = read_groups(self._index, _PLACE, groups, self.manifest.splits[self.split])
+            for group, rows in zip(groups, tables, strict=True):
+                columns = [column.cast(pa.int64()).fill_null(_NO_CRC).to_numpy() for column in rows.columns]
+                pick(group, places := np.column_stack(columns))
+                # Replaced and never changed, so that threads need no lock.
+                self._places = dict([*self._places.items(), (group, places)][-_GROUPS_KEPT:])
+
+        held = self._places
+        for group in by_group.keys() & held.keys():
+            pick(group, held[group])
+        if missing := sorted(by_group.keys() - held.keys()):
+            runs = (missing[at : at + _GROUPS_AT_ONCE] for at in range(0, len(missing), _GROUPS_AT_ONCE))
+            list(map_requests(load, runs, self.path))
+        return [found[number] for number in numbers]
 
 
 def _as_stored(images: Field | SequenceField) -> Field | SequenceField:
