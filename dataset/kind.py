@@ -15,9 +15,7 @@ from shardwright.formats.errors import ShardwrightError, UsageError
 
 ENTRY_POINT_GROUP = "shardwright.kinds"
 
-_Part = Literal[
-    "job", "layout", "training", "picture", "statistics", "attachments", "demo", "labels", "tfds", "group", "unique"
-]
+_Part = Literal["job", "layout", "training", "picture", "statistics", "attachments", "demo", "labels", "tfds"]
 
 
 @dataclass(frozen=True, kw_only=True)
