@@ -16,7 +16,7 @@ from shardwright.dataset.manifest import BUILD_FOLDER, MANIFEST, REJECTS
 from shardwright.formats import DataError, UsageError, storage, tfrecord
 from shardwright.formats.deflate import Compression
 from shardwright.formats.names import is_stray, natural_key
-from shardwright.schemas import Field, Float, Schema
+from shardwright.schemas import Field, Float, Int, Schema
 from shardwright.schemas.encoding.plain import plain_values
 from shardwright.schemas.encoding.wire import Features, parse
 from shardwright.schemas.errors import Mismatch, SchemaError
@@ -304,12 +304,28 @@ def _with_any_float(declared: Any) -> Any:
     return replace(declared, finite=False) if type(declared) is Float else declared
 
 
-def require_fit(schema: Schema, record: Features) -> None:
-    """Raises `SchemaError` unless the record has sound values for the schema's fields, and no other feature."""
-    schema.decode_features(record)
-    for name in (*record.context, *record.sequences):
-        if name not in schema.fields or (name in record.context and name in record.sequences):
-            raise SchemaError(name, "no such feature", "one")
+class ExactFit:
+    """Holds records to a sampled schema: they must have sound values for its fields, and no other feature."""
+
+    def __init__(self, schema: Schema) -> None:
+        self._schema = schema
+        # Any single number fits these, which is many times quicker to see than to decode.
+        any_number = (Int(), Float(finite=False))
+        self._numbers = {
+            name: each.list_type for name, own in schema.fields.items() for each in any_number if each == own
+        }
+        others = {name: own for name, own in schema.fields.items() if name not in self._numbers}
+        self._others = Schema(others) if others else None
+
+    def require(self, record: Features) -> None:
+        """Raises `SchemaError` for a record that does not fit."""
+        has_numbers = all(record.single(name, list_type) is not None for name, list_type in self._numbers.items())
+        if to_decode := self._others if has_numbers else self._schema:
+            to_decode.decode_features(record)
+        if len(record.context) + len(record.sequences) > len(self._schema.fields):
+            names = [*record.context, *record.sequences]
+            extra = next(name for name in names if name not in self._schema.fields or names.count(name) > 1)
+            raise SchemaError(extra, "no such feature", "one")
 
 
 def _spread(groups: Sequence[Sequence[str]], count: int) -> list[str]:

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import BinaryIO, ClassVar, NamedTuple, Self
 
 from shardwright.dataset import foreign
@@ -62,8 +63,12 @@ class Contents:
                     record.context.setdefault(name, Feature(None, []))
                 else:
                     record.sequences.setdefault(name, [])
-            foreign.require_fit(self.schema, record)
+            self._fit.require(record)
         return record
+
+    @cached_property
+    def _fit(self) -> foreign.ExactFit:
+        return foreign.ExactFit(self.schema)
 
 
 def _sampled_schema(path: str, manifest: Manifest) -> Schema:

@@ -13,7 +13,7 @@ from shardwright.formats import BadInput, DataError, UsageError, heartbeat, stor
 from shardwright.formats.deflate import Compression
 from shardwright.formats.images import codecs as image_codecs
 from shardwright.schemas import Bytes, Features, Schema, SchemaError
-from shardwright.schemas.encoding.content import Content
+from shardwright.schemas.encoding.content import DISTINCTIVE_BYTES, Content
 from shardwright.schemas.encoding.wire import parse
 from shardwright.transforms.hashing import record_hash
 from shardwright.transforms.inputs.families import family_of
@@ -68,6 +68,7 @@ class FileRecipe(Recipe[RecordFile, Run]):
 
     def __init__(self, expected: Expected) -> None:
         self._expected = expected
+        self._fit = foreign.ExactFit(expected.schema) if expected.schema and expected.is_sampled else None
 
     @property
     def dataset_kind(self) -> str:
@@ -118,21 +119,20 @@ class FileRecipe(Recipe[RecordFile, Run]):
             return Row(key, payload, key, xxhash.xxh3_64_intdigest(payload), payload)
         if fault := self._fault_of(key, record):
             return Reject(key, "invalid", f"{fault}.")
-        content = Content(record).digest()
+        content = Content(record).digest() if len(payload) >= DISTINCTIVE_BYTES else payload
         if (source := self._source_of(record)) is None:
-            return Row(key, payload, key, int.from_bytes(content[:8]), content)
+            return Row(key, payload, key, xxhash.xxh3_64_intdigest(content), content)
         family = family_of(source)  # A row's split follows from its hash where it has one.
         return Row(key, payload, source, family and record_hash(family.name), content)
 
     def _fault_of(self, key: str, record: Features) -> SchemaError | None:
-        schema, is_sampled = self.schema, self._expected.is_sampled
         try:
-            if schema and is_sampled:
-                foreign.require_fit(schema, record)
-            elif schema:
-                schema.decode_features(record)
+            if self._fit:
+                self._fit.require(record)
+            elif self.schema:
+                self.schema.decode_features(record)
         except SchemaError as error:
-            if is_sampled and not _has_broken_picture(record, str(error.field)):
+            if self._fit and not _has_broken_picture(record, str(error.field)):
                 raise DataError(
                     f"The record {key} differs from those that the schema was inferred from: {error}. "
                     "Declare the fields with --schema, or copy the records without a schema with --plain."

@@ -47,6 +47,17 @@ def test_every_field_that_the_kind_names_is_renumbered(tmp_path):
     assert merged.payloads["a"] == b"".join(schema.encode(values))
 
 
+def test_images_that_share_their_number_get_new_ones_in_train_first(tmp_path):
+    schema = Schema({"image/source_id": Text()})
+    for name, numbers in {"a": {"train a": 1, "train b": 2}, "b": {"val c": 1, "train d": 2, "train e": 3}}.items():
+        records = {key: {"image/source_id": str(number)} for key, number in numbers.items()}
+        write_dataset(tmp_path / name, schema, records, "detection")
+    numbers = {key: int(schema.decode(own)["image/source_id"]) for key, own in copy(tmp_path).payloads.items()}
+    assert [numbers[key] for key in "cbe"] == [1, 2, 3]
+    assert len(set(numbers.values())) == 5
+    assert max(numbers.values()) < 2**24
+
+
 def test_labels_that_cannot_be_joined_stop_the_merge(tmp_path):
     named = animals(tmp_path / "named", {"cat": 1}, {"train 1": "cat"})
     unnamed = write_dataset(tmp_path / "unnamed", SCHEMA, {"train 2": {"label": 1, "text": ""}})
@@ -135,7 +146,13 @@ def test_new_splits_know_each_sources_drive_and_classes(tmp_path):
     records = {"train a": {"labels": [2, 1, 2], "drive": "d1"}, "train b": {"labels": np.zeros(0, int), "drive": ""}}
     write_dataset(tmp_path, schema, records, "lidar", {"Car": 1, "Van": 2})
     sources = copy(tmp_path, splits="train=0.5,val=0.5", stratify=True).sources
-    assert [each.labels for each in sources] == [(1, 2), ()]
+    assert [(each.group, each.labels) for each in sources] == [("d1 train", (1, 2)), (None, ())]
+
+
+def test_synthetic_samples_are_not_split_again(tmp_path):
+    animals(tmp_path, {}, {"train sample-000000": ""})
+    with pytest.raises(UsageError, match="are synthetic"):
+        copy(tmp_path, splits="train=0.5,val=0.5")
 
 
 @NAMED_AND_ROWS
