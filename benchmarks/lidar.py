@@ -15,7 +15,7 @@ from benchmarks.results import OURS, PLAIN, Timing
 from shardwright.schemas.kinds.lidar.targets import PRESETS
 from shardwright.schemas.kinds.lidar.voxels import voxelise
 
-_SWEEPS, _CALLS = 1000, 100
+_SWEEPS, _CALLS = 500, 100
 _TOOLS = Path(os.environ.get("SHARDWRIGHT_TOOLS") or Path(__file__).parents[1] / ".tools")
 
 # v1.0-trainval has 34,149 samples in 850 scenes, 2.6 million readings and poses, and 1.2 million boxes.
