@@ -90,7 +90,7 @@ class LidarSteps(Steps):
         self, points: NDArray[Any], boxes: NDArray[Any], random: np.random.Generator
     ) -> tuple[NDArray[Any], NDArray[Any]]:
         sign_x, sign_y = np.where(random.random(2) < (self.flip_x, self.flip_y), -1, 1)
-        angle, factor = random.uniform(-self.turn, self.turn), random.uniform(*sorted(self.scale))
+        angle, factor = random.uniform(-self.turn, self.turn), random.uniform(min(self.scale), max(self.scale))
         cos, sin = math.cos(angle), math.sin(angle)
         order = random.permutation(len(points)) if self.shuffle_points else np.arange(len(points))
         points, boxes = points.take(order, axis=0), boxes.copy()
@@ -107,8 +107,8 @@ class LidarSteps(Steps):
 def _draw(pick: Pick, options: Mapping[str, Any]) -> Card:
     """Draws the points and boxes from above with the positive anchors, and in 3-D, below the camera's image."""
     sweep = pick.values
-    channels = len(options.get("channels", ())) or 4
-    points = sweep["points"] if sweep["points"].ndim == 2 else sweep["points"].reshape(-1, channels)
+    if np.ndim(points := sweep["points"]) != 2:
+        return Card("Only the manifest says how many values a point has. View the dataset's folder.")
     boxes, names = np.reshape(sweep["boxes"], (-1, 7)), np.array(sweep["class_names"], object)
     counts = [_counted(len(points), "point", "points"), _counted(len(boxes), "box", "boxes")]
     if not sweep.get("labelled", 1):

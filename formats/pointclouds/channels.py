@@ -59,7 +59,7 @@ def _spread_sample(values: NDArray[np.float32], run: int) -> NDArray[np.float32]
     if len(values) <= max(_SAMPLE, run):
         return values
     runs = values[: len(values) // run * run].reshape(-1, run)
-    return runs[np.linspace(0, len(runs) - 1, max(1, _SAMPLE // run)).astype(int)].ravel()
+    return np.ravel(runs[np.linspace(0, len(runs) - 1, max(1, _SAMPLE // run)).astype(int)])
 
 
 def _are_two_points(sample: NDArray[Any], width: int) -> bool:

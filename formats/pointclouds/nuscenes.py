@@ -118,6 +118,11 @@ class Tables:
             sweeps = [self._reading(each) for each in rows]
             yield Sample(scene, sweeps, camera, self._boxes[seen], names, len(own) - len(seen))
 
+    def samples_without_sweep(self) -> list[str]:
+        """Returns the tokens of the samples that `samples` passes over."""
+        rows = np.setdiff1d(np.arange(len(self._sample_tokens)), self._samples[self._key_frames])
+        return list(map(str, self._sample_tokens.take(rows).to_pylist()))
+
     def _reading(self, row: int, intrinsics: tuple[float, ...] = ()) -> Reading:
         path = self._filenames[row].as_py() or ""
         return Reading(path.replace("\\", "/"), float(self._stamps_us[row]), self._poses[row].tobytes(), intrinsics)
@@ -157,7 +162,8 @@ class Tables:
         on_vehicle = np.vstack([_poses_in(mounts), np.full(7, np.nan)])[mount]
         self._poses = np.hstack([on_vehicle, self._read_ego_poses(rows["ego_pose_token"])])
         matrices = [tuple(np.ravel(_square(each)).tolist()) for each in mounts["camera_intrinsic"].to_pylist()]
-        self._pictures = {self._samples[row]: (row, matrices[mount[row]]) for row in np.flatnonzero(is_camera[mount])}
+        pictures = np.flatnonzero(is_camera[mount]).tolist()
+        self._pictures = {self._samples[row]: (row, matrices[mount[row]]) for row in pictures}
 
     def _read_ego_poses(self, tokens: pa.ChunkedArray) -> Floats:
         """Arrow would hash the wanted tokens anew for each piece, so pieces are first sifted by a sorted hash."""

@@ -23,7 +23,7 @@ Tr_velo_to_cam: 0 -1 0 0 0 0 -1 0 1 0 0 0
 _SIZES = {"Car": (4.0, 1.7, 1.5), "Pedestrian": (0.8, 0.6, 1.75), "Cyclist": (1.8, 0.6, 1.7)}
 
 # Each object's class, x, y and heading.
-_FRAMES = {
+_FRAMES: dict[str, list[tuple[str, float, float, float]]] = {
     "000000": [("Car", 11, 3, 0.1), ("Car", 19, -4, 3.0), ("Pedestrian", 8, -3.5, 1.2)],
     "000001": [("Car", 14, -1, 1.3), ("Cyclist", 9, 4, -0.3)],
 }

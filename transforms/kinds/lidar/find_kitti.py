@@ -14,10 +14,11 @@ from shardwright.formats.threads import map_requests
 from shardwright.transforms.inputs.classes import class_key
 from shardwright.transforms.inputs.listing import Tree
 from shardwright.transforms.inputs.split_names import split_folders, split_of
+from shardwright.transforms.kinds.lidar.drives import group_by_drive
 from shardwright.transforms.kinds.lidar.image_sets import frame_id, read_image_sets
 from shardwright.transforms.kinds.lidar.numbering import ClassRules, Numbering
 from shardwright.transforms.kinds.lidar.options import LidarSettings
-from shardwright.transforms.kinds.lidar.spec import COST_S, Contents, KittiFrame, SweepSpec, group_of, labels_of
+from shardwright.transforms.kinds.lidar.spec import COST_S, Contents, KittiFrame, SweepSpec, labels_of
 from shardwright.transforms.options import WriteOptions
 from shardwright.transforms.recipe import Inventory, Reject, Source
 
@@ -67,13 +68,13 @@ def find(
     numbering = rules.number(written, _USUAL_CLASSES if is_kitti else ())
 
     drives, drive_files = _read_drives(tree)
-    notices = [*numbering.notices, *([] if drives else _without_drives(frames, options))]
     needs_image = settings.camera or not settings.all_points
     found = [
         _source(tree, frame, own, numbering, drives, needs_image=needs_image)
         for frame, own in zip(frames, names, strict=True)
     ]
-    sources = [each for each in found if isinstance(each, Source)]
+    sources, divided = group_by_drive([each for each in found if isinstance(each, Source)])
+    notices = [*numbering.notices, *(divided if drives else _without_drives(frames, options))]
     rejects = [each for each in found if isinstance(each, Reject)]
     channels = settings.stated_channels or Channels(XYZI)
     contents = Contents(
@@ -103,15 +104,19 @@ def _frames_in(
     present = set(map(frame_id, names))
     names += {frame_id(stem): f"{stem}.bin" for stem in expected if frame_id(stem) not in present}.values()
     pictures = {posixpath.splitext(name)[0]: name for name in sorted(tree.files.get(images, ())) if is_image(name)}
-    is_labelled = bool(tree.files.get(labels)) or split not in ("test", None)
+    # A frame that the lists leave out follows its drive, and not its folder.
+    splits = {name: listed.get(frame_id(name), (None,))[0] if listed else split for name in names}
+    labelled = {splits[name] for name in names if f"{without_cloud_extension(name)}.txt" in tree.files.get(labels, ())}
     for name in names:
         stem = without_cloud_extension(name)
+        may_lack_labels = splits[name] == "test" or not (labelled or split or listed)
+        is_labelled = splits[name] in labelled or not may_lack_labels
         yield _Frame(
             cloud=f"{clouds}/{name}",
             calibration=f"{calibrations}/{stem}.txt",
             label_file=f"{labels}/{stem}.txt" if is_labelled else None,
             image=f"{images}/{pictures.get(stem, f'{stem}.png')}",
-            split=listed.get(frame_id(name), (split,))[0],
+            split=splits[name],
         )
 
 
@@ -140,8 +145,8 @@ def _source(
     cloud, calibration = storage.join(tree.top, frame.cloud), storage.join(tree.top, frame.calibration)
     label_file, image = (path and storage.join(tree.top, path) for path in (frame.label_file, image))
     drive = drives.get(frame_id(posixpath.basename(frame.cloud)), "") if frame.label_file else ""
-    spec, group = KittiFrame(cloud, calibration, label_file, image, classes, drive), group_of(drive, frame.split)
-    return Source(name, spec, stamps, COST_S, split=frame.split, group=group, media=(cloud,), labels=labels)
+    spec = KittiFrame(cloud, calibration, label_file, image, classes, drive)
+    return Source(name, spec, stamps, COST_S, split=frame.split, media=(cloud,), labels=labels)
 
 
 def _read_drives(tree: Tree) -> tuple[dict[str, str], list[str]]:

@@ -10,12 +10,12 @@ from shardwright.formats.pointclouds.clouds import XYZI, Channels
 from shardwright.formats.pointclouds.nuscenes import TABLES, Reading, Sample, Tables, official_split
 from shardwright.transforms.inputs.listing import Tree
 from shardwright.transforms.inputs.selection import is_wanted
-from shardwright.transforms.inputs.split_names import split_mentioned
+from shardwright.transforms.inputs.split_names import split_mentioned, split_of
 from shardwright.transforms.kinds.lidar.numbering import ClassRules, Numbering
 from shardwright.transforms.kinds.lidar.options import LidarSettings
-from shardwright.transforms.kinds.lidar.spec import COST_S, Contents, NuScenesSample, SweepSpec, group_of, labels_of
+from shardwright.transforms.kinds.lidar.spec import COST_S, Contents, NuScenesSample, SweepSpec, labels_of
 from shardwright.transforms.options import WriteOptions
-from shardwright.transforms.recipe import Inventory, Source
+from shardwright.transforms.recipe import Inventory, Reject, Source
 
 _CHANNELS = Channels((*XYZI, "ring"))
 _MINI = "v1.0-mini"
@@ -37,6 +37,8 @@ def find(
 ) -> tuple[Contents, Inventory[SweepSpec]]:
     if settings.camera_name and not settings.camera:
         raise UsageError("--camera-name chooses the image that --camera stores. Add --camera.")
+    if "" in folders and not tree.subfolders[""]:
+        raise UsageError("INPUT holds only the tables. Give the folder above it, which holds the sweeps too.")
     channels = settings.stated_channels or _CHANNELS
     if settings.sweeps and len(channels.names) < len(XYZI):
         raise UsageError("--sweeps needs points with an intensity, since their age becomes the fifth channel.")
@@ -50,7 +52,12 @@ def find(
     contents = Contents(channels, rules.targets, has_camera=settings.camera, sweeps=settings.sweeps)
     sources = _Sources(tree, tables, numbering, camera)
     sought = "key frames of the LiDAR in sample_data.json"
-    return contents, Inventory(sources, sought, (), numbering.ids, numbering.notices, also_read=also_read)
+    rejects = [
+        Reject(as_text(posixpath.join(folder, f"sample.json#{token}")), "missing", "It has no key frame of the LiDAR.")
+        for folder, own in tables.items()
+        for token in own.samples_without_sweep()
+    ]
+    return contents, Inventory(sources, sought, rejects, numbering.ids, numbering.notices, also_read=also_read)
 
 
 @dataclass(frozen=True)
@@ -79,7 +86,7 @@ class _Sources:
             for reading, name in zip(readings, names, strict=True)
         ]
         version = posixpath.basename(storage.join(self.tree.top, folder))
-        split = official_split(version, sample.scene or "") or split_mentioned(version)
+        split = official_split(version, sample.scene or "") or split_mentioned(version) or split_of(f"{folder}/")
         fault = ""
         if sample.scene is None:
             fault = "sample.json and scene.json do not say which scene it belongs to."
@@ -105,7 +112,7 @@ class _Sources:
             self.tree.stamps("", names),
             COST_S * len(sample.sweeps),
             split=split,
-            group=group_of(spec.drive, split),
+            group=f"{sample.scene} in {split}" if sample.scene and split else sample.scene,
             media=(placed[0].path,),
             labels=labels_of(classes),
         )

@@ -21,10 +21,11 @@ from shardwright.transforms.inputs.matching import Matcher, list_first_few
 from shardwright.transforms.inputs.selection import is_wanted
 from shardwright.transforms.inputs.split_file import split_in
 from shardwright.transforms.inputs.split_names import split_folders, split_named, split_of
+from shardwright.transforms.kinds.lidar.drives import group_by_drive
 from shardwright.transforms.kinds.lidar.image_sets import frame_id, read_image_sets
 from shardwright.transforms.kinds.lidar.numbering import ClassRules, Numbering
 from shardwright.transforms.kinds.lidar.options import LidarSettings
-from shardwright.transforms.kinds.lidar.spec import COST_S, Contents, PlainCloud, SweepSpec, group_of, labels_of
+from shardwright.transforms.kinds.lidar.spec import COST_S, Contents, PlainCloud, SweepSpec, labels_of
 from shardwright.transforms.options import WriteOptions
 from shardwright.transforms.recipe import Inventory, Reject, Source
 
@@ -92,7 +93,8 @@ def find(
         else:
             sources.append(_source(tree, name, cloud, numbering))
     contents = Contents(channels, rules.targets, any(box.difficulty is not None for box in boxes))
-    notices += [*found.notices, *numbering.notices]
+    sources, divided = group_by_drive(sources)
+    notices += [*found.notices, *numbering.notices, *divided]
     return contents, Inventory(sources, _SOUGHT, rejects, numbering.ids, notices, also_read=found.also_read)
 
 
@@ -102,8 +104,7 @@ def _source(tree: Tree, name: str, cloud: _Cloud, numbering: Numbering) -> Sourc
     values = None if cloud.boxes is None else tuple(box.values for box in boxes)
     difficulty = tuple(-1 if box.difficulty is None else box.difficulty for box in boxes)
     spec = PlainCloud(path, values, classes, difficulty, as_text(cloud.drive or ""))
-    stamps, group = tree.stamps("", [name]), group_of(spec.drive, cloud.split)
-    return Source(as_text(name), spec, stamps, COST_S, split=cloud.split, group=group, labels=labels_of(classes))
+    return Source(as_text(name), spec, tree.stamps("", [name]), COST_S, split=cloud.split, labels=labels_of(classes))
 
 
 def _read_own_files(tree: Tree, found: _Found) -> None:

@@ -84,11 +84,6 @@ SweepSpec = KittiFrame | NuScenesSample | PlainCloud
 """Each has a `drive`, which is its drive or scene, and is empty where the input does not say."""
 
 
-def group_of(drive: str, split: str | None) -> str | None:
-    """Returns a source's `group`. Where the input's own splits divide a drive, they stay as given."""
-    return f"{drive} {split or ''}" if drive else None
-
-
 def labels_of(classes: Sequence[ObjectClass]) -> tuple[int, ...]:
     """Returns a source's `labels`."""
     return tuple(sorted({each.label for each in classes}))

@@ -106,6 +106,19 @@ def test_the_development_kit_names_the_drives(tmp_path, monkeypatch):
     put(tmp_path / "mapping/train_mapping.txt", drives)
     first, second, third = (source.group for source in read(tmp_path, splits="train=0.5,val=0.5").sources.values())
     assert first == third != second
+    put(tmp_path / "ImageSets/val.txt", "000000")
+    placed = [(source.split, source.group) for source in read(tmp_path).sources.values()]
+    assert placed == [("val", first), (None, second), (None, first)]  # The engine puts a group where any of it is.
+    put(tmp_path / "ImageSets/train.txt", "000002")
+    assert "divide drives, and stay as given (1): 2011_09_26_drive_0009_sync" in read(tmp_path).found.notices[0]
+
+
+def test_only_a_test_set_may_come_without_labels(tmp_path):
+    write_kitti(tmp_path / "training", "000000", labels=None)
+    assert read(tmp_path).rejects[FIRST].startswith("no_label")
+    write_kitti(tmp_path / "training", "000001")
+    put(tmp_path / "ImageSets/test.txt", "000000")
+    assert [record["labelled"] for record in read(tmp_path).records.values()] == [0, 1]
 
 
 def test_the_classes_with_anchors_come_first_and_others_keep_their_boxes(tmp_path):
