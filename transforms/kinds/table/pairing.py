@@ -100,14 +100,14 @@ def find_paired(search: Search, options: WriteOptions, settings: ImageSettings, 
     has_classes = not all(map(SHARD_NUMBER.search, class_names))
     if settings.classes and not has_classes:
         raise UsageError("--classes is for class folders, and these files lie in none. A .cls file's number is kept.")
-    labelled: Inventory[Any]
     labelled = label_images(mains, settings, search.published_classes) if has_classes else _unlabelled(mains)
     fields = infer_fields(pairing.suffixes, ([file.path for file in files] for files in stems), top, settings, rate)
     recipe = PairedRecipe(fields, settings, has_classes=has_classes)
     notice = f"Files of one stem are one record, with the fields {', '.join(recipe.schema.fields)}."
+    sources: Iterable[Source[Any]] = _Sources(labelled.sources, stems)
     return recipe, replace(
         labelled,
-        sources=_Sources(labelled.sources, stems),
+        sources=sources,
         sought="files that pair up by stem",
         rejects=[*rejects, *labelled.rejects],
         notices=[notice, *labelled.notices],
