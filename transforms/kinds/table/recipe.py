@@ -116,7 +116,7 @@ def _entries(table: Table, batch: Batch, faults: _Faults) -> dict[str, pa.Array]
         if binding.folder is None and not isinstance(column := cells[binding.name], list):
             # A wide table has few rows in a batch, so calls for each column would cost more than its cells.
             alike[binding.field, column.type, "" if len(batch) < _FEW_ROWS else binding.name].append(binding.name)
-    plain, unmade = {}, pa.nulls(len(batch), BINARY)
+    plain, unmade = dict[str, pa.Array](), pa.nulls(len(batch), BINARY)
     for (field, _, own_name), names in alike.items():
         stacked = cells[own_name] if own_name else pa.concat_arrays([cells[name] for name in names])
         entries = entries_of(own_name or names, field, typed_column(field, stacked, table.rows))
