@@ -18,6 +18,7 @@ from tests.support.manual import PAGES, commands, is_local
 from tests.support.manual_inputs import provide
 
 DEMO = ["demo", "demo"]
+TRAINING = ("clips", "detection", "egomotion", "episodes", "lidar", "magnification", "scenes", "sound", "table")
 WITH_BAD_FILES = {"videos/"}
 # Its examples are about finding two videos and their labels, to which decoding would add nothing.
 ONLY_PLANNED = {"docs/labels.md"}
@@ -114,7 +115,7 @@ def the_same_job(variables):
 
 
 OUTCOMES = {
-    **{f"docs/{kind}.md": trained for kind in ("clips", "egomotion", "scenes", "magnification", "table")},
+    **{f"docs/{name}.md": trained for name in TRAINING},
     "docs/python.md": doubled,
     "docs/building.md": the_same_job,
 }

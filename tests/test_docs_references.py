@@ -20,6 +20,8 @@ every_page = pytest.mark.parametrize("page", PAGES.values(), ids=PAGES)
 KINDS = kind_names()
 KIND_OF_PAGE = {f"docs/{kind}.md": kind for kind in KINDS} | {
     "docs/labels.md": "clips",
+    "docs/media-sequence.md": "clips",
+    "docs/segmentation.md": "detection",
     "docs/scenes-rgbd.md": "scenes",
 }
 ABOUT_EVERY_BUILD = ["docs/building.md", "docs/runners.md", "docs/steps.md"]

@@ -40,8 +40,8 @@ def _save(path, pixels):
 
 
 def _ucf101(folder):
-    for name in ("Diving/v1.avi", "Rowing/v2.avi"):
-        write_video(folder / name, 32, size=(320, 240))
+    for name, frames in (("Diving/v1.avi", 32), ("Rowing/v2.avi", 33)):
+        write_video(folder / name, frames, size=(320, 240))
     _write("classInd.txt", "1 Diving\n2 Rowing\n")
     _write("trainlist01.txt", "Diving/v1.avi 1\n")
     _write("testlist01.txt", "Rowing/v2.avi\n")
@@ -49,7 +49,7 @@ def _ucf101(folder):
 
 def _kinetics(folder):
     for split, youtube_id in (("train", "aaaaaaaaaaa"), ("val", "bbbbbbbbbbb")):
-        write_video(folder / f"{youtube_id}_000010_000020.mp4", 32)
+        write_video(folder / f"{youtube_id}_000010_000020.mp4", 32 + (split == "val"))
         _write(
             f"kinetics-400_{split}.csv", f"label,youtube_id,time_start,time_end,split\nski,{youtube_id},10,20,{split}\n"
         )
@@ -57,15 +57,15 @@ def _kinetics(folder):
 
 def _something(folder):
     for number, split in enumerate(("train", "validation"), 1):
-        write_video(folder / f"{number}.webm", 32)
+        write_video(folder / f"{number}.webm", 32 + number)
         _write(f"{split}.json", json.dumps([{"id": str(number), "label": "lifting a cup", "template": "Lifting [it]"}]))
     _write("labels.json", json.dumps({"Lifting it": "0"}))
 
 
 def _davis(folder):
     for split, name in (("train", "bear"), ("val", "camel")):
-        write_frames(folder / "JPEGImages/480p" / name, 32, name="{:05}.jpg")
-        for frame in range(32):
+        write_frames(folder / "JPEGImages/480p" / name, count := 32 + (split == "val"), name="{:05}.jpg")
+        for frame in range(count):
             _save(folder / f"Annotations/480p/{name}/{frame:05}.png", np.tri(48, 64, dtype=np.uint8))
         _write(folder / f"ImageSets/2017/{split}.txt", f"{name}\n")
 
