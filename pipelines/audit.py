@@ -56,7 +56,8 @@ def audit(
     fields = choose_fields(splits[0], settings.pictures, settings.label)
     if settings.html is not None:
         require_page_name(settings.html)
-    excluded = _read_excluded(settings.exclude_to) if settings.exclude_to is not None else set()
+    if settings.exclude_to is not None:
+        _read_list(settings.exclude_to)  # A file that cannot be added to is refused before the work.
 
     scratch = _scratch_folder(splits[0].path, settings)
     is_local = settings.runner == "direct"
@@ -73,7 +74,7 @@ def audit(
     report = TypeAdapter(Report).validate_json(found)
 
     if settings.exclude_to is not None:
-        _write_excluded(settings.exclude_to, excluded.union(report.exclude))
+        _add_to_list(settings.exclude_to, report)
     if settings.html is not None:
         from shardwright.dataset.audit.page import render_page
 
@@ -98,17 +99,23 @@ def _scratch_folder(dataset: str, options: AuditOptions) -> str:
     return storage.join(storage.absolute(options.scratch or usual), f"shardwright-audit-{uuid.uuid4().hex}")
 
 
-def _read_excluded(path: str) -> set[str]:
-    """Returns the names that a list has already. They stay, or the next build would take those sources back."""
+def _read_list(path: str) -> list[str]:
     if storage.is_folder(path):
         raise UsageError(f"--exclude-to {path} is a folder. Give a file's name, such as leave-out.txt.")
     if storage.stat(path) is None:
-        return set()
+        return []
     try:
-        return set(filter(None, plain_lines(decode(path, storage.read(path))).split("\n")))
+        return list(filter(None, plain_lines(decode(path, storage.read(path))).split("\n")))
     except BadInput as error:
         raise UsageError(f"--exclude-to {error}") from None
 
 
-def _write_excluded(path: str, sources: set[str]) -> None:
-    storage.write(path, "".join(f"{source}\n" for source in sorted(sources)).encode())
+def _add_to_list(path: str, report: Report) -> None:
+    """The names that the list has already stay, or the next build would take those sources back."""
+    names = dict.fromkeys(_read_list(path))
+    for source in report.exclude:
+        if "\n" in source or "\r" in source:
+            report.notes.append(f"{path} cannot name {source!r}, which has a line break. Remove it from the input.")
+        else:
+            names[source] = None
+    storage.write(path, "".join(f"{name}\n" for name in names).encode())

@@ -82,7 +82,7 @@ class _Namer:
         """Returns them in the order of their sources. Tracks are in the order of the splits, so the first gives way."""
         tracks = self._prints.tracks[matches["tracks"]]
         places = self._places(matches["frames"].ravel())
-        is_equal = tracks["digest"][:, 0] == tracks["digest"][:, 1]
+        is_equal = self._prints.are_equal(matches["tracks"])
         are_clips = tracks["frames"].min(axis=1) >= LEAST_STRETCH
         kinds = np.select([is_equal, are_clips], ["equal", "overlap"], "near").tolist()
         similarities = matches["similarity"].astype(np.float64).round(3).tolist()

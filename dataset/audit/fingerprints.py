@@ -159,6 +159,11 @@ class Fingerprints(ExitStack):
         """Returns a column of the records' table, with a value for each track."""
         return np.asarray(self.records[column][self.tracks["record"]])
 
+    def are_equal(self, pairs: NDArray[np.int64]) -> NDArray[np.bool_]:
+        """Says of each pair of tracks whether they hold the same bytes."""
+        first, second = self.tracks["digest"][pairs.T]
+        return np.asarray(first == second)
+
     def track_of(self, frames: NDArray[np.int64]) -> NDArray[np.int64]:
         return np.searchsorted(self.first_frames, frames, side="right") - 1
 
@@ -166,8 +171,8 @@ class Fingerprints(ExitStack):
         for task, stem, start in zip(self._tasks, self._stems, self._task_starts, strict=False):
             if task.split == split:
                 vectors = np.frombuffer(storage.read(f"{stem}.vectors"), np.int8).reshape(-1, DIMENSIONS)
-                rows = np.flatnonzero(vectors.any(axis=1))
-                yield Batch(start + rows, self.track_of(start + rows), vectors[rows])
+                if len(rows := np.flatnonzero(vectors.any(axis=1))):
+                    yield Batch(start + rows, self.track_of(start + rows), vectors[rows])
 
     def read_thumbnails(self, first_frame: int, count: int = 1) -> NDArray[np.void]:
         """Returns those of consecutive frames of one track."""

@@ -22,10 +22,9 @@ def find_matches(prints: Fingerprints, splits: int, threads: int) -> tuple[NDArr
     equal = find_equal(prints)
     matches = [_as_matches(prints.first_frames[equal], equal, 1)]
     candidates = find_candidates(prints, splits, threads)
-    tracks, digests = candidates["tracks"], prints.tracks["digest"]
+    tracks = candidates["tracks"]
     matters = _is_leak(prints, tracks) | _is_conflict(prints, tracks)
-    is_equal = digests[tracks[:, 0]] == digests[tracks[:, 1]]
-    candidates = candidates[matters & ~is_equal]
+    candidates = candidates[matters & ~prints.are_equal(tracks)]
     batches = (candidates[at : at + _COMPARED_AT_ONCE] for at in range(0, len(candidates), _COMPARED_AT_ONCE))
     found = np.concatenate([*matches, *map_ordered(partial(_confirm, prints), batches, threads)])
     leaks, conflicts = found[_is_leak(prints, found["tracks"])], found[_is_conflict(prints, found["tracks"])]
@@ -49,10 +48,13 @@ def _is_leak(prints: Fingerprints, pairs: NDArray[Any]) -> NDArray[np.bool_]:
 
 
 def _is_conflict(prints: Fingerprints, pairs: NDArray[Any]) -> NDArray[np.bool_]:
-    """The clips of one source may well look alike and have different labels."""
+    """The clips of one source may look alike under two labels, and neighbouring frames may differ by an object."""
     first, second = _records_of(prints, pairs)
     are_labelled = (first["label"] != 0) & (second["label"] != 0)
-    return np.asarray(are_labelled & (first["label"] != second["label"]) & (first["source"] != second["source"]))
+    differ = are_labelled & (first["label"] != second["label"]) & (first["source"] != second["source"])
+    for at in np.flatnonzero(differ & ~prints.are_equal(pairs)):
+        differ[at] = set(prints.labels[first["label"][at]]).isdisjoint(prints.labels[second["label"][at]])
+    return np.asarray(differ)
 
 
 def _confirm(prints: Fingerprints, candidates: NDArray[Any]) -> NDArray[Any]:

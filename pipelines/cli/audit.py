@@ -65,7 +65,7 @@ def _lines(report: "Report", page: str | None, exclude_to: str | None) -> Iterat
         yield f"Wrote {page}."
     sources = counted(len(report.exclude), "source")
     if exclude_to and report.exclude:
-        yield f"Added {sources} to {exclude_to}. Rebuild with --exclude-from {exclude_to}."
+        yield f"{exclude_to} lists the {sources} to leave out. Rebuild with --exclude-from {exclude_to}."
     elif report.exclude:
         yield f"--exclude-to FILE lists the {sources} to leave out."
     read = counted(report.records, "record")

@@ -146,6 +146,17 @@ def test_plain_values_are_compared_across_their_fields(tmp_path):
     assert [dead.first.source for dead in report.frozen] == ["val/stuck"]
 
 
+def test_nearly_equal_pictures_may_differ_by_an_object_and_equal_ones_may_not(tmp_path):
+    objects = {"a": (1, 90, [1]), "a again": (1, 60, [1, 2]), "b": (2, 90, [1]), "b again": (2, 90, [2, 1, 1])}
+    records = [
+        (f"train/{name}", {"image": jpeg(photo(seed), quality), "box/labels": labels})
+        for name, (seed, quality, labels) in objects.items()
+    ]
+    out = dataset(tmp_path / "out", records, Schema({"image": Jpeg(), "box/labels": Int((None,))}))
+    [pair] = audit_directly(out, tmp_path).conflicts
+    assert {pair.first.labels, pair.second.labels} == {("1",), ("1", "2")}
+
+
 def test_without_pictures_the_classes_are_still_counted(tmp_path):
     labels = {"train": [0] * 40 + [1] * 40, "val": [0] * 39 + [1]}
     records = [(f"{split}/{n}", {"label": label}) for split, own in labels.items() for n, label in enumerate(own)]
