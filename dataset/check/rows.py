@@ -20,7 +20,7 @@ from zlib_ng import zlib_ng
 from shardwright.dataset.index_rows import read_rows
 from shardwright.dataset.manifest import ShardInfo
 from shardwright.formats import DataError, tfrecord
-from shardwright.formats.columns import join_bytes, split_bytes, starts_of
+from shardwright.formats.columns import Integers, join_bytes, split_bytes, starts_of
 from shardwright.formats.deflate import Compression, Envelope, inflate
 from shardwright.schemas import Bytes, Field, Float, Int, Raw, Schema, Text
 from shardwright.schemas.encoding.content import ORIGIN
@@ -34,8 +34,6 @@ MOST_RECORD_BYTES = 2048
 _COLUMNS = ("split", "shard", "size", "offset", "length", "skip", "crc")
 _LONGEST_VARINT = 10
 _MOST_GROUP_BYTES = 64 << 20  # Records that compress well can be far larger than their shard suggests.
-
-Positions = NDArray[np.int64]
 
 
 class Doubt(Exception):
@@ -53,8 +51,8 @@ class SoundRows:
     """
 
     payloads: pa.Array
-    offsets: Positions
-    content_bytes: Positions
+    offsets: Integers
+    content_bytes: Integers
     not_finite: Counter[str]
 
 
@@ -113,7 +111,7 @@ class _Stream:
         self._last_place = self._last_span = (0, 0)  # the last segment's offset and length, and its inflated ends
         self._header_bytes = len(Envelope(compression).header)
 
-    def take(self, sizes: Positions, offset: Positions, length: Positions, skip: Positions) -> tuple[Positions, bytes]:
+    def take(self, sizes: Integers, offset: Integers, length: Integers, skip: Integers) -> tuple[Integers, bytes]:
         """Returns where the next framed records start, and their bytes, given their sizes and places in the index."""
         edges = self._taken + starts_of(sizes)
         wanted = int(edges[-1]) - self._taken
@@ -138,7 +136,7 @@ class _Stream:
         _require(not (rest or self._waiting or self._read(1)))
         return self._hash.hexdigest()
 
-    def _read_segments(self, offset: Positions, length: Positions) -> tuple[Positions, Positions]:
+    def _read_segments(self, offset: Integers, length: Integers) -> tuple[Integers, Integers]:
         """Returns where each record's segment starts and ends. It must inflate alone as it does within the stream."""
         assert self._inflater is not None
         if not self._file.tell():
@@ -176,7 +174,7 @@ class _Messages:
             _require((self.data.take(self.at, mode="clip") == byte).all())
             self.at = self.at + 1
 
-    def enter(self, tag: bytes, rows: Any = slice(None)) -> Positions:
+    def enter(self, tag: bytes, rows: Any = slice(None)) -> Integers:
         """Steps over the header of a field, in some rows or in all, and returns where each of those fields ends."""
         at = self.at[rows]
         _require((self.data.take(at, mode="clip") == tag[0]).all())
@@ -184,9 +182,9 @@ class _Messages:
         is_long = low >> 7
         _require(not (is_long & high >> 7).any())  # The field has 16 KB or more.
         self.at[rows] = at = at + 2 + is_long
-        return at + (low & 0x7F) + (high << 7) * is_long
+        return np.asarray(at + (low & 0x7F) + (high << 7) * is_long)
 
-    def take_until(self, ends: Positions) -> pa.Array:
+    def take_until(self, ends: Integers) -> pa.Array:
         _require((self.at <= ends).all() and (ends <= self.ends).all())
         edges = np.column_stack([self.at, ends]).ravel()
         spans = pa.Array.from_buffers(pa.large_binary(), len(edges) - 1, [None, *map(pa.py_buffer, (edges, self.data))])
@@ -194,7 +192,7 @@ class _Messages:
         return spans.take(np.arange(0, len(edges), 2))
 
 
-def check_columns(payloads: pa.Array, schema: Schema) -> tuple[Positions, Counter[str]]:
+def check_columns(payloads: pa.Array, schema: Schema) -> tuple[Integers, Counter[str]]:
     """Returns the last two attributes of `SoundRows`.
 
     It takes the features to be the schema's and no others, in the order in which Shardwright writes them.
@@ -235,7 +233,7 @@ def _require_utf8(values: pa.Array) -> None:
         raise Doubt from None
 
 
-def _varints(values: pa.Array, sizes: Positions) -> tuple[NDArray[np.int64], Positions]:
+def _varints(values: pa.Array, sizes: Integers) -> tuple[NDArray[np.int64], Integers]:
     """Returns the numbers of all packed lists, and how many each list has."""
     groups, edges = np.frombuffer(join_bytes(values), np.uint8), starts_of(sizes)
     is_last = groups < 0x80
@@ -248,7 +246,7 @@ def _varints(values: pa.Array, sizes: Positions) -> tuple[NDArray[np.int64], Pos
     return numbers, np.diff(bounds.searchsorted(edges))
 
 
-def _check_numbers(field: Int | Float | Raw, numbers: NDArray[Any], counts: Positions) -> int:
+def _check_numbers(field: Int | Float | Raw, numbers: NDArray[Any], counts: Integers) -> int:
     """Takes the numbers of all records end to end, and returns how many records have one that is not finite."""
     try:
         field.domain.convert(numbers)
