@@ -9,16 +9,19 @@ import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import count, repeat
+from itertools import repeat
 from sqlite3 import Connection
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 import xxhash
+from numpy.typing import NDArray
 
 from shardwright.dataset.manifest import Manifest
 from shardwright.dataset.reader import Dataset
-from shardwright.formats.columns import as_list
+from shardwright.formats.columns import as_list, with_columns
 from shardwright.formats.scratch import scratch_database
 from shardwright.formats.tfrecord import crc32c
 from shardwright.formats.threads import map_requests
@@ -30,6 +33,8 @@ CHANGES = ("added", "removed", "changed", "relabelled", "moved")
 
 _LABEL = re.compile(r"(^|[/_.])(labels?|label/index|class|class_id|class_name)$", re.IGNORECASE)
 _QUICK_RECORDS, _QUICK_BYTES = 50_000, 1 << 30
+_BUCKETS = 1 << 18
+_ODD = np.uint64(0x9E3779B97F4A7C15)  # Multiplying by it spreads a change in any bit upwards.
 
 # A source has one split, but for equal rows without a key. Of those, `min` and `max` show any change.
 _FIND_DIFFERING = """
@@ -107,8 +112,10 @@ class Comparison:
         database.execute("CREATE TABLE contents (is_new, id, content, labels)")
         if old.manifest.in_place().splits != new.manifest.in_place().splits:
             by_name = not (old.has_hashes and new.has_hashes)
+            differs = old.bucket_sums(by_name) != new.bucket_sums(by_name)
             for is_new, side in enumerate((old, new)):
-                database.executemany(f"INSERT INTO records VALUES ({is_new}, ?, ?, ?, ?, ?, ?)", side.rows(by_name))
+                rows = side.rows(by_name, differs)
+                database.executemany(f"INSERT INTO records VALUES ({is_new}, ?, ?, ?, ?, ?, ?)", rows)
         database.execute(_FIND_DIFFERING)
         self.has_read_records = self._read_differing(quickly)
         database.executescript(_PAIR)
@@ -178,18 +185,35 @@ class _Side:
     def may_have_labels(self) -> bool:
         return not self.settings["schema"] or any(map(_LABEL.search, self.settings["schema"]))
 
-    def rows(self, by_name: bool) -> Iterator[tuple[Any, ...]]:
-        """Yields each record's row of the table `records`. A row without a key is known by its hash, if both can be."""
-        has_hashes = self.has_hashes
+    def bucket_sums(self, by_name: bool) -> NDArray[np.uint64]:
+        """Adds up a hash of each record by its source's bucket. Where the sums agree, so do the sources."""
+        sums = np.zeros(_BUCKETS, np.uint64)
+        for split, rows in self._records(by_name):
+            ids, salt = rows["id"].to_numpy(), np.uint64(xxhash.xxh3_64_intdigest(split.encode()))
+            mixed = (ids ^ salt ^ rows["crc"].to_numpy()) * _ODD
+            np.add.at(sums, ids % _BUCKETS, (mixed ^ (mixed >> np.uint64(32))) * _ODD)
+        return sums
+
+    def rows(self, by_name: bool, is_wanted: NDArray[np.bool_]) -> Iterator[tuple[Any, ...]]:
+        """Yields a row of the table `records` for each record in the wanted buckets."""
+        for split, records in self._records(by_name):
+            rows = records.filter(is_wanted[records["id"].to_numpy() % _BUCKETS])
+            ids, numbers = rows["id"].to_numpy().view(np.int64).tolist(), ("number", "crc", "size")
+            columns = (rows[name].to_numpy().tolist() for name in numbers)
+            yield from zip(ids, as_list(rows["source"]), repeat(split), *columns, strict=False)
+
+    def _records(self, by_name: bool) -> Iterator[tuple[str, pa.Table]]:
+        """Yields the index with each record's `number` and its source's `id`, which for a row may be its hash."""
         for name, split in self.splits.items():
-            numbers, stored = count(), split.read_stored(range(len(split)))
+            first, stored = 0, split.read_stored(range(len(split)))
             for rows in split.read_index(["source", "row_hash", "crc", "size"]):
-                sources, sizes = as_list(rows["source"]), rows["size"].to_numpy().tolist()
-                ids = np.fromiter((xxhash.xxh3_64_intdigest(each.encode()) for each in sources), np.uint64)
-                if not by_name:
-                    ids = np.where(rows["row_hash"].is_valid(), rows["row_hash"].fill_null(0), ids)
-                crcs = rows["crc"].to_numpy().tolist() if has_hashes else [crc32c(next(stored)[1]) for _ in sources]
-                yield from zip(ids.view(np.int64).tolist(), sources, repeat(name), numbers, crcs, sizes, strict=False)
+                names = as_list(rows["source"].cast(pa.large_binary()))
+                ids = pa.array(np.fromiter(map(xxhash.xxh3_64_intdigest, names), np.uint64))
+                if rows["crc"].null_count:
+                    rows = with_columns(rows, crc=pa.array([crc32c(next(stored)[1]) for _ in names], pa.uint32()))
+                ids = ids if by_name else pc.coalesce(rows["row_hash"], ids)
+                yield name, with_columns(rows, id=ids, number=np.arange(first, first + len(rows)))
+                first += len(rows)
 
     def name_labels(self, stored: str) -> list[Any]:
         """Takes the distinct labels of a source's records, as the table `sources` has them."""
