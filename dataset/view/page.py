@@ -22,6 +22,7 @@ from shardwright.dataset.reader import Dataset, schema_of
 from shardwright.dataset.view.cards import Pick, Picture, cells
 from shardwright.dataset.view.charts import ClassBalance, FieldStatistics, leaves, shorten
 from shardwright.formats import DataError, UsageError, storage
+from shardwright.formats.threads import map_requests
 from shardwright.schemas import Raw, Schema
 from shardwright.schemas.fields import Field, Repeated, Sequence, spell
 
@@ -97,13 +98,24 @@ def _dataset(path: str, records: int | None, shown: int | None, seed: int) -> Su
         options=manifest.options,
         splits=[Split(name, len(s.shards), s.bytes, s.records, s.sources) for name, s in manifest.splits.items()],
         planned=len(places),
-        picks=(
-            Pick(dataset.split, dataset[n], at in carded, dataset.origin(n).key if at in carded else "", dataset)
-            for at, (dataset, n) in enumerate(places)
-        ),
+        picks=_picks(path, places, carded),
         classes=manifest.classes,
         rejects=_reasons(storage.join(path, REJECTS), manifest),
     )
+
+
+def _picks(path: str, places: list[tuple[Dataset, int]], carded: set[int]) -> Iterator[Pick]:
+    """Reads the records at some places, of which those with the positions `carded` are shown."""
+    keys = dict(
+        zip(carded, map_requests(lambda at: places[at][0].origin(places[at][1]).key, carded, path), strict=True)
+    )
+    records = (
+        (dataset, values)
+        for dataset, own in itertools.groupby(places, lambda place: place[0])
+        for values in dataset.take(number for _, number in own)
+    )
+    for at, (dataset, values) in enumerate(records):
+        yield Pick(dataset.split, values, at in carded, keys.get(at, ""), dataset)
 
 
 def _loose_files(paths: list[str], records: int | None, shown: int | None) -> Subject:

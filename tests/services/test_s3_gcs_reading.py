@@ -34,3 +34,12 @@ def test_a_record_takes_one_request_and_is_never_another_shards(remote, proxy, t
     storage.copy(*(f"{remote}/{shard.path}" for shard in dataset.shards))
     with pytest.raises(DataError, match="record 1: it is not the record that the index lists"):
         dataset[4]
+
+
+def test_neighbouring_records_share_a_request(remote, proxy, tmp_path):
+    out = write_given(tmp_path, Schema(text=Text()), [{"text": letter} for letter in "abcdef"], shards=2)
+    for name, data in files_of(out).items():
+        storage.write(f"{remote}/{name}", data)
+    dataset = open_dataset(remote)
+    assert [record["text"] for record in dataset.take([0, 2, 2, 3, -1, 1])] == list("accdfb")
+    assert len(proxy.seen("GET", ".tfrecord")) == 3
