@@ -90,7 +90,7 @@ class Archives:
     def open_options(self, options: Options) -> Options:
         """Lets a kind's own options name an archive, a path in one, or a path in a folder of archives that is open."""
         opened = {}
-        for name in options.model_fields_set - WriteOptions.model_fields.keys():
+        for name in options.model_fields_set - WriteOptions.model_fields.keys() - {"apply"}:
             value, extra = getattr(options, name), type(options).model_fields[name].json_schema_extra
             if value and isinstance(extra, dict) and _NAMES_A_PATH.search(str(extra.get("metavar"))):
                 opened[name] = (
