@@ -2,6 +2,7 @@
 
 import io
 import pickle
+import uuid
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +10,7 @@ import pytest
 from PIL import Image
 
 from shardwright.dataset import open_dataset, read_manifest
+from shardwright.formats import storage
 from shardwright.pipelines import build
 from shardwright.pipelines.export import FORMATS, export_dataset
 from shardwright.schemas import Float, Jpeg
@@ -19,7 +21,7 @@ from tests.services.readers import run_reader
 from tests.support import every_field
 from tests.support.demos import MAKERS
 from tests.support.exports import export_in_this_process
-from tests.support.lines import index_of
+from tests.support.lines import files_of, index_of
 
 RECORDS = [every_field.values(number) for number in range(4)]
 PICTURES = ("photo", "any_channels", "instances", "frames")
@@ -178,3 +180,13 @@ def test_webdataset_decodes_the_frames_of_clips_and_names_their_sources(top):
     keys = {(split, each["json"]["__key__"]) for split, samples in found["records"].items() for each in samples}
     assert keys == {(row["split"], row["key"]) for row in index_of(top / "clips/out")}
     assert len(keys) == sum(split.records for split in read_manifest(top / "clips/out").splits.values())
+
+
+def test_a_merge_and_an_export_in_a_bucket_give_the_local_bytes(top, s3):
+    remote = f"{s3}/{uuid.uuid4().hex}"
+    for name, data in files_of(top / "clips/out").items():
+        storage.write(f"{remote}/sets/one/{name}", data)
+        storage.write(f"{remote}/sets/same/{name}", data)
+    build("records", f"{remote}/sets", f"{remote}/merged", workers=1)
+    export_in_this_process(f"{remote}/merged", f"{remote}/clips/1.0.0", "array_record")
+    assert files_of(f"{remote}/clips/1.0.0") == files_of(top / "exports/array_record/clips/1.0.0")
