@@ -12,6 +12,7 @@ from shardwright.pipelines import runners
 from shardwright.pipelines.options import BuildOptions, read_job_file
 from shardwright.pipelines.rebuilding import Guard, describe_request, repeated_options, request_to_repeat
 from shardwright.pipelines.runners import Execution, Runner
+from shardwright.pipelines.runners.graph import BuildGraph
 from shardwright.transforms.engine import state
 from shardwright.transforms.engine.identity import versions_of
 from shardwright.transforms.engine.plan import Plan, Planner
@@ -187,7 +188,7 @@ class _Launch:
     def _rehearse(self, runner: Runner, planner: Planner) -> Summary:
         plan = _unstored_plan(runner, planner)
         if not self._settings.dry_run:
-            runner.start(plan)
+            runner.start(BuildGraph(plan))
         return plan.forecast.updated(notices=(*plan.forecast.notices, *planner.class_notices()))
 
     def _begin(self, steps: Sequence[Step]) -> Planner:
@@ -254,7 +255,7 @@ def _execute(runner: Runner, plan: Plan, on_progress: _OnProgress) -> Summary:
     execution = None
     try:
         run.folder.note_started(started)
-        execution = runner.start(plan)
+        execution = runner.start(BuildGraph(plan))
         running = plan.forecast.updated(state="running", job=execution.job, progress=0.0)
         if execution.page:
             running = running.updated(notices=(*running.notices, f"The job's page is {execution.page}"))

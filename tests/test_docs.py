@@ -18,7 +18,7 @@ from tests.support.manual import PAGES, commands, is_local
 from tests.support.manual_inputs import provide
 
 DEMO = ["demo", "demo"]
-TRAINING = ("clips", "detection", "egomotion", "episodes", "lidar", "magnification", "scenes", "sound", "table")
+TRAINING = ("clips", "detection", "egomotion", "episodes", "magnification", "scenes", "sound", "table")
 WITH_BAD_FILES = {"videos/"}
 # Its examples are about finding two videos and their labels, to which decoding would add nothing.
 ONLY_PLANNED = {"docs/labels.md"}
@@ -55,6 +55,10 @@ def cheaper(arguments, page):
     return [*arguments, "--workers", "1", *fewer, *planned]
 
 
+def builds(arguments):
+    return arguments[0] == "build" and "--dry-run" not in arguments
+
+
 def run_command(command, page, demo):
     if command.arguments == DEMO:
         return
@@ -68,7 +72,7 @@ def run_command(command, page, demo):
         assert fits, f"{page.name}: shardwright {' '.join(command.arguments)} now prints:\n{output}"
     if page.name in ONLY_PLANNED:
         assert (json.loads(output)["sources"], json.loads(output)["rejects"]) == (2, 0)
-    elif command.arguments[0] == "build" and command.arguments[2] not in WITH_BAD_FILES:
+    elif builds(command.arguments) and command.arguments[2] not in WITH_BAD_FILES:
         assert read_manifest(command.arguments[3]).rejects == {}
 
 
@@ -104,6 +108,11 @@ def trained(variables):
     assert 0 < losses[-1] < float("inf")
 
 
+def trained_by_hand(variables):
+    assert 0 < float(variables["loss"]) < float("inf")
+    assert variables["optimizer"].iterations > 0
+
+
 def doubled(variables):
     twice = sorted(record["twice"][0] for record in open_dataset("doubled"))
     assert twice == sorted(2 * record["n"] for record in open_dataset("squares", "val"))
@@ -116,6 +125,7 @@ def the_same_job(variables):
 
 OUTCOMES = {
     **{f"docs/{name}.md": trained for name in TRAINING},
+    "docs/lidar.md": trained_by_hand,
     "docs/python.md": doubled,
     "docs/building.md": the_same_job,
 }

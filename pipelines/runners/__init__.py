@@ -4,12 +4,13 @@ import pkgutil
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
-from typing import cast
+from typing import TYPE_CHECKING, cast
 
 from shardwright.formats.errors import ShardwrightError, UsageError
-from shardwright.pipelines.runners.graph import BuildGraph, Graph
 from shardwright.pipelines.runners.options import RunnerOptions
-from shardwright.transforms.engine.plan import Plan
+
+if TYPE_CHECKING:  # `--help` imports this package for its options, and must not wait for the engine.
+    from shardwright.pipelines.runners.graph import Graph
 
 _CLASSES = {
     "direct": "local:LocalRunner",
@@ -69,11 +70,7 @@ class Runner(ExitStack, ABC):
         """Roughly how many tasks run at once, which the plan is balanced for."""
 
     @abstractmethod
-    def start_graph(self, graph: Graph) -> Execution: ...
-
-    def start(self, plan: Plan) -> Execution:
-        """Starts the build of a plan that is stored."""
-        return self.start_graph(BuildGraph(plan))
+    def start(self, graph: "Graph") -> Execution: ...
 
 
 def choose(options: RunnerOptions, beam_args: Sequence[str]) -> Runner:

@@ -63,7 +63,7 @@ class DaskRunner(ClusterRunner):
         present = sum(self._client.nthreads().values()) if self._client else usable_cores()
         return self.options.workers or present or super().cores
 
-    def start_graph(self, graph: Graph) -> Execution:
+    def start(self, graph: Graph) -> Execution:
         settings = self.beam_options.view_as(dask_runner.DaskOptions)
         with self.refusals():
             if self._scheduler:

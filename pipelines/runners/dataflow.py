@@ -60,7 +60,7 @@ class DataflowRunner(ClusterRunner):
         cores = int(named[1]) if named else _USUAL_CORES_PER_WORKER
         return _DEFAULT_DISK_GB + math.ceil(sum(graph.disk_bytes[:cores]) / 1e9)
 
-    def start_graph(self, graph: Graph) -> Execution:
+    def start(self, graph: Graph) -> Execution:
         from apache_beam.runners.dataflow import dataflow_runner
 
         cloud = self.beam_options.view_as(GoogleCloudOptions)

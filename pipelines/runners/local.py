@@ -29,7 +29,7 @@ class LocalRunner(Runner):
     def cores(self) -> int:
         return self.options.workers or usable_cores()
 
-    def start_graph(self, graph: Graph) -> Execution:
+    def start(self, graph: Graph) -> Execution:
         return _InThread(graph, self.cores, self.beam_args)
 
 

@@ -97,7 +97,7 @@ class _PortableRunner(ClusterRunner):
                 raise UsageError(f"--{self.server_option} {server} does not exist.")
             _require_same_beam(server)
 
-    def start_graph(self, graph: Graph) -> Execution:
+    def start(self, graph: Graph) -> Execution:
         self.add_default("job_name", self.job_name(graph))
         self.add_default("environment_type", self.environment)
         has_image = self.given["sdk_container_image"] or (
@@ -187,10 +187,10 @@ class FlinkRunner(_JavaRunner):
         elif _TESTED_FLINK in self.arguments.choices("flink_version"):
             self.add_default("flink_version", _TESTED_FLINK)
 
-    def start_graph(self, graph: Graph) -> Execution:
+    def start(self, graph: Graph) -> Execution:
         if self.options.workers:
             self.add_default("parallelism", self.options.workers)
-        return super().start_graph(graph)
+        return super().start(graph)
 
 
 class SparkRunner(_JavaRunner):

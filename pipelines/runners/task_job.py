@@ -67,7 +67,7 @@ def run_job(
         graph = _TaskGraph(job, scratch)
         try:
             storage.write(graph.run.path("started"), b"")
-            _wait(runner.start_graph(graph), graph, on_progress)
+            _wait(runner.start(graph), graph, on_progress)
             outcome = json.loads(storage.read(graph.run.path("outcome")))
         finally:
             with suppress(OSError, StorageError):  # The store may be what failed.

@@ -54,8 +54,14 @@ def test_the_page_counts_classes_steps_and_rejects_and_names_stay_text(named):
 
 
 def test_only_a_seeded_sample_is_read(built, monkeypatch):
-    path, read, get = str(built("gzip")), [], Dataset.__getitem__
-    monkeypatch.setattr(Dataset, "__getitem__", lambda self, n: read.append((self.split, n)) or get(self, n))
+    path, read, take = str(built("gzip")), [], Dataset.take
+
+    def noting(self, numbers):
+        numbers = list(numbers)
+        read.extend((self.split, n) for n in numbers)
+        return take(self, numbers)
+
+    monkeypatch.setattr(Dataset, "take", noting)
     markup = render_page([path], records=8)
     assert sorted((split, n // 5) for split, n in read) == [("test", 0), ("test", 1), *(("train", n) for n in range(6))]
     assert "Charts cover 8 of 40 records" in Page(markup).text

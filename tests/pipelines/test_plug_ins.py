@@ -20,6 +20,7 @@ from shardwright.pipelines.runners.cluster import build_wheel
 from tests.support.pages import Page
 
 PROJECT = Path(__file__).parents[2]
+BUILT_IN = ["clips", "detection", "egomotion", "episodes", "lidar", "magnification", "records", "scenes", "table"]
 RAMP = np.arange(-32000, 32000, dtype="<i2")
 
 
@@ -111,7 +112,7 @@ def test_a_dataset_outlives_its_kinds_package(snippets):
     assert '"dtype": "int16"' in Page(render_page(snippets)).text
     with pytest.raises(UsageError, match="'snippets', which is not installed"):
         open_view(snippets)
-    with pytest.raises(UsageError, match=r"There is no kind 'snippets'\. Choose from clips, egomotion"):
+    with pytest.raises(UsageError, match=r"There is no kind 'snippets'\. Choose from clips, detection"):
         check_paths(snippets, kind="snippets")
 
 
@@ -153,7 +154,7 @@ def test_the_demo_shows_every_kind_that_loads(site, tmp_path):
     both = add_package(shutil.copytree(site, tmp_path / "site"), "import absent_library")
     assert "The kind 'faulty' cannot be loaded" in shardwright(both, "demo", tmp_path / "demo", status=1)
     pages = sorted(page.stem for page in (tmp_path / "demo" / "reports").iterdir())
-    assert pages == ["clips", "egomotion", "magnification", "scenes", "snippets", "table"]
+    assert pages == sorted([*BUILT_IN, "snippets"])
     assert len(open_dataset(tmp_path / "demo" / "datasets" / "snippets")) == 3 * 4
 
 
@@ -162,5 +163,5 @@ def test_the_workers_wheel_has_the_built_in_kinds(tmp_path):
         wheel.extractall(tmp_path / "site")
     (installed,) = metadata.distributions(path=[str(tmp_path / "site")])
     kinds = installed.entry_points.select(group="shardwright.kinds")
-    assert sorted(kinds.names) == ["clips", "egomotion", "magnification", "scenes", "table"]
+    assert sorted(kinds.names) == BUILT_IN
     assert all((tmp_path / "site" / f"{kind.module.replace('.', '/')}.py").exists() for kind in kinds)
