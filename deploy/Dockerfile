@@ -27,7 +27,7 @@ FROM apache/beam_python${PYTHON}_sdk:${BEAM}
 ARG BEAM
 COPY --from=package /package/versions.txt /package/*.whl /opt/shardwright/
 # Embree has no wheel for Linux on ARM, so such an image reads no meshes.
-RUN extras=aws,dask,gcp,ros \
+RUN extras=array-record,aws,dask,gcp,hdf5,heic,pointclouds,ros \
     && if [ "$(uname -m)" = x86_64 ]; then extras="$extras,meshes"; fi \
     && pip install --no-cache-dir --constraint /opt/shardwright/versions.txt "apache-beam==${BEAM}" \
         "$(echo /opt/shardwright/*.whl)[$extras]" \

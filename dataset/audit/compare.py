@@ -169,7 +169,7 @@ def _has_plain_ground(pictures: Pictures) -> NDArray[np.bool_]:
 
 def _has_one_direction(detail: Pictures) -> NDArray[np.bool_]:
     """Says whether nearly all edges are parallel, by the determinant and the trace of the structure tensor."""
-    downward, rightward = np.gradient(detail, axis=(1, 2))
+    downward, rightward = map(np.asarray, np.gradient(detail, axis=(1, 2)))
     yy, xx, xy = _mean(downward * downward), _mean(rightward * rightward), _mean(downward * rightward)
     return np.asarray(yy * xx - xy * xy <= _ONE_DIRECTION * (yy + xx) ** 2).ravel()
 

@@ -11,9 +11,10 @@ from numpy.typing import NDArray
 
 from shardwright.dataset.audit.compare import LEAST_STRETCH
 from shardwright.dataset.audit.fields import AuditedFields
-from shardwright.dataset.audit.fingerprints import Fingerprints, Task
+from shardwright.dataset.audit.fingerprints import Fingerprints
 from shardwright.dataset.audit.matches import find_matches
 from shardwright.dataset.audit.report import ClassGap, DeadSource, Pair, Place, Report
+from shardwright.dataset.audit.tasks import Task
 from shardwright.dataset.reader import Dataset
 from shardwright.formats.names import natural_key
 

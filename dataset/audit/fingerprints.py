@@ -45,7 +45,8 @@ def fingerprint(splits: Sequence[Dataset], fields: AuditedFields, task: Task) ->
     """Stores a thumbnail and a vector for each frame of a task, and tables of its records and tracks."""
     dataset = splits[task.split]
     labels: dict[Label, int] = {}
-    records, tracks = [], []
+    records: list[tuple[Any, ...]] = []
+    tracks: list[tuple[Any, ...]] = []
     with storage.create(f"{task.stem}.thumbnails") as file:
         writer = _FrameWriter(file)
         for number, (row, payload) in zip(task.numbers, dataset.read_stored(task.numbers), strict=True):

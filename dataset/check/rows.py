@@ -188,7 +188,7 @@ class _Messages:
         _require((self.at <= ends).all() and (ends <= self.ends).all())
         edges = np.column_stack([self.at, ends]).ravel()
         spans = pa.Array.from_buffers(pa.large_binary(), len(edges) - 1, [None, *map(pa.py_buffer, (edges, self.data))])
-        self.at = ends.copy()
+        self.at = ends.astype(np.int64)
         return spans.take(np.arange(0, len(edges), 2))
 
 

@@ -205,7 +205,7 @@ def _paired_by_stem(
 
 
 def _posed_frames(colours: Sequence[str], depths: Sequence[str], poses: Floats) -> Capture:
-    frames = [Frame(colours[k], depths[k], poses[k]) for k in np.flatnonzero(are_finite(poses))]
+    frames = [Frame(colours[k], depths[k], poses[k]) for k in np.flatnonzero(are_finite(poses)).tolist()]
     return Capture(frames, skipped=len(colours) - len(frames))
 
 
@@ -267,7 +267,7 @@ def _rigid(matrices: Floats, name: str) -> Floats:
     tracked = are_finite(matrices)
     ends_well = abs(matrices[:, 3] - (0, 0, 0, 1)).max(axis=1) <= 1e-3
     good = tracked & ends_well & are_rigid(matrices)
-    if too_many_bad(np.count_nonzero(tracked & ~good), np.count_nonzero(tracked)):
+    if too_many_bad(int((tracked & ~good).sum()), int(tracked.sum())):
         if len(wrong := np.flatnonzero(tracked & ~ends_well)):
             row = " ".join(f"{value:.6g}" for value in matrices[wrong[0], 3])
             raise BadInput(

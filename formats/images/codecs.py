@@ -161,7 +161,7 @@ def scan_ends_early(data: bytes) -> bool:
     decoder = av.CodecContext.create("mjpeg", "r")
     decoder.options, decoder.thread_count = {"err_detect": "explode"}, 1
     try:
-        decoder.decode(av.Packet(data))  # type: ignore[attr-defined]
+        decoder.decode(av.Packet(data))
     except av.FFmpegError as error:
         return isinstance(error, av.InvalidDataError)
     return False

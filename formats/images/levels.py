@@ -18,7 +18,7 @@ class Levels(NamedTuple):
 
     def scale(self, samples: NDArray[Any], dtype: DTypeLike) -> NDArray[Any]:
         """Returns unsigned integers, in which a gap is black."""
-        most = np.iinfo(np.dtype(dtype)).max
+        most = np.iinfo(np.dtype(dtype).name).max
         if self == (0, most) and samples.dtype.kind in "iu":
             return samples.astype(dtype, copy=False)
         values = np.where(_is_measured(samples), samples.astype(np.float64), self.black)

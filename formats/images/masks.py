@@ -32,7 +32,8 @@ def foreground(image: Image.Image, among_ids: Callable[[], bool] = bool) -> NDAr
     if not image.has_transparency_data or image.mode.startswith("I"):
         return _drawn(_values(image), among_ids)
     alpha = np.asarray(image.convert("RGBA").getchannel("A"))
-    values, visible = _values(image), alpha > alpha.max() // 2
+    values = _values(image)
+    visible: NDArray[np.bool_] = alpha > alpha.max() // 2
     if not values[visible].any() and not visible.all():  # It is drawn in alpha alone.
         return visible
     return _drawn(values, among_ids) & visible

@@ -265,7 +265,8 @@ def _oxts(folder: str) -> Floats:
         raise BadInput("missing", "It has no files in oxts/data.")
 
     def packet(name: str) -> Floats:
-        return read_log(storage.join(folder, name)).read("an OXTS packet", _OXTS_VALUES, range(_OXTS_VALUES))[1][0]
+        _, rows = read_log(storage.join(folder, name)).read("an OXTS packet", _OXTS_VALUES, range(_OXTS_VALUES))
+        return np.asarray(rows[0])
 
     return read_each(names, packet, (_OXTS_VALUES,))
 

@@ -55,7 +55,7 @@ def logged_path(
     elif form == "xyzw" or form == "wxyz":
         has_turn &= abs(np.hypot.reduce(turns, axis=1) - 1) <= TOLERANCE
     known = has_turn & are_finite(positions) & _in_sequence(stamps_ns)
-    is_hopeless = too_many_bad(np.count_nonzero(~known), len(known))
+    is_hopeless = too_many_bad(int((~known).sum()), len(known))
     if is_hopeless:  # The faults stay in, so that the first one is raised with its values.
         require_finite(positions, "position")
     else:

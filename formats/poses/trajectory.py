@@ -59,7 +59,7 @@ class Trajectory:
         quaternions = self.rotations.as_quat()
         turns_rad = 2 * np.arccos(abs((quaternions[:-1] * quaternions[1:]).sum(axis=1)).clip(max=1))
         moves_m = np.linalg.norm(np.diff(self.positions, axis=0), axis=1)
-        away = self.positions.any(axis=1)  # A tracker that is lost may write the origin in every other row.
+        away = np.asarray(self.positions.any(axis=1))  # A lost tracker may write the origin in every other row.
         telling = away[:-1] & away[1:]
         return _sudden(moves_m, steps_s, telling, _NOISE_M) | _sudden(turns_rad, steps_s, telling, _NOISE_RAD)
 
@@ -262,7 +262,7 @@ def _advancing(log: Trajectory) -> NDArray[np.intp]:
         pair = rows[back[0] : back[0] + 2]
         earlier, later = map(_seconds, log.stamps_ns[pair])
         raise BadInput("bad_timestamps", f"Time runs backwards at pose {pair[1] + 1:,}, from {earlier} to {later} s.")
-    return rows[np.concatenate([[True], steps > 0])]
+    return np.asarray(rows[np.concatenate([[True], steps > 0])])
 
 
 def _pauses(stamps_ns: Stamps, max_gap_s: float | None) -> NDArray[np.bool_]:

@@ -125,7 +125,7 @@ def _is_total(cells: Sequence[str], numbers: NDArray[np.float64], above: NDArray
     filled, (sums, counts) = [cell for cell in cells if cell], above
     is_mean = bool(_IS_MEAN.fullmatch(filled[0]))
     computed = sums / np.maximum(counts, 1) if is_mean else sums
-    shown = np.flatnonzero(np.nan_to_num(numbers))  # A zero shows nothing.
+    shown = np.flatnonzero(np.nan_to_num(numbers)).tolist()  # A zero shows nothing.
     agreeing = sum(_agrees(cells[at], numbers[at], computed[at], is_mean) for at in shown)
     if _is_called_total(filled):
         return 2 * agreeing >= len(shown) > 0

@@ -15,6 +15,7 @@ from shardwright.pipelines.cli.build import progress_line
 from shardwright.pipelines.jobs.clips import ClipOptions
 from shardwright.transforms import Progress
 from shardwright.transforms.options import parse_options
+from tests.support.demos import MAKERS
 from tests.support.lines import manifest_of, rejects_of
 from tests.support.media import number_of, write_audio, write_frames, write_video
 
@@ -152,13 +153,14 @@ def test_an_output_whose_name_is_not_utf8_is_built(tmp_path, in_process):
     assert in_process("check", output, "--workers", 1)[1]["ok"]
 
 
-@pytest.mark.parametrize("arguments", [["--help"], ["build", "clips", "--help"]])
-def test_help_imports_nothing_heavy(arguments):
-    result = shardwright(*arguments, python=["-X", "importtime"])
+@pytest.mark.parametrize("command", ["", *(f"build {kind}" for kind in MAKERS)])
+def test_help_imports_nothing_heavy(command):
+    result = shardwright(*command.split(), "--help", python=["-X", "importtime"])
     imported = {line.rpartition("|")[2].strip() for line in result.stderr.splitlines()}
     assert "Usage: shardwright" in result.stdout
     assert "click" in imported
-    assert imported.isdisjoint({"apache_beam", "av", "cv2", "numpy", "pyarrow", "tensorflow"})
+    assert imported.isdisjoint({"apache_beam", "av", "cv2", "pyarrow", "tensorflow"})
+    assert command or "numpy" not in imported  # The options of some kinds take their limits from the schemas.
 
 
 def test_a_misspelt_option_names_the_right_one():

@@ -25,7 +25,11 @@ from tests.support.lines import files_of, index_of
 
 RECORDS = [every_field.values(number) for number in range(4)]
 PICTURES = ("photo", "any_channels", "instances", "frames")
-KINDS = {"episodes": {"size": 16, "compression": "gzip"}, "lidar": {"targets": "pointpillars"}}
+KINDS = {
+    "detection": {"instance_masks": True},
+    "episodes": {"size": 16, "compression": "gzip"},
+    "lidar": {"targets": "pointpillars"},
+}
 PLAIN = [{"label": 1, "sizes": [1.5, 2.5], "note": "only here"}, {"label": 2, "sizes": [3.5]}]
 
 
