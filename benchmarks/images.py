@@ -1,18 +1,20 @@
 """Images in class folders: small ones that keep their bytes, photos that are resized, and the same in archives."""
 
 import shutil
+import sys
 from pathlib import Path
 
 import numpy as np
 from PIL import Image
 
 from benchmarks import peers
-from benchmarks.measure import OUTPUT, Bench, Check, Command, Failed, baseline, shards
+from benchmarks.measure import OUTPUT, Bench, Check, Command, Failed, baseline, run, shards
 from benchmarks.results import FLOOR, OURS
 
 _SMALL_IMAGES, _PHOTOS, _CLASSES = 100_000, 3000, 100
 _SMALL, _PHOTO, _SIDE = (64, 64), (1600, 1200), 224
 _SAME_PIXELS = "floor with the same pixels"
+_LIST = "import os, sys; [file.stat() for folder in os.scandir(sys.argv[1]) for file in os.scandir(folder)]"
 _PEERS = {
     peers.TFDS: ("images_tfds", "tensorflow-datasets==4.9.10 tensorflow-cpu importlib-resources pillow"),
     "img2dataset": ("images_img2dataset", "img2dataset==1.47.0"),
@@ -83,4 +85,19 @@ def archives(bench: Bench) -> None:
     bench.race("images", f"{count:,} images of 64×64, from archives", commands)
 
 
-BENCHMARKS = (small, photos, archives)
+def unchanged(bench: Bench) -> None:
+    """The listing is a process that imports nothing, and asks for each file's size and times."""
+    images = class_folders(bench, count := bench.count(_SMALL_IMAGES), _SMALL)
+    dataset = images.with_suffix(".dataset")
+    run(command := bench.build("table", images), dataset)
+    commands = {
+        OURS: [dataset if word == OUTPUT else word for word in command],
+        "listing": [sys.executable, "-c", _LIST, images],
+    }
+    race = bench.race("images", f"a rebuild of {count:,} images with nothing changed", commands)
+    ours, listing = race.timings.values()
+    race.expect("seconds more than listing them", ours.median_s - listing.median_s, at_most=3)
+    shutil.rmtree(dataset)
+
+
+BENCHMARKS = (small, photos, archives, unchanged)

@@ -55,6 +55,7 @@ def speed(bench: Bench) -> None:
         },
     )
     race.expect(f"times {PLAIN}", race.speed_against(PLAIN), at_least=3.3)
+    race.expect("share of the floor", race.speed_against(FLOOR), at_least=0.75)
     race.expect(f"size against {PLAIN}", race.size_against(PLAIN), at_most=1.15)
 
 

@@ -45,7 +45,7 @@ def speed(bench: Bench) -> None:
             FLOOR: baseline("table_floor", table, records := _records(bench, table), bench.cores),
         },
     )
-    race.expect(f"times {PLAIN}", race.speed_against(PLAIN), at_least=6)
+    race.expect(f"times {PLAIN}", race.speed_against(PLAIN), at_least=10)
     # The plain pipeline keeps the rows in order, which compresses better. This is the level that TensorFlow uses.
     one_stream_mb = len(zlib.compress(records.read_bytes())) / 1e6
     race.expect(

@@ -113,7 +113,7 @@ def _notes_on_loose_files(loose: Sequence[tuple[Task, list[Outcome]]], is_guesse
     compressions = {lanes[0].compression: task.path for task, lanes in loose if lanes[0].records}
     if len(compressions) > 1:
         examples = ", ".join(f"{name} ({path})" for name, path in compressions.items())
-        yield f"One reader takes one compression, and these files differ: {examples}."
+        yield f"These files differ in compression, so they cannot be read together: {examples}."
 
 
 def _plan_tasks(paths: Sequence[str], rules: Rules, report: Report) -> list[Task]:

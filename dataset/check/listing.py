@@ -78,7 +78,7 @@ def check_listing(path: str, rules: Rules, report: Report) -> list[Task]:
 
 def _unlisted_faults(path: str, manifest: Manifest, present: Collection[str]) -> Iterator[Fault]:
     """Yields the faults of the files that the manifest has no entry for: other shards, and the list of rejects."""
-    intruder = "the manifest does not list it, but a reader that takes every shard in the folder would read it"
+    intruder = "the manifest does not list it, but a pattern such as *.tfrecord* would take it for a shard"
     for name in sorted(set(present).difference(manifest.paths)):
         if holds_records(file := storage.join(path, name)):
             yield Fault(file, intruder)

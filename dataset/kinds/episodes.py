@@ -15,6 +15,7 @@ from shardwright.dataset.view.cards import Card, Pane, Pick, Picture, Player, as
 from shardwright.dataset.view.charts import Figure, shorten
 from shardwright.formats.errors import UsageError
 from shardwright.formats.images.codecs import decode_jpeg
+from shardwright.formats.wording import counted
 from shardwright.schemas import Schema
 from shardwright.schemas.inference import readable_text
 from shardwright.schemas.kinds.episodes import (
@@ -149,7 +150,7 @@ def _draw(pick: Pick, options: Mapping[str, Any]) -> Card:
     instruction = readable_text(next(iter(values.get(INSTRUCTION, ())), "")) or "No instruction"
     actions = np.asarray(values[ACTION], float).reshape(count, -1)
     return Card(
-        headline=f"{shorten(instruction, 200)} · {count:,} steps",
+        headline=f"{shorten(instruction, 200)} · {counted(count, 'step')}",
         player=player if panes else None,
         figures={"Each component of the action": _plot(actions, times, "seconds" if is_timed else "step", steps)},
     )

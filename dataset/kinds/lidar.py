@@ -15,6 +15,7 @@ from shardwright.dataset.manifest import Manifest
 from shardwright.dataset.view.cards import Card, Pick, Picture, picture
 from shardwright.dataset.view.charts import COLOURS, Figure, literal, shorten
 from shardwright.formats import UsageError
+from shardwright.formats.wording import counted
 from shardwright.schemas.kinds.lidar.targets import Targets
 
 _MOST_POINTS_DRAWN = 20_000
@@ -110,7 +111,7 @@ def _draw(pick: Pick, options: Mapping[str, Any]) -> Card:
     if np.ndim(points := sweep["points"]) != 2:
         return Card("Only the manifest says how many values a point has. View the dataset's folder.")
     boxes, names = np.reshape(sweep["boxes"], (-1, 7)), np.array(sweep["class_names"], object)
-    counts = [_counted(len(points), "point", "points"), _counted(len(boxes), "box", "boxes")]
+    counts = [counted(len(points), "point"), counted(len(boxes), "box", "boxes")]
     if not sweep.get("labelled", 1):
         counts[1] = "not annotated"
     drawn = points[np.random.default_rng(0).permutation(len(points))[:_MOST_POINTS_DRAWN]]
@@ -120,7 +121,7 @@ def _draw(pick: Pick, options: Mapping[str, Any]) -> Card:
         positives = np.flatnonzero(sweep["anchor_labels"] > 0)
         anchors = targets.anchor_map.boxes(positives[:_MOST_ANCHORS_DRAWN])
         above.append(_outlines("positive anchors", anchors, _FLOOR, "xy", {"color": COLOURS[1], "width": 1}))
-        counts.append(_counted(len(positives), "positive anchor", "positive anchors"))
+        counts.append(counted(len(positives), "positive anchor"))
         caption += ", with the positive anchors in orange"
     colours = [colour for colour in COLOURS if colour != COLOURS[1]]
     for name in dict.fromkeys(names):
@@ -133,10 +134,6 @@ def _draw(pick: Pick, options: Mapping[str, Any]) -> Card:
         stills={"Camera": picture(sweep["image"], _IMAGE_SIDE)} if "image" in sweep else {},
         figures={f"{caption}: drag to zoom": _from_above(above), "In 3-D: drag to turn": _in_3d(solid)},
     )
-
-
-def _counted(count: int, one: str, several: str) -> str:
-    return f"{count:,} {one if count == 1 else several}"
 
 
 def _dots(points: NDArray[Any], chart: str, axes: str) -> dict[str, Any]:

@@ -13,6 +13,7 @@ from shardwright.dataset.loaders.training_view import Output, Steps, shapes_of
 from shardwright.dataset.manifest import Manifest
 from shardwright.dataset.view.cards import Card, Pane, Pick, Picture, Player, eight_bits, picture, steps_shown
 from shardwright.dataset.view.charts import COLOURS, Figure
+from shardwright.formats.wording import counted
 from shardwright.schemas.kinds.scenes import Anchors
 
 _DTYPES = {
@@ -63,7 +64,7 @@ def _draw(pick: Pick, options: Mapping[str, Any]) -> Card:
     space = {"aspectmode": "data", "camera": {"eye": {"x": 1.7, "y": -1.7, "z": 1.2}}}
     solid = {"data": [_mesh(voxels), *boxes], "layout": {"scene": space, "margin": dict.fromkeys("lrtb", 0)}}
     return Card(
-        headline=f"{objects} {'object' if objects == 1 else 'objects'} · {len(recovered)} positive anchors",
+        headline=f"{counted(objects, 'object')} · {counted(len(recovered), 'positive anchor')}",
         player=Player(panes, [f"{view + 1}/{len(scene['images'])}" for view in views], step_ms=250),
         figures={
             "Anchors: positive in orange, negative in blue": _anchor_map(scene),

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from shardwright.formats.wording import counted
 from shardwright.schemas.inference import readable_text
 
 Figure = dict[str, Any]
@@ -248,7 +249,7 @@ class ClassBalance:
         count = len(totals) + len(unseen)
         least, most = 0 if unseen else min(totals.values()), max(totals.values())
         each = f"{least:,} to {most:,}" if least < most else f"{most:,}"
-        summary = f"{count:,} {'class' if count == 1 else 'classes'}, {each} read of each"
+        summary = f"{counted(count, 'class', 'classes')}, {each} read of each"
         if count > _CLASSES_DRAWN:
             summary += f"; the {_CLASSES_DRAWN:,} commonest"
         figure = bars([name or "(no label)" for name in names], series, "records read", upright=len(names) > 10)

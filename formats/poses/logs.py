@@ -20,6 +20,7 @@ from shardwright.formats.poses.screening import NO_TIME, logged_path, require_me
 from shardwright.formats.poses.trajectory import Trajectory, speeds_of
 from shardwright.formats.tables.delimited import HEAD_BYTES, WORDS, Row, find_layout, find_number_separator, split_rows
 from shardwright.formats.tables.numbers import find_decimal_mark, is_number, plain_number
+from shardwright.formats.wording import counted
 
 # A spreadsheet quotes a comment that holds its separator, and its errors, such as #N/A, are data.
 _COMMENT_LINE = re.compile(r'^ *"?(%|//|#(?!(DIV/0|N/A|NAME|NULL|NUM|REF|VALUE)\b)).*', re.MULTILINE)
@@ -204,7 +205,7 @@ def parse_log(name: str, text: str, least_width: int = 1) -> Log:
         if len(numbers) >= least_width and 2 * sum(numbers) + numbers[0] > len(numbers):
             break
     else:
-        raise BadInput("bad_poses", f"{name} has no line of at least {least_width} number{'s' * (least_width > 1)}.")
+        raise BadInput("bad_poses", f"{name} has no line of at least {counted(least_width, 'number')}.")
     lines_above = text.split("\n", row.number - 1)[:-1]
     headings = [(line, _headings(line)[margin:]) for line in lines_above[-_ROWS_SEARCHED:]]
     above = [(line, cells) for line, cells in headings if len(cells) >= len(numbers)]

@@ -12,6 +12,7 @@ from itertools import islice
 from operator import itemgetter
 
 from shardwright.formats.tables.numbers import is_number
+from shardwright.formats.wording import counted
 
 SEPARATORS = ("\t", ";", ",", "|")
 """The marks that divide cells as in CSV, in order of preference."""
@@ -114,7 +115,7 @@ def width_fault(row: Row, width: int, separator: str) -> str:
     """Says that a row does not have the header's number of cells."""
     if len(row.cells) > width:
         return f"{len(row.cells)} cells where the header has {width}. Put quotes around a cell that holds {separator!r}"
-    return f"{row.width} {'cell' if row.width == 1 else 'cells'} where the header has {width}"
+    return f"{counted(row.width, 'cell')} where the header has {width}"
 
 
 def _row_pattern(separator: str, within_quotes: str) -> str:

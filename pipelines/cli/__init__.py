@@ -18,6 +18,7 @@ import click
 
 from shardwright.formats.errors import ShardwrightError
 from shardwright.formats.tuning import KEEP_MEMORY, importing
+from shardwright.formats.wording import counted
 from shardwright.pipelines.cli.audit import audit
 from shardwright.pipelines.cli.diff import diff
 from shardwright.pipelines.cli.export import export
@@ -41,10 +42,6 @@ def say(text: str, *, err: bool = False) -> None:
     except OSError as error:
         error.filename = "Standard error" if err else "Standard output"
         raise
-
-
-def counted(count: int, thing: str) -> str:
-    return f"{count:,} {thing}{'s' * (count != 1)}"
 
 
 class _Stopped(BaseException):

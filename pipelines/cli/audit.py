@@ -52,7 +52,7 @@ def to_json(report: "Report", **more: object) -> str:
 
 
 def _lines(report: "Report", page: str | None, exclude_to: str | None) -> Iterator[str]:
-    from shardwright.pipelines.cli import counted
+    from shardwright.formats.wording import counted
 
     yield from _section("The same in two splits", report.leaks, _leak)
     yield from _section("The same under two labels", report.conflicts, _conflict)

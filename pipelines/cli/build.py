@@ -26,7 +26,8 @@ from shardwright.dataset.kind import find_kind
 from shardwright.dataset.manifest import DROPPED
 from shardwright.formats import storage
 from shardwright.formats.tuning import importing
-from shardwright.pipelines.cli import counted, say
+from shardwright.formats.wording import counted
+from shardwright.pipelines.cli import say
 from shardwright.pipelines.cli.diff import changes_line
 from shardwright.pipelines.options import BuildOptions
 from shardwright.transforms.engine.state import (
@@ -204,7 +205,7 @@ def summary_lines(summary: Summary) -> Iterator[str]:
         done = f"{summary.progress or 0:.0%} decoded, {counted(summary.records, 'record')} so far"
         yield f"Building {summary.kind} in {output}{job}: {done}"
     if summary.sources:
-        classes = f", in {summary.classes:,} class{'es' * (summary.classes > 1)}" if summary.classes else ""
+        classes = f", in {counted(summary.classes, 'class', 'classes')}" if summary.classes else ""
         if classes and summary.first_label is not None:
             classes += f" with labels from {summary.first_label}"
         decoded = "to decode" if summary.state in ("planned", "running") else "decoded"

@@ -19,7 +19,8 @@ def export(dataset: str, output: str, to: str, as_json: bool, verbose: bool, **o
     """Write a dataset's records for TFDS, Grain or WebDataset."""
     from rich.filesize import decimal
 
-    from shardwright.pipelines.cli import counted, say
+    from shardwright.formats.wording import counted
+    from shardwright.pipelines.cli import say
     from shardwright.pipelines.export import export_dataset
 
     beam_args = click.get_current_context().obj or ()

@@ -17,7 +17,7 @@ class SceneOptions(BuildOptions, SceneSettings):
         None, "The log to read in each Redwood scene's folder. [default: trajectory.log, or the only one]", "NAME"
     )
     compression: Compression = compressed_by_default("gzip")
-    shard_records: int | None = option(None, "Records per shard. [default: 1, as the reader expects]", ge=1)
+    shard_records: int | None = option(None, "Records per shard. [default: 1]", ge=1)
 
     @model_validator(mode="before")
     @classmethod

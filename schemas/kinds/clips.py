@@ -129,7 +129,7 @@ def _measure(features: Features) -> Sizes:
 
 def _require_label(features: Features) -> None:
     if features.single("label", "int64") == 0 and features.single("text", "bytes"):
-        raise SchemaError("label", "a label from 1, as the clip names a class and its reader subtracts 1", "0")
+        raise SchemaError("label", "a label from 1, as the clip names a class and 0 stands for none", "0")
 
 
 LAYOUT = RecordLayout(

@@ -46,7 +46,7 @@ def test_the_page_counts_classes_steps_and_rejects_and_names_stay_text(named):
     page = page_of(named)
     assert page.figures[0]["data"][0]["x"] == [5, 4, 3, 2, 1]
     assert page.figures[0]["layout"]["yaxis"]["ticktext"][1] == "007"
-    assert "Charts cover all 15 records." in page.text
+    assert "Charts cover every record." in page.text
     assert "steps: 0 to 4, mean 2.667" in page.text
     assert f"undecodable 1 {NAMES[1]} {NAMES[2]}" in page.text
     assert all(name in page.text for name in NAMES)

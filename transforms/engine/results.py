@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import chain, compress
@@ -18,11 +18,11 @@ from shardwright.formats import DataError, storage
 from shardwright.formats.columns import Integers, Positions, with_columns
 from shardwright.formats.names import as_unicode, natural_key
 from shardwright.formats.scratch import scratch_database
+from shardwright.formats.wording import list_first_few
 from shardwright.transforms.engine.commit import current_keys, notes_table
 from shardwright.transforms.engine.parts import ENTRIES, Footer, read_blocks
 from shardwright.transforms.engine.spool import Note
 from shardwright.transforms.engine.state import WORK_FOLDER, Damaged, Run, Summary
-from shardwright.transforms.inputs.matching import list_first_few
 from shardwright.transforms.options import WriteOptions
 from shardwright.transforms.recipe import DUPLICATE, Dropped, Reject
 
@@ -202,10 +202,7 @@ class Results:
             yield from map(Dropped, *(each.to_pylist() for each in (*columns, notes["detail"])))
 
     def tally_notices(self) -> list[str]:
-        return [
-            f"{count:,} {what} (in {list_first_few(self._tallied[what])})."
-            for what, count in sorted(self._tallies.items())
-        ]
+        return [_tally_notice(what, count, self._tallied[what]) for what, count in sorted(self._tallies.items())]
 
     def weights(self) -> Integers:
         """Returns how many sources each one counts as, which for a file of rows is the number of those."""
@@ -276,3 +273,10 @@ def _spans_that_count(footers: Iterable[Footer]) -> Iterator[Footer]:
         found = next((spans for count, spans in by_count.items() if len(spans) == count), {})
         spans = [found[index] for index in sorted(found)]
         yield from [span for span in spans if span.entries["failed"][0].as_py()][:1] or spans
+
+
+def _tally_notice(what: str, count: int, sources: Collection[str]) -> str:
+    """Words a tally. `what` is in the plural, so it cannot follow the number 1."""
+    if count == 1:
+        return f"{what[:1].upper()}{what[1:]} (once, in {list_first_few(sources)})."
+    return f"{count:,} {what} (in {list_first_few(sources)})."

@@ -3,11 +3,11 @@
 The table is held in Arrow columns, as a Python object for each source would not scale.
 """
 
-import io
 import os
 import tempfile
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, fields, is_dataclass, replace
+from functools import cache
 from operator import attrgetter
 from typing import IO, Any
 
@@ -196,7 +196,6 @@ FinishedSpans = Mapping[int, Collection[tuple[int, int]]]
 
 _Keep = Callable[[pa.Table], Stored[pa.Table] | Held[pa.Table]]
 _AT_ONCE = 2048
-_FIELDS_OF_SOURCE = attrgetter(*(field.name for field in fields(Source)))
 
 
 @dataclass
@@ -212,7 +211,8 @@ class SourceTable:
     @classmethod
     def of(cls, sources: Iterable[Source[Any]], root: str) -> "SourceTable":
         pickles = tempfile.TemporaryFile()  # noqa: SIM115 - It lives as long as the table.
-        rows = pa.concat_tables(tables_of((_as_row(source, root, pickles) for source in sources), _LISTED))
+        pickler = _SourcePickler(pickles)
+        rows = pa.concat_tables(tables_of((_as_row(source, root, pickler) for source in sources), _LISTED))
         pickles.flush()
         rows = rows.drop_columns("natural_order").take(pc.sort_indices(rows["natural_order"]))
         # Two rows of a table can be equal in all that they hold, and still each needs an id of its own.
@@ -285,23 +285,43 @@ class SourceTable:
 
 
 class _SourcePickler(cloudpickle.Pickler):  # type: ignore[misc]  # cloudpickle has no types.
-    """Saves time for each source, by not asking whether our classes can be imported or what fields it has."""
+    """Appends sources to a file. It saves time by asking once for each of our classes how to pickle it."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        super().__init__(file)
+        self._file = file
+
+    def append(self, source: Source[Any]) -> tuple[int, int]:
+        """Returns the offset and length of a pickle that can be loaded by itself."""
+        offset = self._file.tell()
+        self.dump(source)
+        self.clear_memo()
+        return offset, self._file.tell() - offset
 
     def reducer_override(self, value: object) -> Any:
-        if type(value) is Source:
-            return Source, _FIELDS_OF_SOURCE(value)
-        if isinstance(value, type) and value.__module__.startswith("shardwright."):
-            return NotImplemented
+        if isinstance(value, type):
+            return NotImplemented if _is_ours(value) else super().reducer_override(value)
+        if get_arguments := _argument_getter(type(value)):
+            return type(value), get_arguments(value)
         return super().reducer_override(value)
 
 
-def _pickled(source: Source[Any]) -> bytes:
-    _SourcePickler(file := io.BytesIO()).dump(source)
-    return file.getvalue()
+def _is_ours(cls: type) -> bool:
+    return cls.__module__.startswith("shardwright.")
 
 
-def _as_row(source: Source[Any], root: str, pickles: IO[bytes]) -> tuple[Any, ...]:
-    offset, length = pickles.tell(), pickles.write(_pickled(source))
+@cache
+def _argument_getter(cls: type) -> Callable[[Any], tuple[Any, ...]] | None:
+    """Returns a function that gives the arguments of one of our plain dataclasses, and None for any other class."""
+    if not (_is_ours(cls) and is_dataclass(cls)) or hasattr(cls, "__post_init__"):
+        return None
+    names = [field.name for field in fields(cls)]
+    positional = list(getattr(cls, "__match_args__", ()))
+    return attrgetter(*names) if names == positional and len(names) > 1 else None
+
+
+def _as_row(source: Source[Any], root: str, pickler: _SourcePickler) -> tuple[Any, ...]:
+    offset, length = pickler.append(source)
     row = (source.row.key, source.row.where, source.row.row_hash) if source.row else (None, None, None)
     named = natural_order(source), source.name, source.split, source.split, source.group, source.has_rows
     costs = source.cost_s, source.divisible

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 from shardwright.formats.errors import DataError
 from shardwright.formats.tables import read_text
+from shardwright.formats.wording import list_first_few
 from shardwright.transforms.hashing import digest
-from shardwright.transforms.inputs.matching import list_first_few
 from shardwright.transforms.recipe import Inventory, Recipe, Record, Reject, Rows, Serialized, Source, Tally
 
 if TYPE_CHECKING:

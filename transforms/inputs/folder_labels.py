@@ -9,8 +9,8 @@ from dataclasses import dataclass
 
 from shardwright.formats import StorageError, storage
 from shardwright.formats.names import as_text, is_stray
+from shardwright.formats.wording import list_first_few
 from shardwright.transforms.inputs.classes import class_key
-from shardwright.transforms.inputs.matching import list_first_few
 from shardwright.transforms.inputs.split_names import TRAIN, partner_names, split_folders
 
 _Steps = tuple[str, ...]

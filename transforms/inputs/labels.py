@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from shardwright.formats.errors import UsageError
+from shardwright.formats.wording import list_first_few
 from shardwright.transforms.inputs.classes import (
     RAISED,
     Classes,
@@ -20,7 +21,6 @@ from shardwright.transforms.inputs.classes import (
     spellings,
 )
 from shardwright.transforms.inputs.folder_labels import FolderLabels
-from shardwright.transforms.inputs.matching import list_first_few
 from shardwright.transforms.inputs.split_names import TRAIN, USUAL_SPLITS
 from shardwright.transforms.recipe import Reject
 

@@ -8,6 +8,7 @@ from dataclasses import replace
 from shardwright.formats.names import is_image, is_video
 from shardwright.formats.tables import Row, Table, whole_number
 from shardwright.formats.tables.delimited import split_words
+from shardwright.formats.wording import list_first_few
 
 NAME_HEADINGS = (
     *("source", "path", "file_path", "video_path", "clip_path", "relative_path", "file", "file_name", "video_file"),
@@ -39,11 +40,6 @@ def without_extension(name: str) -> str:
 def trimmed_suffix(start_s: float, end_s: float) -> str:
     """How Kinetics' downloaders mark a file that they have cut."""
     return f"_{int(start_s):06}_{int(end_s):06}"
-
-
-def list_first_few(names: Collection[str]) -> str:
-    """Lists the first three names in sorted order, for a message."""
-    return ", ".join(sorted(names)[:3]) + (", ..." if len(names) > 3 else "")
 
 
 class Matcher:

@@ -14,9 +14,9 @@ from shardwright.dataset.manifest import read_manifest, sha256_of
 from shardwright.formats import storage
 from shardwright.formats.columns import Integers, Positions, as_list
 from shardwright.formats.errors import DataError, UsageError
+from shardwright.formats.wording import counted, list_first_few
 from shardwright.transforms.hashing import digest, hash64, hash_column, record_hash, shuffled
 from shardwright.transforms.inputs.families import family_of
-from shardwright.transforms.inputs.matching import list_first_few
 from shardwright.transforms.inputs.split_file import read_split_file
 from shardwright.transforms.inputs.split_names import TRAIN as TRAIN
 from shardwright.transforms.inputs.split_names import split_named as split_named
@@ -133,7 +133,9 @@ class Splitter:
         if names and not table.splits:
             raise UsageError(f"{path} names none of the sources, such as {names[0]}.")
         if unmatched := table.unmatched:
-            self.notices.append(f"{len(unmatched):,} rows of the split file name no source: {unmatched[0]}, ...")
+            self.notices.append(
+                f"No source fits {counted(len(unmatched), 'row')} of the split file: {list_first_few(unmatched)}"
+            )
         return table.splits
 
     def _keep(self, dataset: str, members: Iterable[Member] | None) -> None:

@@ -13,6 +13,7 @@ from shardwright.dataset.view.cards import Card, Pick, Picture, picture
 from shardwright.dataset.view.charts import Distribution, bars
 from shardwright.formats.images.framing import Size, size_of
 from shardwright.formats.images.resize import resize, resize_nearest
+from shardwright.formats.wording import counted
 from shardwright.schemas.kinds.detection import records
 from shardwright.schemas.kinds.detection.anchors import USUAL_SIZE, Anchors, Floats, describe_fit, scaled_to_fit
 
@@ -53,7 +54,7 @@ def _draw(pick: Pick, options: Mapping[str, Any]) -> Card:
     for label, box in zip(labels, records.boxes_of(values), strict=True):
         _outline(canvas, box, label, names.get(label, ""))
     rows = [(names.get(label, ""), str(label), f"{count:,}") for label, count in Counter(labels).most_common()]
-    headline = f"{len(labels):,} {'object' if len(labels) == 1 else 'objects'} · {size}"
+    headline = f"{counted(len(labels), 'object')} · {size}"
     return Card(headline, stills={"": picture(canvas, _FRAME.width)}, table=_table("objects", rows))
 
 
@@ -70,7 +71,7 @@ def _draw_classes(canvas: NDArray[np.uint8], ids: NDArray[np.uint8], names: Mapp
             top, left = places[len(places) // 2].tolist()
             _write(canvas, left, top, id, names.get(id, ""))
     count = len(set(present) - {records.VOID})
-    headline = f"{count} {'class' if count == 1 else 'classes'} · {size_of(ids)}"
+    headline = f"{counted(count, 'class', 'classes')} · {size_of(ids)}"
     return Card(headline, stills={"": picture(canvas, _FRAME.width)}, table=_table("pixels", rows))
 
 

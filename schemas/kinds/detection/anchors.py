@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shardwright.formats.images.framing import Size
+from shardwright.formats.wording import counted
 from shardwright.schemas.boxes import areas, pairwise_iou
 
 Floats = NDArray[np.float32]
@@ -149,8 +150,8 @@ class Anchors:
 def describe_fit(anchors: Anchors, size: Size, boxes: Floats, *, is_sample: bool) -> str:
     """Says how well the anchors suit some boxes, and which would suit them better."""
     share, better = anchors.unmatched_share(size, boxes), anchors.fitted(size, boxes)
-    counted = f"{'a sample of' if is_sample else 'the'} {len(boxes):,} {'box' if len(boxes) == 1 else 'boxes'}"
-    said = f"At {size}, {share:.0%} of {counted} would match no RetinaNet anchor."
+    which = f"{'a sample of' if is_sample else 'the'} {counted(len(boxes), 'box', 'boxes')}"
+    said = f"At {size}, {share:.0%} of {which} would match no RetinaNet anchor."
     if share - (left := better.unmatched_share(size, boxes)) < 0.01:
         return said
     ratios = ",".join(f"{ratio:g}" for ratio in better.aspect_ratios)

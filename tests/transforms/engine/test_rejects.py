@@ -48,7 +48,7 @@ def test_every_fault_of_a_source_is_listed_and_costs_only_that_source(run, tmp_p
     keys = {row["key"] for row in index_of(tmp_path / "out") if not row["key"].startswith("file")}
     assert keys == {"flaky#0", "flaky#1", "partial#0"}
     assert (summary.records, summary.rejects, summary.new_rejects) == (53, 6, 6)
-    assert summary.notices == ("1 lines were skipped (in partial).",)
+    assert summary.notices == ("Lines were skipped (once, in partial).",)
 
 
 def test_a_fault_among_many_small_sources_costs_only_that_source(run, tmp_path, tf):

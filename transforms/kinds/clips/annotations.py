@@ -9,9 +9,10 @@ from dataclasses import dataclass, replace
 from shardwright.formats import UsageError, storage
 from shardwright.formats.names import is_image
 from shardwright.formats.tables import Row, Table, heading_key, read_table, whole_number
+from shardwright.formats.wording import list_first_few
 from shardwright.transforms.inputs import matching, split_file
 from shardwright.transforms.inputs.labels import Entry, Limits
-from shardwright.transforms.inputs.matching import NAME_HEADINGS, Matcher, list_first_few
+from shardwright.transforms.inputs.matching import NAME_HEADINGS, Matcher
 from shardwright.transforms.inputs.split_file import SPLIT_HEADINGS
 from shardwright.transforms.inputs.split_names import (
     USUAL_SPLITS,

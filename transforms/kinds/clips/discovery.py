@@ -9,6 +9,7 @@ from functools import partial
 from shardwright.formats import UsageError, storage
 from shardwright.formats.names import VIDEO_EXTENSIONS, as_text, is_image, is_video
 from shardwright.formats.video.series import is_derived
+from shardwright.formats.wording import list_first_few
 from shardwright.schemas import Field
 from shardwright.transforms.inputs.folder_labels import FolderLabels, classes_beside
 from shardwright.transforms.inputs.labels import (
@@ -21,7 +22,7 @@ from shardwright.transforms.inputs.labels import (
     without_label,
 )
 from shardwright.transforms.inputs.listing import Stamps, file_stamps, folder_stamps, folders_in
-from shardwright.transforms.inputs.matching import AmbiguousName, Matcher, list_first_few, without_extension
+from shardwright.transforms.inputs.matching import AmbiguousName, Matcher, without_extension
 from shardwright.transforms.inputs.other_layouts import Guess
 from shardwright.transforms.inputs.split_names import TRAIN, USUAL_SPLITS
 from shardwright.transforms.kinds.clips.annotations import (

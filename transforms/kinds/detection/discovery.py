@@ -17,10 +17,10 @@ from shardwright.formats.images.files import ImageFile
 from shardwright.formats.images.framing import Framing, Size
 from shardwright.formats.names import is_photo
 from shardwright.formats.threads import map_requests
+from shardwright.formats.wording import list_first_few
 from shardwright.schemas.kinds.detection.anchors import USUAL_SIZE, Anchors, describe_fit, scaled_to_fit
 from shardwright.transforms.hashing import hash64
 from shardwright.transforms.inputs.classes import Classes, class_key, near_twins, read_class_file
-from shardwright.transforms.inputs.matching import list_first_few
 from shardwright.transforms.kinds.detection.files import Images, Listed, is_mask_folder, stem_key
 from shardwright.transforms.kinds.detection.numbering import number_images, settle_labels
 from shardwright.transforms.kinds.detection.options import ImageSettings, ObjectSettings
@@ -201,12 +201,12 @@ def _account_for_the_rest(
             rejected[image.name] = Reject(image.name, "no_annotation", detail)
         elif not is_mask_folder(image.folder):
             unread.append(image.name)
-    yield from _counted("Images without a label file or a row are stored with no objects", empty)
-    yield from _counted("Images that no list of a split names are left out", unlisted)
-    yield from _counted("Images that no annotation describes are left out", unread)
+    yield from _notice_of("Images without a label file or a row are stored with no objects", empty)
+    yield from _notice_of("Images that no list of a split names are left out", unlisted)
+    yield from _notice_of("Images that no annotation describes are left out", unread)
 
 
-def _counted(what: str, names: Sequence[str]) -> list[str]:
+def _notice_of(what: str, names: Sequence[str]) -> list[str]:
     return [f"{what} ({len(names):,}): {list_first_few(names)}"] if names else []
 
 

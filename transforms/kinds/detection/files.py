@@ -9,8 +9,9 @@ from typing import NamedTuple
 from shardwright.formats import BadInput, UsageError, storage
 from shardwright.formats.names import as_text, is_photo, natural_key
 from shardwright.formats.storage.store import BROKEN_LINK
+from shardwright.formats.wording import list_first_few
 from shardwright.transforms.inputs.listing import Stamps, list_input
-from shardwright.transforms.inputs.matching import list_first_few, path_parts
+from shardwright.transforms.inputs.matching import path_parts
 from shardwright.transforms.inputs.split_names import split_folders, split_mentioned, split_of
 
 _MASK_FOLDER = re.compile(

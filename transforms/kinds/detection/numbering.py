@@ -3,6 +3,7 @@
 from collections.abc import Collection, Mapping, Sequence
 
 from shardwright.formats import UsageError
+from shardwright.formats.wording import list_first_few
 from shardwright.transforms.hashing import hash64
 from shardwright.transforms.inputs.classes import (
     Classes,
@@ -12,7 +13,6 @@ from shardwright.transforms.inputs.classes import (
     follow_published,
     number_classes,
 )
-from shardwright.transforms.inputs.matching import list_first_few
 
 _EXACT_IN_32_BITS = 1 << 24  # Model Garden may pass an image's id through a float32.
 _KEEPS_ID_FIRST = {"val": 0, "test": 1}

@@ -60,7 +60,7 @@ class StoredPhoto:
         elif not self._image.is_upright:
             yield Tally("images were turned upright, and --drawn-on decided how their annotations lie")
         if self._image.is_deep:
-            yield Tally("images of more than 8 bits were scaled to 8, which is all that a trainer decodes")
+            yield Tally("images of more than 8 bits were scaled to 8, as the detection record holds no more")
 
     def follow_box(self, box: Box) -> Box:
         """Takes a box in the pixels of `frame`, and returns it in the stored image, from 0 to 1."""

@@ -10,10 +10,10 @@ from shardwright.formats.images.files import ImageFile
 from shardwright.formats.names import is_photo
 from shardwright.formats.tables import read_table, read_text, whole_number
 from shardwright.formats.threads import map_requests
+from shardwright.formats.wording import list_first_few
 from shardwright.schemas.kinds.detection.records import VOID
 from shardwright.transforms.hashing import hash64
 from shardwright.transforms.inputs.classes import check_published, read_class_file
-from shardwright.transforms.inputs.matching import list_first_few
 from shardwright.transforms.kinds.detection.discovery import SOUGHT
 from shardwright.transforms.kinds.detection.files import Images, Listed, is_mask_folder
 from shardwright.transforms.kinds.detection.numbering import number_images

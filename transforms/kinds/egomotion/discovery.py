@@ -22,8 +22,8 @@ from shardwright.formats.poses.layouts import (
 )
 from shardwright.formats.poses.logs import LEAST_WIDTH, Columns, OpenConvention, find_columns, parse_log
 from shardwright.formats.threads import map_requests
+from shardwright.formats.wording import list_first_few
 from shardwright.transforms.inputs.listing import Stamps, Tree, list_input, with_folder_splits
-from shardwright.transforms.inputs.matching import list_first_few
 from shardwright.transforms.kinds.egomotion import layouts
 from shardwright.transforms.kinds.egomotion.layouts import RecordingLayout, RecordingSpec
 from shardwright.transforms.recipe import Inventory, Reject, Source

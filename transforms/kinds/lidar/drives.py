@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
-from shardwright.transforms.inputs.matching import list_first_few
+from shardwright.formats.wording import list_first_few
 from shardwright.transforms.kinds.lidar.spec import SweepSpec
 from shardwright.transforms.recipe import Source
 

@@ -15,9 +15,10 @@ from shardwright.formats.pointclouds.boxes import BOX_HEADINGS, Box, BoxColumns,
 from shardwright.formats.pointclouds.clouds import CLOUD_EXTENSIONS, Channels, without_cloud_extension
 from shardwright.formats.tables import Row, Table, parse_table, read_text
 from shardwright.formats.threads import map_requests
+from shardwright.formats.wording import list_first_few
 from shardwright.transforms.inputs.families import family_of
 from shardwright.transforms.inputs.listing import Tree
-from shardwright.transforms.inputs.matching import Matcher, list_first_few
+from shardwright.transforms.inputs.matching import Matcher
 from shardwright.transforms.inputs.selection import is_wanted
 from shardwright.transforms.inputs.split_file import split_in
 from shardwright.transforms.inputs.split_names import split_folders, split_named, split_of

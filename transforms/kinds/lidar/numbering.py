@@ -4,9 +4,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from shardwright.formats import UsageError
+from shardwright.formats.wording import list_first_few
 from shardwright.schemas.kinds.lidar.targets import Targets
 from shardwright.transforms.inputs.classes import Classes, follow_published, near_twins, number_classes, read_class_file
-from shardwright.transforms.inputs.matching import list_first_few
 from shardwright.transforms.kinds.lidar.spec import ObjectClass
 
 

@@ -94,7 +94,7 @@ class SceneRecipe(Recipe[SceneSpec, None]):
             if np.count_nonzero(grid) > _voxels_inside(box, grid):
                 yield Tally("objects have some voxels outside their box")
             if (box[:3] + box[3:] / 2 >= last_voxel).any():
-                yield Tally(f"boxes reach voxel {last_voxel}, on which the trainer's viewer fails")
+                yield Tally(f"boxes reach voxel {last_voxel}, which is the edge of the grid")
 
 
 def _voxels_inside(box: Floats, grid: Grid) -> int:

@@ -14,8 +14,8 @@ from shardwright.formats.tables import heading_key
 from shardwright.formats.tables.files import DelimitedFile, open_rows
 from shardwright.formats.tables.parquet import ParquetFile
 from shardwright.formats.tables.rows import Batch, RowFile, cells_of, find_column
+from shardwright.formats.wording import list_first_few
 from shardwright.transforms.engine.identity import require_unchanged
-from shardwright.transforms.inputs.matching import list_first_few
 from shardwright.transforms.inputs.split_names import TRAIN, split_folders, split_named, split_of, splits_among
 from shardwright.transforms.kinds.table import split_column
 from shardwright.transforms.kinds.table.files import InputFile

@@ -17,8 +17,8 @@ from shardwright.formats import DataError
 from shardwright.formats.tables.files import MOST_RARE_KEYS, RARE_KEYS
 from shardwright.formats.tables.numbers import NO_NUMBER, SHEET_ERROR, parse_amount, split_amount, whole_number
 from shardwright.formats.tables.rows import Batch, Column, RowFile, cells_of, find_column
+from shardwright.formats.wording import list_first_few
 from shardwright.schemas.numeric import lost_in_32_bits
-from shardwright.transforms.inputs.matching import list_first_few
 from shardwright.transforms.kinds.table.cells import BOOLEANS, INFINITE, as_floats, decimal_pattern, is_label, json_list
 
 _CODE = re.compile(r"[-+]?0[0-9]")

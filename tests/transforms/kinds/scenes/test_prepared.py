@@ -158,7 +158,7 @@ def test_a_reject_gives_the_numbers(tmp_path, spoil, reason, said):
     ("boxes", "expected"),
     [
         ([BOXES[0], [12, 20, 30, 8, 12, 6]], {"objects have no positive anchor of their own": 1}),
-        ([BOXES[0], [28, 14, 35, 10, 6, 8]], {"boxes reach voxel 39, on which the trainer's viewer fails": 1}),
+        ([BOXES[0], [28, 14, 35, 10, 6, 8]], {"boxes reach voxel 39, which is the edge of the grid": 1}),
         ([BOXES[0], [28, 14, 34, 10, 6, 8]], {}),
     ],
 )
