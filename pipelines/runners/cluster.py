@@ -26,7 +26,7 @@ from shardwright.transforms.engine.versions import WORKER_FOLDERS, source_files
 
 _USUAL_CORES = 64
 _MESSAGE_CHARACTERS = 1500
-_WORKER_EXTRAS = ("", "aws", "gcp", "meshes", "ros")
+_NOT_FOR_WORKERS = ("dask", "tensorflow")  # Every other extra goes to the workers, if it is installed here.
 _LEFT_TO_BEAM = ("apache-beam", "protobuf")  # A worker's harness has loaded them, in the versions that it needs.
 
 
@@ -153,9 +153,10 @@ def brief(error: object) -> str:
 def worker_requirements() -> list[str]:
     """The libraries that workers use, in the versions that are installed here: records depend on them."""
     pins = set()
+    extras = {"", *metadata.metadata("shardwright").get_all("Provides-Extra", [])}.difference(_NOT_FOR_WORKERS)
     for requirement in map(Requirement, metadata.requires("shardwright") or ()):
         marker = requirement.marker
-        wanted = marker is None or any(marker.evaluate({"extra": extra}) for extra in _WORKER_EXTRAS)
+        wanted = marker is None or any(marker.evaluate({"extra": extra}) for extra in extras)
         if wanted and requirement.name not in _LEFT_TO_BEAM:
             installed = next(iter(metadata.distributions(name=requirement.name)), None)
             if installed:

@@ -54,7 +54,7 @@ def test_real_videos_leak_through_other_codecs(samples, tmp_path):
     ("kind", "input", "pictures", "label"),
     [
         ("detection", "detection/coco", ["image/encoded"], "image/object/class/label"),
-        ("episodes", "robot/lerobot_v2", ["steps/observation/image"], None),
+        ("episodes", "robot/lerobot_v2", ["steps/observation/ego_view"], None),
     ],
 )
 def test_the_schema_says_what_to_look_at(samples, tmp_path, kind, input, pictures, label):

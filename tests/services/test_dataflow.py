@@ -18,7 +18,7 @@ from packaging.utils import canonicalize_name
 
 from deploy.dataflow import launcher
 from shardwright.formats import UsageError, storage
-from shardwright.pipelines import Job, build
+from shardwright.pipelines import Job, build, build_status
 from shardwright.pipelines.cli import cli
 from shardwright.pipelines.runners.dataflow import DataflowRunner
 from shardwright.transforms import Inventory, Source
@@ -247,4 +247,5 @@ def test_the_functions_give_the_local_bytes_with_only_what_a_worker_has(jobs, s3
         (local / "graph").write_bytes(jobs[-1].graph.SerializeToString())
         done = run_clean(python, "-P", Path(__file__).with_name("dataflow_worker.py"), "graph", cwd=local)
         assert done.returncode == 0, done.stderr
+        assert (status := build_status(f"{s3}/{kind}/out")).state == "published", status.error
         assert files_of(f"{s3}/{kind}/out") == files_of(local / "out")

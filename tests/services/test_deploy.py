@@ -38,7 +38,7 @@ def test_beams_images_have_the_locked_version(name):
 
 def test_the_image_has_every_extra_that_workers_use():
     extras = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["optional-dependencies"]
-    installed = re.findall(r'extras=(?:"\$extras,)?([\w,]+)', (DEPLOY / "Dockerfile").read_text())
+    installed = re.findall(r'extras=(?:"\$extras,)?([\w,-]+)', (DEPLOY / "Dockerfile").read_text())
     assert set(",".join(installed).split(",")) == extras.keys() - {"tensorflow"}
 
 

@@ -111,6 +111,8 @@ def test_only_what_changed_is_decoded(request, tmp_path, job_of, kind, store):
     job, output = job_of(kind), new_output(request, tmp_path, store)
     is_synthetic = "--synthesize" in job.options
     fewer = ["--synthesize", 6] if is_synthetic else ["--limit", 1, "--splits", "train=1", "--max-rejects", "100%"]
+    if kind == "records":  # Its limit cuts a file of records short, which makes another source of it.
+        fewer = ["--splits", "train=1"]
     _, first, _ = job.build(output, *fewer)
     _, rest, _ = job.build(output, "--replace")
     assert files_of(output) == job.expected

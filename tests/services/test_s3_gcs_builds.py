@@ -122,11 +122,11 @@ def test_expired_credentials_are_no_reject_but_a_forbidden_file_is(remote, proxy
     proxy.fault = lambda request: refusal(400, "ExpiredToken") if request.path.endswith(".avi") else None
     with pytest.raises(StorageError, match=r"ExpiredToken.*credentials"):
         build("clips", input, output, max_rejects=2)
-    proxy.fault = lambda request: refusal(403, "AccessDenied") if request.path.endswith(".avi") else None
+    proxy.fault = lambda request: refusal(403, "AccessDenied") if request.path.endswith(".mkv") else None
     build("clips", input, output, max_rejects=2)
     assert {line["source"]: line["reason"] for line in rejects_of(output)} == {
         "é/broken.mp4": "undecodable",
-        "é/日本.avi": "unreadable",
+        "a b/q?x#y+z.mkv": "unreadable",
     }
 
 

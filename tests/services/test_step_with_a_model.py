@@ -29,7 +29,7 @@ def test_the_embeddings_are_the_models_own_and_follow_its_weights(weights, tmp_p
     import torch
     from safetensors.torch import load_file, save_file
 
-    write_frames(tmp_path / "in" / "cat", 3, name="{}.png")
+    write_frames(tmp_path / "in" / "cat", 3, name="{}.jpg")  # A JPEG is stored as it is.
     options = {"apply": [{"step": f"{EXAMPLE}:Embed", "weights": weights}], "workers": 1}
     build("table", tmp_path / "in", tmp_path / "out", **options)
     assert check_paths([tmp_path / "out"]).ok

@@ -13,6 +13,7 @@ from shardwright.formats.errors import UsageError
 
 WORKER_FOLDERS = ("formats", "schemas", "dataset", "transforms")
 CODE = "Shardwright's code"
+_ABSENT = "not installed"
 
 
 def source_files(folders: Iterable[str]) -> Iterator[tuple[str, Path]]:
@@ -35,14 +36,15 @@ def version_of(name: str) -> str:
     try:
         return metadata.version(name)
     except metadata.PackageNotFoundError:
-        return "(not installed)"
+        return _ABSENT
 
 
 def require_same(launchers: Mapping[str, str]) -> None:
+    """Refuses other versions than the launcher's. An extra that only the worker has is fine, as an image has all."""
     differences = [
         f"{name} is {version_of(name)} on a worker and {version} where the job was submitted"
         for name, version in launchers.items()
-        if version_of(name) != version
+        if version not in (version_of(name), _ABSENT)
     ]
     if differences:
         raise UsageError(
