@@ -4,13 +4,16 @@ The graph is one chain of keyed elements, with a `GroupByKey` before each stage'
 inputs or `Reshuffle`, which Dask's runner gets wrong without a word. Records travel through storage, never along it.
 """
 
+import pickle
+import zlib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import partial
-from typing import Any, TypeVar
+from functools import cached_property, partial
+from typing import Any, TypeVar, cast
 
 import apache_beam as beam
+import cloudpickle
 import pyarrow as pa
 from apache_beam.metrics import Metrics
 
@@ -90,6 +93,23 @@ def add_build(pipeline: Any, plan: Plan, workers: Workers) -> None:
     )
 
 
+class _PackedPlan:
+    """Holds a plan as compressed bytes.
+
+    Beam pickles each step several times and compresses it with bzip2, which takes seconds for a wide schema.
+    """
+
+    def __init__(self, plan: Plan) -> None:
+        self._data = zlib.compress(cloudpickle.dumps(plan), 1)
+
+    def __getstate__(self) -> dict[str, bytes]:
+        return {"_data": self._data}
+
+    @cached_property
+    def plan(self) -> Plan:
+        return cast(Plan, pickle.loads(zlib.decompress(self._data)))
+
+
 class _Stage(beam.PTransform):  # type: ignore[misc]  # Beam has no types.
     def __init__(self, plan: Plan, workers: Workers) -> None:
         super().__init__()
@@ -98,7 +118,7 @@ class _Stage(beam.PTransform):  # type: ignore[misc]  # Beam has no types.
 
     def _step(self, label: str, function: _Step, gives: Any) -> Any:
         """Runs `function(plan, workers, elements)` on each group of elements, and gives its results with their keys."""
-        step = beam.FlatMap(partial(_run_step, function, self._plan, self._workers))
+        step = beam.FlatMap(partial(_run_step, function, _PackedPlan(self._plan), self._workers))
         return label >> step.with_output_types(tuple[int, gives])
 
 
@@ -185,8 +205,9 @@ def _publish(plan: Plan, workers: Workers, shards: list[Shard]) -> list[Summary]
     return list(filter(None, [publish(plan, shards)]))
 
 
-def _run_step(step: _Step, plan: Plan, workers: Workers, group: Any) -> Iterator[Any]:
+def _run_step(step: _Step, packed: _PackedPlan, workers: Workers, group: Any) -> Iterator[Any]:
     """A step does nothing once its run is over, as it is when the step runs late or for a second time."""
+    plan = packed.plan
     with _noting_errors(plan.run):
         if _goes_on(plan.run):
             versions.require_same(plan.run.versions)
