@@ -194,7 +194,7 @@ def test_empty_files_and_mixed_compressions_are_noted(tf, tmp_path):
         write_examples(tf, tmp_path / name, labels, compression)
     report = check_paths(tmp_path / "*", schema=Schema(label=Int()))
     assert report.ok
-    assert [note.split()[:2] for note in report.notes] == [["No", "records"], ["One", "reader"]]
+    assert [note.split()[:2] for note in report.notes] == [["No", "records"], ["These", "files"]]
 
 
 def test_workers_that_share_a_file_report_what_one_does(tf, tmp_path, monkeypatch):

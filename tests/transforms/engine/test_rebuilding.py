@@ -16,8 +16,8 @@ import pytest
 from shardwright.dataset import check_paths, open_dataset
 from shardwright.dataset.manifest import read_manifest
 from shardwright.formats import StorageError, UsageError, storage
-from shardwright.pipelines import BuildFailed, build, clean
-from shardwright.pipelines.runners.local import LocalRunner
+from shardwright.pipelines import BuildFailed, build, clean, launch
+from shardwright.pipelines.runners.graph import BuildGraph
 from shardwright.transforms.engine import graph
 from tests.support.lines import LINES, files_of, wait_until, write_sources
 
@@ -163,13 +163,13 @@ def test_a_plan_that_someone_else_has_written_is_not_unpickled(run, tmp_path, mo
         def __reduce__(self):
             return os.mkdir, (str(tmp_path / "sprung"),)
 
-    def tampering(self, plan, start=LocalRunner.start):
+    def tampering(plan):
         with open(plan.work.tasks.path, "r+b") as file:
             file.seek(plan.work.tasks.offset)
             file.write(pickle.dumps(Trap()))
-        return start(self, plan)
+        return BuildGraph(plan)
 
-    monkeypatch.setattr(LocalRunner, "start", tampering)
+    monkeypatch.setattr(launch, "BuildGraph", tampering)
     with pytest.raises(BuildFailed, match="damaged"):
         run()
     assert not (tmp_path / "sprung").exists()
