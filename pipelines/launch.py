@@ -293,7 +293,7 @@ def _storage_errors() -> Iterator[None]:
         yield
     except OSError as error:
         raise StorageError(
-            f"{state.describe(error)}. Finished work is kept: mend that, and run the same command again."
+            f"{state.describe(error)}. Finished work is kept: fix that, and run the same command again."
         ) from error
 
 

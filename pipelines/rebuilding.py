@@ -45,7 +45,7 @@ def describe_request(
 
 
 def _anchored(value: Any, field: FieldInfo) -> Any:
-    """An option names a path if its word in `--help` says so, as `FILE` and `[SPLIT=]FILE` do."""
+    """Makes an option's paths absolute. It has paths if its metavar says so, as `FILE` and `[SPLIT=]FILE` do."""
     metavar = str(field.json_schema_extra["metavar"]) if isinstance(field.json_schema_extra, dict) else ""
     if isinstance(value, list):
         return [_anchored(each, field) for each in value]
@@ -73,7 +73,7 @@ def _step_to_keep(step: Any) -> Any:
 
 
 def request_to_repeat(folder: BuildFolder) -> Request:
-    """Raises `UsageError`, with the command to run instead, for a dataset that has none."""
+    """Returns the last build's request. If there is none, it raises `UsageError` with the command to run."""
     if request := last_request(folder):
         return request
     if not (dataset := published.manifest(folder)):
@@ -92,8 +92,8 @@ def repeated_options(request: Request, overrides: Mapping[str, Any], beam_args: 
     for name in request.withheld:
         if name not in overrides:
             raise UsageError(
-                f"The last build had {flag(name)} with a function or with text for a parameter, which is not kept as "
-                f"it may be secret. Give {flag(name)} again, or --without {name}."
+                f"The last build had {flag(name)} with a function, or with text, a list or a mapping for a parameter. "
+                f"That is not kept, as it may be secret. Give {flag(name)} again, or --without {name}."
             )
     if request.has_beam_args and not beam_args and "runner" not in overrides:
         raise UsageError(
@@ -184,7 +184,7 @@ class Guard:
         names = (source.row.key.rpartition(":")[0] if source.row else source.name for source in found.sources)
         present = np.unique(np.fromiter(map(record_hash, names), np.uint64))
         kept = records = 0
-        with suppress(DataError):  # A damaged dataset must not stop its own mending.
+        with suppress(DataError):  # A damaged dataset must not stop its own repair.
             for split in dataset.splits.values():
                 for rows in read_rows(storage.join(self._folder.output, split.index.path), ["source", "key"]):
                     files = pc.replace_substring_regex(rows["key"], ":[0-9]+(~[0-9]+)*$", "")  # That of a row.

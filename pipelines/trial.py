@@ -60,7 +60,7 @@ class Trial:
         self.planner = whole.for_sample(self._sample.numbers, storage.join(self._folder.trial, "sample"))
 
     def conclude(self, summary: Summary, cores: int, took_s: float) -> Summary:
-        """Takes the summary of the sample's build, and the time since the command began. It writes the report."""
+        """Writes the report and adds the projection to the sample's summary. `took_s` is the command's time so far."""
         run, output = self._plan.run, self.planner.run.output
         summary = summary.updated(output=run.output, cache=run.cache, cache_bytes=cache_size(run.cache))
         if summary.state != "published":

@@ -30,7 +30,8 @@ _LEAST_SIDE = 8
 
 @dataclass(frozen=True)
 class AuditedFields:
-    """
+    """Names the fields that an audit compares, and reads their values from a record.
+
     Attributes:
         pictures: Those that hold pictures, or bytes that may be pictures.
         label: The name of the one that holds the classes.

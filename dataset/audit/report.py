@@ -63,7 +63,8 @@ class ClassGap:
 
 @dataclass(frozen=True)
 class Report:
-    """
+    """Holds what an audit looked at and what it found.
+
     Attributes:
         pictures: How many were looked at, counting every frame of a clip.
         picture_fields: The fields that held them.

@@ -96,7 +96,7 @@ class MarkReady(_Step):
         if not verdict["ready"]:
             raise AirflowFailException(
                 f"{root}/{date} has more new rejects ({verdict['new_rejects']}) than max_new_rejects allows: "
-                f"{verdict['examples']}. Mend the sources, or trigger again with a higher limit."
+                f"{verdict['examples']}. Fix the sources, or trigger again with a higher limit."
             )
         return verdict
 

@@ -44,7 +44,7 @@ def _store(path: str) -> LocalStore | ObjectStore:
     if scheme not in _STORE_MODULES:
         raise UsageError(f"{path}: {url[0]} is not supported. Give a local path, or one on s3:// or gs://.")
     if scheme not in _object_stores:  # Threads that get here together all take the first store.
-        Address.of(path)  # A faulty URL is named first, since installing an extra would not mend it.
+        Address.of(path)  # A faulty URL is named first, since installing an extra would not fix it.
         _object_stores.setdefault(scheme, importlib.import_module(_STORE_MODULES[scheme], __name__).Store())
     return _object_stores[scheme]
 

@@ -178,7 +178,7 @@ def _refusal(at: Address, status: int, message: str) -> Exception:
             return at.changed()
         case 416:
             return PastTheEnd(f"{at}: {message}")
-    return StorageError(f"{at}: Cloud Storage answered {status} ({message}). Mend that, and run the command again.")
+    return StorageError(f"{at}: Cloud Storage answered {status} ({message}). Fix that, and run the command again.")
 
 
 def _put_part(at: Address, session: str, part: bytes, start: int, final_crc: bytes | None) -> None:

@@ -131,7 +131,7 @@ def parse_json(path: str, text: str) -> Table:
     except RecursionError:
         raise UsageError(f"{path} is nested too deeply to be a table.") from None
     except UnicodeEncodeError as error:
-        raise UsageError(f"{path}: {error.object[error.start]!a} is half of a character. Mend or remove it.") from None
+        raise UsageError(f"{path}: {error.object[error.start]!a} is half of a character. Fix or remove it.") from None
     except ValueError as error:
         raise UsageError(f"{path}: {error}") from None
 

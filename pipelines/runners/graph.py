@@ -25,7 +25,7 @@ class Graph(ABC):
     id: str
     name: str
     disk_bytes: Sequence[int] = ()
-    way_on = "Run the same command again once that is mended."
+    way_on = "Run the same command again once that is fixed."
 
     @abstractmethod
     def add_to(self, pipeline: Any, workers: "Workers") -> None: ...

@@ -164,7 +164,7 @@ class _JavaRunner(_PortableRunner):
                 return str(json.load(answer)[key])
         except (OSError, HTTPException, ValueError, LookupError, TypeError) as error:
             raise UsageError(
-                f"No {self.title} cluster gave its version at {url} ({brief(error)}). Start it, or mend --{option}, "
+                f"No {self.title} cluster gave its version at {url} ({brief(error)}). Start it, or fix --{option}, "
                 f"which names its REST port. With --{self.server_option} it is not asked."
             ) from None
 
@@ -226,7 +226,7 @@ def _require_running(server: str, option: str, endpoint: str, example: str) -> N
     try:
         socket.create_connection((host.strip("[]"), int(port)), _CONNECT_S).close()
     except (OSError, OverflowError) as error:
-        raise UsageError(f"No {server} answers at {endpoint} ({error}). Start one, or mend {option}.") from None
+        raise UsageError(f"No {server} answers at {endpoint} ({error}). Start one, or fix {option}.") from None
 
 
 def _require_same_beam(server: str) -> None:

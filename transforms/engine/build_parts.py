@@ -38,6 +38,7 @@ _warm_children: WeakSet[Child] = WeakSet()
 
 
 def build_parts(run: Run, work: Work, task: Task) -> list[Part]:
+    """Does one task by decoding, copying or keeping earlier work, and returns the parts with its records."""
     if isinstance(task, KeepPart):
         return [task.part]
     if isinstance(task, Decode):
@@ -55,7 +56,7 @@ def build_parts(run: Run, work: Work, task: Task) -> list[Part]:
 
 
 def _decode_once(run: Run, work: Work, task: Decode) -> Part:
-    """An engine that loses a worker runs that worker's whole share again, so the part may be there already."""
+    """Decodes a task unless its part exists, as it may when a runner repeats a lost worker's bundle."""
     path = storage.join(work.cache_dir, f"{run.id}-{task.name}{parts.SUFFIX}")
     if footer := parts.read_footer(path):
         return Part(path, *(pc.sum(footer.entries[column]).as_py() for column in ("records", "rejects")))
@@ -95,7 +96,7 @@ def decode(children: Pool, task: Decode, splitter: Splitter, options: WriteOptio
 
 
 def _start_timing(child: Child) -> Callable[[], dict[str, str]]:
-    """A trial projects from how long its tasks took. A child's first task also pays for what the recipe loads."""
+    """Starts timing a task, for trials. A child's first task is marked, since it also loads the recipe."""
     child.start()
     began, name = time.perf_counter(), "seconds" if child in _warm_children else "first_seconds"
     _warm_children.add(child)
@@ -135,7 +136,7 @@ def _spool_with_retries(child: Child, source: bytes, span: Span, offset: int) ->
 
 
 def _identify_contents(child: Child, sources: pa.Table, span: Span) -> list[int]:
-    """This comes after decoding, so that it also finds any source that changed meanwhile."""
+    """Returns an id of each source's contents. It runs after decoding, to find any source that changed meanwhile."""
     descriptions = sources["description"].to_pylist() if span.index == 0 else [None]
     try:
         return child.call(identify_contents, sources["pickle"].to_pylist(), descriptions)

@@ -9,7 +9,7 @@ from shardwright.transforms.engine.state import BuildFolder, Changes, published
 
 
 def count_changes(folder: BuildFolder, staged: Manifest) -> Changes | None:
-    """Returns None where there is no dataset to compare with, or a damaged one, which must not stop its own mending."""
+    """Returns None where there is no dataset to compare with, or a damaged one, which must not stop its own repair."""
     if old := published.manifest(folder):
         with suppress(DataError), compare(folder.output, old, folder.output, staged, quickly=True) as comparison:
             counts = Changes(**comparison.counts)

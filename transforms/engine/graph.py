@@ -48,7 +48,7 @@ class Workers:
     runner deals out work statically, so it gets one key, whose elements go to whichever of some threads is free.
 
     Attributes:
-        threads: Of the local runner. A cluster has none.
+        threads: The number of the local runner's threads, or None on a cluster.
         roots: How many elements the chain starts from. Dask makes no more partitions than that.
     """
 
@@ -57,7 +57,7 @@ class Workers:
 
     @classmethod
     def of(cls, pipeline: Any) -> "Workers":
-        """Tells a user's own pipeline by its runner."""
+        """Returns the workers that suit the runner of a user's own pipeline."""
         is_local = type(pipeline.runner).__name__.endswith(("FnApiRunner", "DirectRunner"))
         return cls(threads=usable_cores() if is_local else None)
 
@@ -78,7 +78,7 @@ def refuse_dask(pipeline: Any, transform: str) -> None:
         )
 
 
-_Step = Callable[[Plan, Workers, list[Any]], Iterable[Any]]
+_StageFunction = Callable[[Plan, Workers, list[Any]], Iterable[Any]]
 
 
 def add_build(pipeline: Any, plan: Plan, workers: Workers) -> None:
@@ -96,7 +96,7 @@ def add_build(pipeline: Any, plan: Plan, workers: Workers) -> None:
 class _PackedPlan:
     """Holds a plan as compressed bytes.
 
-    Beam pickles each step several times and compresses it with bzip2, which takes seconds for a wide schema.
+    Beam pickles each transform several times and compresses it with bzip2, which takes seconds for a wide schema.
     """
 
     def __init__(self, plan: Plan) -> None:
@@ -116,10 +116,10 @@ class _Stage(beam.PTransform):  # type: ignore[misc]  # Beam has no types.
         self._plan = plan
         self._workers = workers
 
-    def _step(self, label: str, function: _Step, gives: Any) -> Any:
-        """Runs `function(plan, workers, elements)` on each group of elements, and gives its results with their keys."""
-        step = beam.FlatMap(partial(_run_step, function, _PackedPlan(self._plan), self._workers))
-        return label >> step.with_output_types(tuple[int, gives])
+    def _for_each_group(self, label: str, function: _StageFunction, gives: Any) -> Any:
+        """Returns a transform that runs `function(plan, workers, elements)` on each group, and keys its results."""
+        transform = beam.FlatMap(partial(_run_on_group, function, _PackedPlan(self._plan), self._workers))
+        return label >> transform.with_output_types(tuple[int, gives])
 
 
 class ReadTasks(_Stage):
@@ -131,9 +131,9 @@ class ReadTasks(_Stage):
         return (
             pipeline
             | "Start" >> roots
-            | self._step("Read", _read_tasks, Task)
+            | self._for_each_group("Read", _read_tasks, Task)
             | "Deal" >> beam.GroupByKey()
-            | self._step("CutIntoSpans", _cut_into_spans, Task)
+            | self._for_each_group("CutIntoSpans", _cut_into_spans, Task)
         )
 
 
@@ -141,32 +141,32 @@ class BuildParts(_Stage):
     """Does each `Task`, and gives a `Part` with its finished records."""
 
     def expand(self, tasks: Any) -> Any:
-        return tasks | "Deal" >> beam.GroupByKey() | self._step("Build", _build_parts, Part)
+        return tasks | "Deal" >> beam.GroupByKey() | self._for_each_group("Build", _build_parts, Part)
 
 
 class PlanShards(_Stage):
     """Waits for every `Part`, applies the reject limit, and gives a `ShardPlan` for each range of the order."""
 
     def expand(self, parts: Any) -> Any:
-        return parts | "Await" >> beam.GroupByKey() | self._step("Plan", _plan_shards, ShardPlan)
+        return parts | "Await" >> beam.GroupByKey() | self._for_each_group("Plan", _plan_shards, ShardPlan)
 
 
 class WriteShards(_Stage):
     """Stages the file of each `ShardPlan`, and gives it as a `Shard`."""
 
     def expand(self, plans: Any) -> Any:
-        return plans | "Deal" >> beam.GroupByKey() | self._step("Write", _write_shards, Shard)
+        return plans | "Deal" >> beam.GroupByKey() | self._for_each_group("Write", _write_shards, Shard)
 
 
 class Publish(_Stage):
     """Waits for every `Shard`, publishes the dataset, and gives its `Summary`."""
 
     def expand(self, shards: Any) -> Any:
-        return shards | "Await" >> beam.GroupByKey() | self._step("Publish", _publish, Summary)
+        return shards | "Await" >> beam.GroupByKey() | self._for_each_group("Publish", _publish, Summary)
 
 
 def _read_tasks(plan: Plan, workers: Workers, roots: list[int | bytes]) -> Iterable[Task]:
-    """Only the first root reads them: the number 0, or the empty impulse."""
+    """Loads the stored tasks. Only the first root does so: the number 0, or the empty impulse."""
     return plan.work.tasks.load() if plan.work and not any(roots) else ()
 
 
@@ -202,18 +202,19 @@ def _write_shards(plan: Plan, workers: Workers, plans: list[ShardPlan]) -> Itera
 
 
 def _publish(plan: Plan, workers: Workers, shards: list[Shard]) -> list[Summary]:
-    return list(filter(None, [publish(plan, shards)]))
+    summary = publish(plan, shards)
+    return [summary] if summary else []
 
 
-def _run_step(step: _Step, packed: _PackedPlan, workers: Workers, group: Any) -> Iterator[Any]:
-    """A step does nothing once its run is over, as it is when the step runs late or for a second time."""
+def _run_on_group(function: _StageFunction, packed: _PackedPlan, workers: Workers, group: Any) -> Iterator[Any]:
+    """Runs a stage's function on one group and keys its results. A late or repeated call finds the run over."""
     plan = packed.plan
     with _noting_errors(plan.run):
         if _goes_on(plan.run):
             versions.require_same(plan.run.versions)
             pa.system_memory_pool().release_unused()  # What the last stage's threads freed is of no use to this one's.
             elements = list(group[1]) if isinstance(group, tuple) else [group]
-            yield from map(workers.keyed, step(plan, workers, elements))
+            yield from map(workers.keyed, function(plan, workers, elements))
 
 
 def _goes_on(run: Run) -> bool:

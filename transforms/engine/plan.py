@@ -18,6 +18,7 @@ from shardwright.formats import DataError, UsageError, storage
 from shardwright.formats.columns import Integers, as_list, with_columns
 from shardwright.formats.processes.pool import Pool
 from shardwright.formats.scratch import scratch_database
+from shardwright.formats.wording import counted
 from shardwright.schemas import Schema
 from shardwright.transforms.engine.balancing import Balance, classes_that_train_lacks
 from shardwright.transforms.engine.encoder import Encoder
@@ -251,7 +252,7 @@ class Planner:
             return []
         balance = Balance(self.sources.rows, grouping.groups(grouped, self._splitter), self._splitter, options)
         if old:
-            with suppress(DataError):  # A damaged index must not stop its own mending.
+            with suppress(DataError):  # A damaged index must not stop its own repair.
                 balance.hold(PublishedSplits(self.run.output), None if stratify else filled_before)
         if stratify:
             balance.stratify()
@@ -268,7 +269,8 @@ class Planner:
         """Raises the faults that show before any decoding. The splits of a file's rows are known only after it."""
         options, rows = self.run.options, self.sources.rows
         if not self._has_rows:
-            require_filled(self._required, self._counts, f"none of the {len(rows):,} sources falls into it")
+            cause = f"the input has {counted(len(rows), 'source')}, and none falls into it"
+            require_filled(self._required, self._counts, cause)
         name_shards(options.shard_name, dict.fromkeys(self._required, min(options.shards or 1, 2)))
         if not (self._has_rows or self._found.settled):
             named = rows.select(["name", "row_hash", "split"]).rename_columns(SPLIT_COLUMNS)
@@ -363,14 +365,14 @@ def _binding_dataset(run: Run, options: Mapping[str, Any], split_file: str) -> M
 
 
 def _published_sources(run: Run, old: Manifest) -> Iterator[pa.Table]:
-    """An index that is gone or damaged is passed over, or the dataset could never be mended."""
+    """Yields the published sources with their splits. It skips a damaged index, so that a build can repair it."""
     for split in old.splits.values():
         with suppress(DataError):
             yield from read_rows(storage.join(run.output, split.index.path), SPLIT_COLUMNS)
 
 
 def require_one_split_each(sources: Iterable[pa.Table]) -> None:
-    """Takes tables with `SPLIT_COLUMNS`. A pipeline's own steps can bring a source together from several splits."""
+    """Raises `UsageError` if a user's pipeline has put a source in two splits. The tables have `SPLIT_COLUMNS`."""
     with scratch_database() as database:
         database.execute("CREATE TABLE sources (name, split)")
         for rows in sources:

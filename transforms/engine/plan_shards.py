@@ -126,7 +126,8 @@ class SplitOrder:
         return self._blocks.take(self._overlapping(start.place, stop.place if stop.skip else stop.place - 1))
 
     def _most_bytes(self, options: WriteOptions) -> int:
-        most = max(1, (options.shard_size or DEFAULT_SHARD_BYTES) - _ENVELOPE_BYTES * (options.compression != "none"))
+        envelope = 0 if options.compression == "none" else _ENVELOPE_BYTES
+        most = max(1, (options.shard_size or DEFAULT_SHARD_BYTES) - envelope)
         # 300 MB becomes two shards of 150, and not one of 256 and one of 44.
         even = self.end.bytes // math.ceil(self.end.bytes / most)
         return min(most, even + int(self._blocks["largest"].to_numpy().max()))
@@ -191,7 +192,7 @@ class ShardPlan:
 
 
 def plan_shards(plan: Plan, parts: Iterable[Part]) -> list[ShardPlan]:
-    """Raises `BuildFailed`, with the figures so far, where the data does not make a dataset."""
+    """Checks the parts' results and returns a plan for each shard. Raises `BuildFailed` if they make no dataset."""
     run, work, paths = plan.run, plan.work, {part.path for part in parts}
     if None in paths:
         raise Damaged("a part or a shard did not match its checksum")
@@ -201,7 +202,7 @@ def plan_shards(plan: Plan, parts: Iterable[Part]) -> list[ShardPlan]:
     results = Results(footers, work.sources.load() if work else NO_SOURCES)
     blocks = record_blocks(results.footers)
 
-    attempt = run.scratch(uuid.uuid4().hex)  # An engine may run this stage twice at once.
+    attempt = run.scratch(uuid.uuid4().hex)  # A runner may run this stage twice at once.
     duplicates = Duplicates(results.footers, blocks if plan.drops_duplicates else blocks[:0], attempt)
     footers = [*results.footers, *duplicates.remainders]
     if duplicates.replaced:

@@ -37,9 +37,9 @@ from shardwright.transforms.inputs.splits import in_usual_order
 
 
 def publish(plan: Plan, shards: Iterable[Shard]) -> Summary | None:
-    """Returns None if another run has taken over the folder."""
+    """Publishes the staged shards and returns the summary, or None if another run has taken over the folder."""
     run = plan.run
-    finish_publishing(run.folder)  # An engine may run this stage again after it has committed.
+    finish_publishing(run.folder)  # A runner may run this stage again after it has committed.
     in_order = sorted({shard.plan.name: shard for shard in shards}.values(), key=lambda shard: shard.plan.number)
     draft = in_order[0].plan.draft.load()
     results, footer = require_footer(draft.results), f"{draft.results}.footer"

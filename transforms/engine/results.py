@@ -218,7 +218,7 @@ class Results:
             noun = "rows" if counts.first[0].is_row else "sources"
             raise DataError(
                 f"Too many rejects: {counted:,} of {total:,} {noun} count against --max-rejects {options.max_rejects}"
-                f"{spared}. Mend them, or run again with --max-rejects {counted}, which reuses the finished work."
+                f"{spared}. Fix them, or run again with --max-rejects {counted}, which reuses the finished work."
             )
         lost = np.flatnonzero(has_rows & self.entries["failed"].to_numpy())
         files = len(pc.unique(pc.coalesce(_file_of(self.sources["key"]), self.sources["name"]))) if len(lost) else 0
@@ -236,7 +236,7 @@ class Results:
         if names := [name for name, id in classes.items() if id in lost]:
             subject = f"class {names[0]}" if len(names) == 1 else f"{len(names):,} classes {list_first_few(names)}"
             raise DataError(
-                f"Every source of the {subject} was rejected. Mend one, or leave them out with --exclude, "
+                f"Every source of the {subject} was rejected. Fix one, or leave them out with --exclude, "
                 "which reuses the finished work."
             )
 

@@ -188,7 +188,7 @@ class Archives:
         def listed(name: str) -> tuple[Archive, dict[str, Member]]:
             try:
                 if files[name].version == BROKEN_LINK:
-                    raise BadArchive("is a link to nothing. Mend it")
+                    raise BadArchive("is a link to nothing. Fix it")
                 return self._list(storage.join(top, name), files[name], shared)
             except BadArchive as error:
                 raise DataError(f"{as_text(name)} {error}, or leave it out with --exclude.") from None

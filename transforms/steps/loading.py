@@ -27,7 +27,7 @@ _FORMS = "Name a step as FILE.py:NAME or package.module:NAME."
 
 
 def load_steps(given: Iterable[object]) -> tuple[Step, ...]:
-    """Each is a callable, a name, or a mapping that has one of those under `step` and parameters beside it."""
+    """Loads steps, each given as a callable, a name, or a mapping with one of those under `step` and parameters."""
     steps = tuple(map(_load, given))
     modules: dict[str, Module] = {}
     for name, module in (each for step in steps for each in step.modules.items()):
@@ -39,6 +39,8 @@ def load_steps(given: Iterable[object]) -> tuple[Step, ...]:
 def _load(given: object) -> Step:
     parameters = dict(given) if isinstance(given, Mapping) else {"step": given}
     target = parameters.pop("step", None)
+    if isinstance(target, partial) and not target.args and not vars(target):  # One that @step has marked stays whole.
+        target, parameters = target.func, target.keywords | parameters
     if callable(target):
         return _describe(target, _name_of(target), parameters)
     if not (isinstance(target, str) and (named := _NAMED.fullmatch(target.strip()))):
@@ -106,7 +108,7 @@ def _provide_file(path: str) -> str:
 
 def _import(module: str, shown: str) -> object:
     if not all(map(str.isidentifier, module.split("."))):
-        raise UsageError(f"{shown} is no Python file and no module. {_FORMS}")
+        raise UsageError(f"{shown} is not a Python file or a module. {_FORMS}")
     try:
         return importlib.import_module(module)
     except (Exception, SystemExit) as error:  # A user's module can raise anything.
@@ -117,7 +119,10 @@ def _describe(target: Any, name: str, parameters: Mapping[str, Any]) -> Step:
     declared, home = declaration_of(target), getattr(_innermost(target), "__module__", None) or ""
     folder = os.path.dirname(getattr(sys.modules.get(home), "__file__", None) or "")
     paths = {each: _beside(folder, os.fspath(path)) for each, path in declared.files.items()}
-    paths |= {each: os.fspath(path) for each, path in parameters.items() if each in paths}
+    for each in paths.keys() & parameters.keys():
+        if not isinstance(parameters[each], str | os.PathLike):
+            raise UsageError(f"The step {name} reads a file as {each}. Give its path, not {parameters[each]!r}.")
+        paths[each] = os.fspath(parameters[each])
     parameters = {each: value for each, value in parameters.items() if each not in paths}
     _require_signature(target, name, {**parameters, **paths})
     files = {each: DeclaredFile.at(storage.absolute(path), name) for each, path in paths.items()}
@@ -151,7 +156,7 @@ def _require_signature(target: Any, name: str, parameters: Mapping[str, Any]) ->
     """A function takes the record and then the parameters. A class takes the parameters, and is then called."""
     is_class = isinstance(target, type)
     if is_class and not any("__call__" in vars(base) for base in target.__mro__):
-        raise UsageError(f"The class {name} is no step, since it has no method __call__ to take a record.")
+        raise UsageError(f"The class {name} is not a step, since it has no method __call__ to take a record.")
     try:
         inspect.signature(target).bind(*(() if is_class else [None]), **parameters)
     except TypeError as error:

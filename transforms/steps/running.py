@@ -12,6 +12,7 @@ from typing import IO, Any, Generic, Self, TypeVar
 
 from shardwright.dataset.manifest import sha256_of
 from shardwright.formats import BadInput, DataError, UsageError, heartbeat, storage
+from shardwright.formats.wording import counted
 from shardwright.schemas import Features, Schema, SchemaError
 from shardwright.schemas.errors import describe
 from shardwright.schemas.images import StoredImages
@@ -41,7 +42,10 @@ class DeclaredFile:
     @classmethod
     def at(cls, path: str, step: str) -> Self:
         if (file := storage.stat(path)) is None:
-            raise UsageError(f"The step {step} declares the file {path}, and there is no such file.")
+            raise UsageError(
+                f"The step {step} declares the file {path}, and there is no such file. "
+                "Put it there, or give its path as the step's parameter."
+            )
         return cls(path, file.stamp if storage.is_remote(path) else sha256_of(path))
 
     def local_path(self, step: str) -> str:
@@ -111,7 +115,7 @@ class Stopped(Generic[Owner]):
 
 
 def schema_after(steps: Iterable[Step], schema: Schema | None) -> Schema | None:
-    """Records without a schema are still without one."""
+    """Returns the schema with the fields that the steps add, or None for records without a schema."""
     for step in steps:
         schema = schema and Schema({**schema.fields, **step.adds})
     return schema
@@ -181,7 +185,7 @@ class _Run:
     def _one_each(self, returned: object, batch: Sequence[Passing[Any]]) -> list[object]:
         results = list(returned) if isinstance(returned, list | tuple | Iterator) else None
         if results is None or len(results) != len(batch):
-            found = describe(returned) if results is None else f"{len(results)} results"
+            found = describe(returned) if results is None else counted(len(results), "result")
             raise self._failed(
                 batch[0],
                 f"returned {found} for a batch of {len(batch)}. "

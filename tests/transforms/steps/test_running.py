@@ -185,6 +185,18 @@ def folder(tmp_path, monkeypatch):
     return tmp_path
 
 
+@step(files={"weights": "absent.txt"})
+def read_weights(values, weights):
+    with open(weights) as file:
+        return values | {"n": int(file.read())}
+
+
+def test_a_partial_overrides_a_declared_file_with_a_path(folder):
+    assert run(partial(read_weights, weights="weights.txt"))[0].features.context["n"].values[0] == 100
+    with pytest.raises(UsageError, match=r"reads a file as weights\. Give its path, not None"):
+        load_steps([partial(read_weights, weights=None)])
+
+
 def test_a_step_is_known_by_all_that_shapes_its_results(folder):
     def state(name="select.py:add"):
         return load_steps([name])[0].identity, run(name)[0].features.context["n"].values[0]

@@ -100,8 +100,13 @@ def _agree(one: Annotation, other: Annotation) -> bool:
             return sorted(names[0]) == sorted(names[1])
         first, second = (boxes * (size * 2 if own.is_relative else 1) for boxes, own in ((first, one), (second, other)))
     slack = _SAME_WITHIN_SHARE if one.is_relative and other.is_relative else _SAME_WITHIN_PIXELS
-    pairs = zip(first, names[0], strict=True)
-    return all(((abs(second - box) <= slack).all(axis=1) & (names[1] == name)).any() for box, name in pairs)
+    is_matched = np.zeros(len(second), bool)
+    for box, name in zip(first, names[0], strict=True):
+        matches = (abs(second - box) <= slack).all(axis=1) & (names[1] == name)
+        if not matches.any():
+            return False
+        is_matched |= matches
+    return bool(is_matched.all())
 
 
 @dataclass(frozen=True)
@@ -136,7 +141,7 @@ def find_objects(
     stored: ImageSettings,
     settings: ObjectSettings,
 ) -> Inventory[AnnotatedImage] | None:
-    """Returns None if INPUT has no boxes. `chosen` are the files that `--annotations` names."""
+    """Finds the annotated images, or None if INPUT has no boxes. `chosen` are the files that `--annotations` names."""
     others = [file for file in files if not is_photo(file.name)]
     candidates, aside = without_other_tasks(others) if chosen is None else (chosen, [])
     images = Images((file for file in files if is_photo(file.name)), {file.folder for file in candidates})
@@ -154,9 +159,9 @@ def find_objects(
     if not reader.read or not (annotations.entries or reader.rejects or faulty):
         return None
     if settings.instance_masks and annotations.class_names and not annotations.has_outlines:
-        way_out = (
-            f"Name those that do with --annotations, such as {aside[0].folder} in INPUT" if aside else "Leave it out"
-        )
+        way_out = "Leave it out"
+        if aside:
+            way_out = f"Name those that do with --annotations, such as {aside[0].folder or aside[0].name} in INPUT"
         raise UsageError(f"--instance-masks needs polygons or RLE, and the annotations have only boxes. {way_out}.")
 
     lists = read_split_lists(others, images, descriptions, "Main")
@@ -172,9 +177,10 @@ def find_objects(
     if twins := near_twins(classes.ids):
         notices.append(f"Classes that differ only in punctuation stay apart: {list_first_few(twins)}.")
     if annotations.marks:
-        notices.append(f"Points, lines and tags are no objects, and are not stored ({annotations.marks:,}).")
+        notices.append(f"Points, lines and tags are not objects, so they are not stored ({annotations.marks:,}).")
     if aside:
-        notices.append(f"Other annotations were passed over: {aside[0].name}, ... --annotations chooses them.")
+        skipped = list_first_few([file.name for file in aside])
+        notices.append(f"Other annotations were skipped ({skipped}). Choose them with --annotations.")
     notices += _describe_anchors(annotations, entries, stored, settings)
     splits = {entry.image.name: entry.split for entry in entries}
     numbers = number_images({entry.image.name: entry.id for entry in entries}, splits)

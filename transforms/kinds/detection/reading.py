@@ -104,7 +104,7 @@ class Reader:
         self.closed_folders: set[str] = set()
 
     def described(self, files: Sequence[Listed]) -> Iterator[Described]:
-        """Formats that can say more come first."""
+        """Yields what each file says of each image, taking the richer formats first."""
         wanted = [file for file in files if file.extension in _EXTENSIONS and file not in self._descriptions]
         wanted.sort(key=lambda file: (_EXTENSIONS.index(file.extension), file.folder))
         for (extension, folder), group in groupby(wanted, lambda file: (file.extension, file.folder)):

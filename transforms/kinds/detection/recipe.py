@@ -14,6 +14,7 @@ from shardwright.formats.annotations.outlines import draw_mask
 from shardwright.formats.images.files import ImageFile
 from shardwright.formats.images.framing import Size, size_of
 from shardwright.formats.images.png import encode_flat
+from shardwright.formats.wording import counted
 from shardwright.schemas import Schema
 from shardwright.schemas.kinds.detection import records
 from shardwright.schemas.kinds.detection.anchors import Anchors
@@ -173,11 +174,14 @@ def _area(kept: _Kept, mask_pixels: int | None, photo: StoredPhoto) -> float:
 
 def _draw_masks(kept: list[_Kept], photo: StoredPhoto, *, is_relative: bool) -> tuple[list[bytes], list[int | None]]:
     """Returns each object's mask as a PNG, and the number of its pixels."""
-    limits = (photo.frame, MOST_DRAWN_MASK_PIXELS, "Cut it into tiles."), (photo.size, MOST_STORED_MASK_PIXELS, "")
+    limits = (
+        (photo.frame, MOST_DRAWN_MASK_PIXELS, "Cut it into tiles."),
+        (photo.size, MOST_STORED_MASK_PIXELS, "Give a smaller --size."),
+    )
     for size, most, way_out in limits:
         if len(kept) * size.width * size.height > most:
-            fault = f"Its {len(kept):,} masks of {size} come to more than {most:,} pixels."
-            raise BadInput("too_large", f"{fault} {way_out or 'Give a smaller --size.'}")
+            fault = f"Its {counted(len(kept), 'mask')} of {size} would have more than {most:,} pixels."
+            raise BadInput("too_large", f"{fault} {way_out}")
     masks: list[bytes] = []
     counts: list[int | None] = []
     for each in kept:

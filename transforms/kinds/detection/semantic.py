@@ -38,7 +38,7 @@ def usual_masks(files: Sequence[Listed]) -> list[Listed]:
 def find_masks(
     files: Sequence[Listed], masks: Sequence[Listed], class_path: str | None, published: Mapping[str, int]
 ) -> tuple[Inventory[MaskedImage], bool]:
-    """Also returns whether the masks are white on black, so that white is the class 1 and not void."""
+    """Pairs images with masks. Also returns whether those are white on black, so that white is class 1, not void."""
     mask_paths = {mask.path for mask in masks}
     photos = (file for file in files if is_photo(file.name) and file.path not in mask_paths)
     images = Images((file for file in photos if not _NOT_CLASSES.search(file.folder)), {mask.folder for mask in masks})
@@ -131,5 +131,5 @@ def _read_classes(path: str) -> dict[str, int]:
             return {name: id for id, name in enumerate(lines[1:])}
         ids = {name: id - (file.from_zero or is_plain) for name, id in file.classes.ids.items()}
     if max(ids.values(), default=0) > VOID:
-        raise UsageError(f"{path} has ids above {VOID}, which a mask of 8 bits cannot hold.")
+        raise UsageError(f"{path} has ids above {VOID}, which a mask of 8 bits cannot hold. Renumber them.")
     return {name: id for name, id in ids.items() if id != VOID}

@@ -55,7 +55,7 @@ class ListedSplits:
         self.read.append(file.path)
         for line, image in zip(lines, found, strict=True):
             if image is None:
-                detail = f"{file.name} lists it, and no one image has that name."
+                detail = f"{file.name} lists it, and no image, or several, have that name."
                 self.rejects.append(Reject(last_step(line) or file.name, "missing", detail))
                 continue
             self.add(image, split)

@@ -165,7 +165,7 @@ class LeRobotDataset:
                 yield self._path(name)
         except (BadInput, ValueError, TypeError, KeyError, pa.ArrowException) as error:
             fault = f"It has no column {error}" if isinstance(error, KeyError) else str(error).rstrip(".")
-            raise DataError(f"{self._path(name)} cannot be read: {fault}. Mend it, or copy it again.") from None
+            raise DataError(f"{self._path(name)} cannot be read: {fault}. Fix it, or copy it again.") from None
 
     def _read_info(self, meta: list[str]) -> _Info:
         if "meta/info.json" not in meta:

@@ -71,7 +71,8 @@ class EpisodeRecipe(Recipe[StoredEpisode, None]):
                 fault = f"Its {short(name)} is {_spell(own[name])}, and in the first episodes {_spell(usual[name])}"
             else:
                 continue
-            raise BadInput("other_fields", f"{fault}. Build such episodes apart, or see --omit.")
+            way_out = f", or give --omit {short(name)}" if name in usual else ""
+            raise BadInput("other_fields", f"{fault}. Build such episodes separately{way_out}.")
 
     def _frames(self, camera: Camera, rows: Rows, size: Size, room: int) -> list[bytes]:
         """`room` is the number of bytes that the record can still take."""

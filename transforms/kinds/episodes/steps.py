@@ -22,6 +22,7 @@ from shardwright.formats.robots.episode import (
     nearest,
     usual_interval,
 )
+from shardwright.formats.wording import counted
 from shardwright.schemas import Field, Float, Int, Raw, Text
 from shardwright.transforms.kinds.episodes.options import EpisodeSettings
 
@@ -61,7 +62,7 @@ def short(name: str) -> str:
 
 
 def arrange(episode: Episode, settings: EpisodeSettings) -> StepTable:
-    """Reads all but the cameras. Raises `BadInput`."""
+    """Reads an episode's columns, but not its cameras, and arranges them as RLDS steps. Raises `BadInput`."""
     cameras = {name: camera for name, camera in episode.cameras.items() if short(name) not in settings.omit}
     columns = {}
     for name, read in episode.columns.items():
@@ -106,7 +107,7 @@ def _require_one_length(columns: Columns, cameras: Mapping[str, Camera]) -> int:
     for name, count in counts.items():
         if count != counts[first]:
             raise BadInput(
-                "out_of_step", f"{short(name)} has {count:,} rows, and {short(first)} has {counts[first]:,}."
+                "out_of_step", f"{short(name)} has {counted(count, 'row')}, and {short(first)} has {counts[first]:,}."
             )
     return counts[first]
 

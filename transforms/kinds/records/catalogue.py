@@ -16,11 +16,11 @@ from shardwright.formats.scratch import scratch_database
 from shardwright.formats.threads import map_requests
 from shardwright.schemas.encoding.wire import parse, serialize
 from shardwright.transforms.hashing import hash64
-from shardwright.transforms.kinds.records.copying import Place
+from shardwright.transforms.kinds.records.copying import RecordAddress
 from shardwright.transforms.kinds.records.merging import Input, Merge
 
 _FROM_INDEX = ("key", "source", "shard", "offset", "length", "skip", "size", "crc")
-_PLACE = ", ".join(f'"{column}"' for column in Place._fields)
+_PLACE = ", ".join(f'"{column}"' for column in RecordAddress._fields)
 _LEAKING = """
     SELECT source FROM records GROUP BY source HAVING min(split) != max(split) AND min(input) != max(input) LIMIT 1
 """
@@ -59,7 +59,7 @@ class Catalogue:
         Raises `DataError` for different records under one key and, if it `keeps_splits`, for a source in two.
         """
         self._database.execute("CREATE TABLE repeats (id)")
-        rows = ((id, Place(*place)) for id, *place in self._database.execute(_SHARING_KEYS))
+        rows = ((id, RecordAddress(*place)) for id, *place in self._database.execute(_SHARING_KEYS))
         for _, sharing in groupby(rows, lambda row: row[1].key):
             (_, first), *others = sharing
             for id, other in others:
@@ -76,7 +76,7 @@ class Catalogue:
         """
 
         def numbered(row: Sequence[Any]) -> tuple[int, bytes]:
-            return row[0], parse(Place(*row[1:]).read(self._merged)).single(field, "bytes")
+            return row[0], parse(RecordAddress(*row[1:]).read(self._merged)).single(field, "bytes")
 
         database = self._database
         database.execute("CREATE TABLE numbers (id, number)")
@@ -93,21 +93,23 @@ class Catalogue:
             database.execute("UPDATE records SET new_number = ? WHERE rowid = ?", [number, id])
         return self._count("clashing")
 
-    def keep(self, is_wanted: Callable[[str, str], bool], limit: int | None) -> int:
-        """Keeps the first records, in natural order, whose key and source are wanted. Returns their number."""
+    def keep(self, is_wanted: Callable[[str, str], bool]) -> int:
+        """Keeps the records whose key and source are wanted, and returns their number."""
         self._database.create_function("is_wanted", 2, is_wanted, deterministic=True)
         self._database.execute("DELETE FROM records WHERE NOT is_wanted(key, source)")
-        if limit:
-            first = "SELECT rowid FROM records ORDER BY natural_key(key) LIMIT ?"
-            self._database.execute(f"DELETE FROM records WHERE rowid NOT IN ({first})", [limit])
         return self._count("records")
 
-    def by_source(self) -> Iterator[tuple[str, str, tuple[Place, ...]]]:
+    def keep_first(self, count: int) -> None:
+        """Keeps the first records in the natural order of their keys."""
+        first = "SELECT rowid FROM records ORDER BY natural_key(key) LIMIT ?"
+        self._database.execute(f"DELETE FROM records WHERE rowid NOT IN ({first})", [count])
+
+    def by_source(self) -> Iterator[tuple[str, str, tuple[RecordAddress, ...]]]:
         """Yields each source's name and split, with its records in order of time."""
         rows = self._database.execute(f"SELECT source, split, {_PLACE} FROM records ORDER BY source")
         for source, group in groupby(rows, lambda row: row[0]):
             own = list(group)
-            places = [Place(*row[2:]) for row in own]
+            places = [RecordAddress(*row[2:]) for row in own]
             if len(places) > 1:
                 places.sort(key=lambda place: natural_key(place.key))
             yield source, own[0][1], tuple(places)
@@ -122,7 +124,7 @@ class Catalogue:
     def _count(self, table: str) -> int:
         return int(self._database.execute(f"SELECT count(*) FROM {table}").fetchone()[0])
 
-    def _require_same(self, first: Place, other: Place) -> None:
+    def _require_same(self, first: RecordAddress, other: RecordAddress) -> None:
         """Records are read only if their checksums do not settle it, as where a class had two ids."""
         one, two = self._inputs[first.input], self._inputs[other.input]
         if first.crc is not None and (first.crc, first.size, one.identity) == (other.crc, other.size, two.identity):

@@ -27,7 +27,7 @@ from shardwright.transforms.recipe import Recipe, Rows, Serialized, Source
 _REPEAT_NUMBER = re.compile(f"{REPEAT}[0-9]+$")  # The new dataset numbers the repeats of a key itself.
 
 
-class Place(NamedTuple):
+class RecordAddress(NamedTuple):
     """A record's key, the number of its input, and its row of that one's index.
 
     Attributes:
@@ -70,7 +70,7 @@ class Place(NamedTuple):
 class Scattered:
     """The records of a named source. Its stamp stands for them, so its work is reused wherever they come to lie."""
 
-    places: tuple[Place, ...] = field(repr=False)
+    places: tuple[RecordAddress, ...] = field(repr=False)
 
 
 @dataclass(frozen=True)

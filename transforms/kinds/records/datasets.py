@@ -19,7 +19,7 @@ from shardwright.transforms.inputs.selection import is_wanted
 from shardwright.transforms.inputs.splits import in_usual_order
 from shardwright.transforms.kinds.records.batching import COPIED_BYTES_PER_S, SECONDS_PER_ROW, SPAN_BYTES, SPAN_ROWS
 from shardwright.transforms.kinds.records.catalogue import Catalogue
-from shardwright.transforms.kinds.records.copying import CopyRecipe, Place, Scattered, ShardRows
+from shardwright.transforms.kinds.records.copying import CopyRecipe, RecordAddress, Scattered, ShardRows
 from shardwright.transforms.kinds.records.merging import Input, Merge
 from shardwright.transforms.kinds.records.options import RecordInputs
 from shardwright.transforms.options import WriteOptions
@@ -39,7 +39,7 @@ class _Split(NamedTuple):
 
 
 def open_datasets(merged: Merge, chosen: RecordInputs, options: WriteOptions, *, needs_labels: bool) -> Prepared:
-    """With `needs_labels`, the first record of each source is read to learn its classes."""
+    """Returns the recipe and sources that copy datasets. With `needs_labels`, it reads each source's first record."""
     inputs, notices = merged.inputs, list(merged.notices)
     names = chosen.chosen_splits(list(in_usual_order({name for each in inputs for name in each.manifest.splits})))
     splits = [
@@ -58,18 +58,18 @@ def open_datasets(merged: Merge, chosen: RecordInputs, options: WriteOptions, *,
     are_rows = all(_holds_rows(split.records) for split in splits)
     chooses = bool(options.include or options.exclude or options.limit)
     catalogue = Catalogue(merged, names) if len(inputs) > 1 or chooses or not are_rows else None
-    if catalogue and chooses:
-        limit = options.limit if are_rows else None  # The engine takes the first named sources itself.
-        if not catalogue.keep(_chooser(options, are_rows=are_rows), limit):
-            raise DataError(
-                "--include and --exclude leave no record. They are matched against the names of sources, "
-                f"such as {splits[0].input.prefix}{splits[0].records.origin(0).source}."
-            )
+    if catalogue and chooses and not catalogue.keep(_chooser(options, are_rows=are_rows)):
+        raise DataError(
+            "--include and --exclude leave no record. They are matched against the names of sources, "
+            f"such as {splits[0].input.prefix}{splits[0].records.origin(0).source}."
+        )
     if catalogue and len(inputs) > 1:
         if repeats := catalogue.remove_repeats(keeps_splits=not chosen.resplit):
             notices.append(f"Records that an earlier dataset has too were left out: {repeats:,}.")
         if not are_rows and merged.unique_field and (clashes := catalogue.separate_numbers(merged.unique_field)):
             notices.append(f"Records that shared their {merged.unique_field} got a new one: {clashes:,}.")
+    if catalogue and are_rows and options.limit:  # The engine takes the first named sources itself.
+        catalogue.keep_first(options.limit)
     sources: Iterable[Source[Any]]
     if catalogue and not are_rows:
         group = merged.group_field if options.splits or options.split_file else None
@@ -122,7 +122,7 @@ class _NamedSources:
             source = Source(name, Scattered(places), stamp, cost_s, size > SPAN_BYTES, None if self.resplit else split)
             yield self._with_ties(source) if self.group or self.labels else source
 
-    def _contents(self, place: Place) -> tuple[object, ...]:
+    def _contents(self, place: RecordAddress) -> tuple[object, ...]:
         if place.crc is not None:
             return place.size, place.crc, place.new_number
         return place, self.merged.inputs[place.input].manifest.files  # An older index has no checksums.

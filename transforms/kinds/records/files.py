@@ -36,7 +36,7 @@ class RecordFile:
     limit: int | None = None
 
 
-class Run(NamedTuple):
+class RecordSpan(NamedTuple):
     """So many records of a file, from the one that starts at `offset` and has the number `first`."""
 
     offset: int
@@ -62,7 +62,7 @@ class Expected:
     source_field: str | None = None
 
 
-class FileRecipe(Recipe[RecordFile, Run]):
+class FileRecipe(Recipe[RecordFile, RecordSpan]):
     kind = "records"
     libraries = ("opencv-python-headless",)
 
@@ -83,22 +83,22 @@ class FileRecipe(Recipe[RecordFile, Run]):
         named = {"source_field": self._expected.source_field} if self._expected.source_field else {}
         return {**(self._expected.shaping or {}), **named}
 
-    def divide(self, source: Source[RecordFile]) -> Sequence[Run]:
+    def divide(self, source: Source[RecordFile]) -> Sequence[RecordSpan]:
         """A compressed file can only be read from its start."""
-        runs: list[Run] = []
+        runs: list[RecordSpan] = []
         with storage.open(source.spec.path) as file, suppress(tfrecord.DamagedRecord):
             if foreign.compression_of(file) != "none":
                 return ()
             for number, offset in enumerate(islice(tfrecord.record_offsets(file), source.spec.limit)):
                 heartbeat.beat()
                 if not runs or number - runs[-1].first >= SPAN_ROWS or offset - runs[-1].offset >= SPAN_BYTES // 8:
-                    runs.append(Run(offset, number, None))
+                    runs.append(RecordSpan(offset, number, None))
             ends = [*(run.first for run in runs[1:]), source.spec.limit]
             return [run._replace(records=end and end - run.first) for run, end in zip(runs, ends, strict=False)]
         return ()
 
-    def records(self, source: Source[RecordFile], span: Run | None) -> Iterator[Rows | Reject]:
-        run = span or Run(0, 0, source.spec.limit)
+    def records(self, source: Source[RecordFile], span: RecordSpan | None) -> Iterator[Rows | Reject]:
+        run = span or RecordSpan(0, 0, source.spec.limit)
         with storage.open(source.spec.path) as file:
             compression = foreign.compression_of(file)
             file.seek(run.offset)
@@ -217,10 +217,12 @@ def _expect(files: Mapping[str, int], settings: FileSettings, *, has_steps: bool
     sample = foreign.sample_for_copying(files)
     fields = sample.schema.fields if sample else {}
     source_field = settings.source_field or next((name for name in _SOURCE_FIELDS if name in fields), None)
+    if source_field and not fields:
+        raise UsageError(f"--source-field {source_field}: no features were found in the records. Leave it out.")
     if source_field and source_field not in fields:
         raise UsageError(f"--source-field {source_field}: the records have no such feature, only {', '.join(fields)}.")
     if settings.source_field and fields[settings.source_field].shape:
-        raise UsageError(f"--source-field {source_field}: that feature is no single text or integer.")
+        raise UsageError(f"--source-field {source_field}: that feature has several values. Name one that has one.")
     notices = [f"Records with the same {source_field} stay in one split."] if source_field else []
     if settings.schema:
         return Expected(schema=Schema.from_file(settings.schema), source_field=source_field), notices

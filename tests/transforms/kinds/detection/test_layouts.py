@@ -178,6 +178,7 @@ def test_frames_of_many_videos_get_their_own_labels(tmp_path):
             ],
         ),
         ({"train/all.json": coco({"a.jpg": BOTH[:1]})}, [("train/images/a.jpg", "conflict")]),
+        ({"train/all.json": coco({"a.jpg": 2 * BOTH[:1]})}, [("train/images/a.jpg", "conflict")]),
         ({"train/labels/a.txt": "2 .5 .5 .1 .1"}, [("train/images/a.jpg", "malformed")]),
         ({"train/labels/a.txt": f"{YOLO}0 .5 .5 .1"}, [("train/images/a.jpg", "malformed")]),
         ({"train/labels/a.txt": f"{YOLO}0 .5 .5 nan .1"}, [("train/images/a.jpg", "malformed")]),

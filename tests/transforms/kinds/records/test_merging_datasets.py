@@ -125,6 +125,12 @@ def test_rows_are_chosen_by_file_name_order_and_split(tmp_path, options, keys):
     assert copy(tmp_path, **options).payloads.keys() == keys
 
 
+def test_the_limit_counts_a_repeated_row_once(tmp_path):
+    for name in ("a", "b"):
+        animals(tmp_path / name, {}, {f"train t.csv:{line}": "" for line in range(2, 8)})
+    assert copy(tmp_path, limit=3).payloads.keys() == {"t.csv:2", "t.csv:3", "t.csv:4"}
+
+
 @pytest.mark.parametrize("key", ["v.mp4#{}".format, "data.csv:{}".format], ids=["named", "rows"])
 def test_spans_give_each_record_once(tmp_path, monkeypatch, key):
     monkeypatch.setattr(copying, "SPAN_ROWS", 4)
