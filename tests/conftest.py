@@ -7,6 +7,9 @@ from hypothesis import HealthCheck, settings
 # No cloud client may ask a metadata address, in this process or in one that a test starts.
 os.environ.update(NO_GCE_CHECK="true", AWS_EC2_METADATA_DISABLED="true", TF_CPP_MIN_LOG_LEVEL="3")
 
+# Otherwise each of the many processes that the tests start would compile Shardwright anew.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+
 # Nothing is timed, as a busy machine would then fail a test.
 UNTIMED = {"deadline": None, "suppress_health_check": [HealthCheck.too_slow]}
 settings.register_profile("seeded", derandomize=True, database=None, max_examples=60, **UNTIMED)

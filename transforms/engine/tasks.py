@@ -301,8 +301,9 @@ class _SourcePickler(cloudpickle.Pickler):  # type: ignore[misc]  # cloudpickle 
     def reducer_override(self, value: object) -> Any:
         if isinstance(value, type):
             return NotImplemented if _is_ours(value) else super().reducer_override(value)
-        if get_arguments := _argument_getter(type(value)):
-            return type(value), get_arguments(value)
+        cls: type = type(value)
+        if get_arguments := _argument_getter(cls):
+            return cls, get_arguments(value)
         return super().reducer_override(value)
 
 

@@ -40,7 +40,8 @@ def _load(given: object) -> Step:
     parameters = dict(given) if isinstance(given, Mapping) else {"step": given}
     target = parameters.pop("step", None)
     if isinstance(target, partial) and not target.args and not vars(target):  # One that @step has marked stays whole.
-        target, parameters = target.func, target.keywords | parameters
+        parameters = target.keywords | parameters
+        target = target.func
     if callable(target):
         return _describe(target, _name_of(target), parameters)
     if not (isinstance(target, str) and (named := _NAMED.fullmatch(target.strip()))):
