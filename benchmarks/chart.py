@@ -23,13 +23,12 @@ def draw(races: Sequence[Race], path: Path) -> None:
     """Clips go on the left and the other jobs on the right. The white ground keeps it readable on a dark page."""
     clips = [race for race in races if race.job.startswith("clips")]
     columns = [column for column in (clips, [race for race in races if race not in clips]) if column]
-    rounds = len(races[0].timings[OURS].seconds)
     with matplotlib.rc_context(_STYLE):
-        figure = Figure((9, 5.4), layout="constrained", facecolor="white")
+        figure = Figure((9, 6), layout="constrained", facecolor="white")
         figure.get_layout_engine().set(w_pad=0.12, h_pad=0.07)
         figure.suptitle("Seconds to build a dataset, start-up included (shorter is better)", weight="bold", size=12)
         figure.supxlabel(
-            f"Median and range of {rounds} runs on {races[0].machine.removesuffix(', scale 1')}. "
+            f"On {races[0].machine.partition(', scale')[0]}. A line is the range of several runs. "
             "Each panel has its own scale.\n"
             "In brackets: times as long as Shardwright. The floor runs only the codecs, and writes nothing.",
             color=_MUTED,

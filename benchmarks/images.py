@@ -57,6 +57,7 @@ def small(bench: Bench) -> None:
     for name, (script, installs) in _PEERS.items() if bench.peers else ():
         python = peers.environment(bench, name, script, (installs,))
         commands[name] = baseline(script, images, OUTPUT, bench.cores, python=python)
+    run(commands[FLOOR], bench.folder / "output")  # Otherwise only the first contender would read from the disk.
     race = bench.race("images", f"{count:,} images of 64×64", commands, _holds(images))
     for name in _PEERS if bench.peers else ():
         race.expect(f"times {name}", race.speed_against(name), at_least=1)
