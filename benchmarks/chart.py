@@ -30,7 +30,7 @@ def draw(races: Sequence[Race], path: Path) -> None:
         figure.supxlabel(
             f"On {races[0].machine.partition(', scale')[0]}. A line is the range of several runs. "
             "Each panel has its own scale.\n"
-            "In brackets: times as long as Shardwright. The floor runs only the codecs, and writes nothing.",
+            "In brackets: times as long as Shardwright. The floor runs only the codecs.",
             color=_MUTED,
             size=8,
         )
