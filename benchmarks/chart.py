@@ -1,5 +1,6 @@
 """The README's chart: a panel for each race, and a bar for each contender's time."""
 
+import textwrap
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -47,7 +48,8 @@ def _panel(axes: Axes, race: Race) -> None:
         label = f"{took.median_s:.1f} s" + ("" if name in (OURS, FLOOR) else f"  ({race.speed_against(name):.1f}×)")
         weight = "bold" if name == OURS else "normal"
         axes.annotate(label, (max(took.seconds), row), (4, 0), textcoords="offset points", va="center", weight=weight)
-    axes.set_title(f"{race.job}: {race.workload}", loc="left", size=9.5, weight="bold", pad=3)
+    title = textwrap.fill(f"{race.job}: {race.workload}", 42)
+    axes.set_title(title, loc="left", size=9.5, weight="bold", pad=3)
     axes.set_yticks(range(len(race.timings)), list(race.timings))
     axes.set(xlim=(0, 1.5 * max(max(took.seconds) for took in race.timings.values())), xticks=[])
     axes.invert_yaxis()
