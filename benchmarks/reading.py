@@ -70,7 +70,8 @@ class _Get(BaseHTTPRequestHandler):
     def _list(self, prefix: str) -> None:
         """Lists one file, which is all that is asked for in order to know a folder."""
         about = "<Size>1</Size><ETag>1</ETag><LastModified>1970-01-01T00:00:00Z</LastModified>"
-        data = f"<ListBucketResult><Contents><Key>{prefix}manifest.json</Key>{about}</Contents></ListBucketResult>"
+        listed = f"<IsTruncated>false</IsTruncated><Contents><Key>{prefix}manifest.json</Key>{about}</Contents>"
+        data = f"<ListBucketResult>{listed}</ListBucketResult>"
         self.server.sizes.append(len(data))
         self.send_response_only(200)
         self.send_header("Content-Length", str(len(data)))
