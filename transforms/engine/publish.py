@@ -25,9 +25,10 @@ from shardwright.formats.threads import map_requests
 from shardwright.transforms.engine import state
 from shardwright.transforms.engine.changes import count_changes
 from shardwright.transforms.engine.parts import Footer, PartWriter, create_part, read_blocks, require_footer
-from shardwright.transforms.engine.plan import SPLIT_COLUMNS, Plan, require_one_split_each, require_same_splits
+from shardwright.transforms.engine.plan import Plan
 from shardwright.transforms.engine.plan_shards import Draft, failure
 from shardwright.transforms.engine.results import last_rejects_path
+from shardwright.transforms.engine.split_checks import SPLIT_COLUMNS, require_one_split_each, require_same_splits
 from shardwright.transforms.engine.state import STAGED, BuildFolder, Run, SplitSummary, Summary, published
 from shardwright.transforms.engine.state.requests import note_request
 from shardwright.transforms.engine.statistics import describe_split, described_fields
