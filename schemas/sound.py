@@ -4,8 +4,7 @@ from dataclasses import dataclass, field
 
 from shardwright.schemas.fields import Shape
 from shardwright.schemas.numeric import Float
-
-LOWEST_RATE, HIGHEST_RATE = 1000, 384_000
+from shardwright.schemas.sound_rates import HIGHEST_RATE, LOWEST_RATE
 
 
 @dataclass(frozen=True)

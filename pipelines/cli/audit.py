@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import click
 
 from shardwright.formats.tuning import importing
+from shardwright.formats.wording import counted
 from shardwright.pipelines.cli.runner_flags import runner_flags, showing_job
 
 if TYPE_CHECKING:
@@ -52,8 +53,6 @@ def to_json(report: "Report", **more: object) -> str:
 
 
 def _lines(report: "Report", page: str | None, exclude_to: str | None) -> Iterator[str]:
-    from shardwright.formats.wording import counted
-
     yield from _section("The same in two splits", report.leaks, _leak)
     yield from _section("The same under two labels", report.conflicts, _conflict)
     yield from _section("Missing classes", report.missing_classes, lambda gap: f"{gap.split} has no {gap.name}")

@@ -6,6 +6,7 @@ from typing import Any
 
 import click
 
+from shardwright.formats.wording import counted
 from shardwright.pipelines.cli.runner_flags import runner_flags, showing_job
 
 
@@ -19,7 +20,6 @@ def export(dataset: str, output: str, to: str, as_json: bool, verbose: bool, **o
     """Write a dataset's records for TFDS, Grain or WebDataset."""
     from rich.filesize import decimal
 
-    from shardwright.formats.wording import counted
     from shardwright.pipelines.cli import say
     from shardwright.pipelines.export import export_dataset
 

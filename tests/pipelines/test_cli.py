@@ -160,7 +160,7 @@ def test_help_imports_nothing_heavy(command):
     assert "Usage: shardwright" in result.stdout
     assert "click" in imported
     assert imported.isdisjoint({"apache_beam", "av", "cv2", "pyarrow", "tensorflow"})
-    assert command or "numpy" not in imported  # The options of some kinds take their limits from the schemas.
+    assert command == "build lidar" or "numpy" not in imported  # Its options use the reader's channels.
 
 
 def test_a_misspelt_option_names_the_right_one():

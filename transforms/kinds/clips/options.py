@@ -15,8 +15,7 @@ from pydantic import (
 
 from shardwright.formats.images.framing import Fit, Size
 from shardwright.formats.tables import heading_key
-from shardwright.schemas.kinds.clips import CAPTIONS
-from shardwright.schemas.sound import HIGHEST_RATE, LOWEST_RATE
+from shardwright.schemas.sound_rates import HIGHEST_RATE, LOWEST_RATE
 from shardwright.transforms.options import Settings, SizeOption, option
 
 MOST_CLIP_PIXELS = 2**31  # A detailed JPEG takes about a byte for each.
@@ -97,6 +96,8 @@ class ClipSettings(Settings):
     @property
     def column_headings(self) -> dict[str, str]:
         """The heading of each of `columns`, by the name of its feature."""
+        from shardwright.schemas.kinds.clips import CAPTIONS  # It loads NumPy, which `--help` does without.
+
         headings = {}
         for column in self.columns:
             name, _, heading = map(str.strip, column.partition("="))

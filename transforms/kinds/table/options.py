@@ -7,7 +7,7 @@ from typing import Literal
 from pydantic import field_validator
 
 from shardwright.formats.images.framing import Fit
-from shardwright.schemas.sound import HIGHEST_RATE, LOWEST_RATE
+from shardwright.schemas.sound_rates import HIGHEST_RATE, LOWEST_RATE
 from shardwright.transforms.options import Location, Settings, SizeOption, option
 
 # The option hides only a deprecated method of pydantic's.

@@ -11,7 +11,7 @@ from shardwright.formats import BadInput
 from shardwright.formats.threads import map_requests
 from shardwright.formats.video.sound import rate_of, read_sound
 from shardwright.schemas import Int, Schema, Sound, Text
-from shardwright.schemas.sound import HIGHEST_RATE, LOWEST_RATE
+from shardwright.schemas.sound_rates import HIGHEST_RATE, LOWEST_RATE
 from shardwright.transforms.kinds.table.class_folders import LabelledImage
 from shardwright.transforms.recipe import Recipe, Record, Source
 
