@@ -7,13 +7,15 @@ import codecs
 import errno
 import json
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
 from shardwright.formats import BadInput, storage
 from shardwright.formats.names import as_text, is_stray, natural_key
+from shardwright.formats.threads import map_requests
 
 _PACKED_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"\x1f\x8b")
+_read_ahead: dict[str, bytes] = {}
 
 
 @contextmanager
@@ -48,7 +50,30 @@ def input_names(folder: str, what: str = "The folder") -> list[str]:
         return sorted((file.name for file in storage.files(folder) if not is_stray(file.name)), key=natural_key)
 
 
+@contextmanager
+def reading_ahead(paths: Sequence[str]) -> Iterator[Mapping[str, bytes]]:
+    """Reads some files now, side by side if they lie in a bucket. Within the block, `input_bytes` answers from memory.
+
+    A file that cannot be read is left out, so that its fault is met by whoever asks for it.
+    """
+    contents = map_requests(_bytes_or_none, paths, paths[0]) if paths else ()
+    _read_ahead.update({path: data for path, data in zip(paths, contents, strict=True) if data})
+    try:
+        yield _read_ahead
+    finally:
+        _read_ahead.clear()
+
+
+def _bytes_or_none(path: str) -> bytes | None:
+    try:
+        return input_bytes(path)
+    except BadInput:
+        return None
+
+
 def input_bytes(path: str, length: int | None = None) -> bytes:
+    if data := _read_ahead.get(path):
+        return data[:length]
     if "\0" in path:  # A list can spell this, and no disk can.
         raise BadInput("missing", f"{name_of(path)!r} names no file: its path has a null character.")
     with rejecting_unavailable(name_of(path)):

@@ -15,6 +15,7 @@ IMAGE_EXTENSIONS = frozenset(
     | {".avif", ".heic", ".heif", ".hif", ".jp2", ".j2k", ".j2c", ".jpf", ".jpx"}
 )
 
+_STILL_EXTENSIONS = IMAGE_EXTENSIONS - VIDEO_EXTENSIONS
 _DIGITS = re.compile(r"([0-9]+)")
 _LITTER = frozenset({"thumbs.db", "desktop.ini", "__macosx", "@eadir", "$recycle.bin", "lost+found"})
 
@@ -34,7 +35,7 @@ def is_photo(name: str) -> bool:
 
 def is_image(name: str) -> bool:
     """Whether it is an image, in an input that may hold videos too. There, a GIF is a video."""
-    return is_photo(name) and not is_video(name)
+    return _extension(name) in _STILL_EXTENSIONS
 
 
 def _extension(name: str) -> str:

@@ -109,10 +109,17 @@ class Framed:
         self.crc = 0
 
     def __iter__(self) -> Iterator[Chunk]:
-        size, chunks = self.size - FRAMING_BYTES, expand(self._payload)
+        size = self.size - FRAMING_BYTES
+        if size >= _JOIN_BELOW:
+            return self._in_chunks(size)
+        payload = b"".join(expand(self._payload))
+        self.crc = google_crc32c.value(payload)
+        return iter((_header(size), payload, footer_for(self.crc)))
+
+    def _in_chunks(self, size: int) -> Iterator[Chunk]:
         yield _header(size)
         self.crc = 0
-        for chunk in [b"".join(chunks)] if size < _JOIN_BELOW else chunks:
+        for chunk in expand(self._payload):
             self.crc = crc32c(chunk, self.crc)
             yield chunk
         yield footer_for(self.crc)

@@ -4,6 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import lru_cache
 from numbers import Integral
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -38,9 +39,8 @@ def spell(shape: Shape) -> str:
     return str(shape).replace("None", "any")
 
 
+@lru_cache(maxsize=1024)
 def fits(shape: Shape, found: tuple[int, ...]) -> bool:
-    if shape == found:
-        return True
     return len(shape) == len(found) and all(size in (None, other) for size, other in zip(shape, found, strict=True))
 
 

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, Protocol, TypeVar, runtime_checkable
 
 from shardwright.dataset.kind import find_kind, load_part
 from shardwright.transforms.inputs.other_layouts import Guess
@@ -147,12 +147,22 @@ class Tally:
     count: int = 1
 
 
+@runtime_checkable
+class Digested(Protocol):
+    """Sources that can tell whether any of them has changed. A rebuild then need not go through them to find out."""
+
+    @property
+    def digest(self) -> str:
+        """Changes whenever a source comes or goes, or any attribute of one changes."""
+
+
 @dataclass(frozen=True)
 class Inventory(Generic[Spec]):
     """What was found under INPUT.
 
     Attributes:
         sources: In any order. They may be gone through more than once, and need not be held in memory.
+            They may be `Digested`.
         sought: What was looked for, to complete the error "Looked for ..." where nothing was found.
         rejects: Inputs that are known to be bad without reading them, such as a listed file that is missing.
         classes: Class names with their ids, where there are labels.

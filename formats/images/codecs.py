@@ -126,15 +126,20 @@ def decode_jpeg_reduced(data: bytes, least_side: int) -> NDArray[np.uint8]:
     import cv2
 
     header = _bounded("JPEG", jpeg_header(data))
-    reductions = {
-        8: cv2.IMREAD_REDUCED_GRAYSCALE_8,
-        4: cv2.IMREAD_REDUCED_GRAYSCALE_4,
-        2: cv2.IMREAD_REDUCED_GRAYSCALE_2,
-    }
-    most = min(header.height, header.width) / least_side
-    reduction = next((flag for divisor, flag in reductions.items() if divisor <= most), 0)
+    reduction = reduction_flag(min(header.height, header.width) // least_side)
     colour = cv2.IMREAD_GRAYSCALE if header.channels == 1 else cv2.IMREAD_COLOR_RGB
     return _decode("JPEG", data, colour | reduction | cv2.IMREAD_IGNORE_ORIENTATION)
+
+
+def reduction_flag(most: int) -> int:
+    """Returns OpenCV's flag for decoding a JPEG at the smallest size that is at least 1 / `most` of its own."""
+    import cv2
+
+    if most >= 8:
+        return cv2.IMREAD_REDUCED_GRAYSCALE_8
+    if most >= 4:
+        return cv2.IMREAD_REDUCED_GRAYSCALE_4
+    return cv2.IMREAD_REDUCED_GRAYSCALE_2 if most >= 2 else 0
 
 
 def decode_png(data: bytes) -> NDArray[Any]:

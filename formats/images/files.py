@@ -29,6 +29,8 @@ from shardwright.formats.images.transparency import on_ground
 from shardwright.formats.images.turns import Turn
 from shardwright.formats.inputs import input_bytes, name_of
 
+_UPRIGHT = Turn()
+_SMALLEST = Size(1, 1)
 _FILLER = (jpeg.FILLER, (jpeg.FILLER,) * 3)
 _DECODING_ERRORS = (OSError, SyntaxError, ValueError, EOFError, TypeError, LookupError, RuntimeError, struct.error)
 
@@ -67,6 +69,7 @@ class ImageFile:
         is_upright: Whether it is stored as it is shown.
         is_deep: Whether its samples have more than 8 bits.
         has_transparency: Whether it has an alpha channel, or names colours that are transparent.
+        usual_jpeg: Describes it if it is a JPEG of the usual kind.
     """
 
     def __init__(self, path: str, data: bytes | None = None, *, series: Look | None = None) -> None:
@@ -75,13 +78,13 @@ class ImageFile:
         self.name = name_of(path)
         self._data = input_bytes(path) if data is None else data
         self._series = series
-        self.turn = Turn()
-        self._png = _png_in(self.name, self._data)
-        self._jpeg_size = None if self._png else jpeg.usual_size(self._data)
+        self.turn = _UPRIGHT
+        self.usual_jpeg = jpeg.describe_usual(self._data)
+        self._png = None if self.usual_jpeg else _png_in(self.name, self._data)
         if self._png and self._png.is_plain:
             self.size = Size(self._png.header.width, self._png.header.height)
-        elif self._jpeg_size and not jpeg.may_be_turned(self._data):
-            self.size = self._jpeg_size
+        elif self.usual_jpeg and not self.usual_jpeg.may_be_turned:
+            self.size = self.usual_jpeg.size
         else:
             with self._decoding():
                 width, height = self._image.size
@@ -89,11 +92,11 @@ class ImageFile:
             # Pillow turns a TIFF itself, and gives its upright size from the start.
             turned = self.turn.transposes and self._image.format != "TIFF"
             self.size = Size(height, width) if turned else Size(width, height)
-        self.is_upright = self.turn == Turn()
+        self.is_upright = self.turn == _UPRIGHT
         self.is_deep = self.has_transparency = False
         if self._png:
             self.is_deep, self.has_transparency = self._png.header.bits > 8, self._png.has_transparency
-        elif not self._jpeg_size:
+        elif not self.usual_jpeg:
             self.is_deep = has_more_than_8_bits(self._image, self._data)
             self.has_transparency = self._image.has_transparency_data
 
@@ -110,15 +113,19 @@ class ImageFile:
         if self._png and self._png.is_plain and self._png.header.channels == 3:
             with _decoding_png(self.name):
                 return self._png.pixels()
-        if self._jpeg_size:
+        if self.usual_jpeg:
             stored = Size(at_least.height, at_least.width) if at_least and self.turn.transposes else at_least
-            if (decoded := jpeg.decode_usual(self._data, self._jpeg_size, stored)) is not None:
+            if (decoded := jpeg.decode_usual(self._data, self.usual_jpeg.size, stored)) is not None:
                 return decoded if self.is_upright else self.turn.pixels(decoded)
         if at_least:
             self._image.draft(None, at_least if self._image.size == self.size else (at_least.height, at_least.width))
         image = self._upright()
         with self._decoding():
             return np.asarray(image if image.mode == "RGB" else image.convert("RGB"))
+
+    def require_sound(self) -> None:
+        """Decodes it only to find damage. A JPEG is decoded at an eighth of its size, which still reads every byte."""
+        self.rgb(_SMALLEST)
 
     def rgba(self) -> NDArray[np.uint8]:
         if not self.is_deep:

@@ -8,6 +8,7 @@ import struct
 import warnings
 
 from shardwright.formats.images.codecs import image_format
+from shardwright.formats.images.jpeg import describe_usual
 from shardwright.formats.images.png import chunk, chunks
 
 _ORIENTATION = 0x0112
@@ -28,6 +29,8 @@ _KEPT_CHUNKS = frozenset(
 
 def without_metadata(data: bytes) -> bytes:
     """Keeps the pixels, their colour space and their orientation. Raises ValueError if the file breaks off."""
+    if (usual := describe_usual(data)) and usual.is_bare:
+        return data
     return _bare_jpeg(data) if image_format(data) == "JPEG" else _bare_png(data)
 
 

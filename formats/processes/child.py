@@ -1,5 +1,6 @@
 """The program that a child process runs. It answers one call at a time, and does not outlive its parent."""
 
+import gc
 import importlib
 import os
 import pickle
@@ -7,6 +8,7 @@ import signal
 import socket
 import sys
 import threading
+import time
 import traceback
 from typing import Any
 
@@ -18,6 +20,8 @@ from shardwright.formats.tuning import importing
 
 IDLE_S = 60
 """A child with nothing to do for this long ends, since a cluster's worker is not told when a job is over."""
+
+_DEADLINE_STEP_S = 0.1  # Small files give several beats each, and a system call for every one would show.
 
 
 class Channel:
@@ -58,6 +62,23 @@ class Channel:
         self._socket.close()
 
 
+class _Deadline:
+    """Has the kernel end this process once it has gone `stall_s` seconds without progress."""
+
+    def __init__(self, stall_s: int) -> None:
+        self._stall_s = stall_s
+        self._kept_until = 0.0
+
+    def put_off(self) -> None:
+        if self._stall_s and (now := time.monotonic()) >= self._kept_until:
+            self._kept_until = now + _DEADLINE_STEP_S
+            signal.setitimer(signal.ITIMER_REAL, self._stall_s + _DEADLINE_STEP_S)
+
+    def lift(self) -> None:
+        self._kept_until = 0.0
+        signal.setitimer(signal.ITIMER_REAL, 0)
+
+
 def main() -> None:
     parent = Channel(socket.socket(fileno=int(sys.argv[1])))
     stall_s, quiet = int(sys.argv[2]), sys.argv[3] == "quiet"
@@ -65,12 +86,14 @@ def main() -> None:
     # The alarm's default action ends the process from the kernel, also when a codec spins holding the GIL.
     signal.signal(signal.SIGALRM, signal.SIG_DFL)
     signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGALRM])
-    heartbeat.listen(lambda: signal.alarm(stall_s))
+    deadline = _Deadline(stall_s)
+    heartbeat.listen(deadline.put_off)
 
     with importing():
         state, preloads = parent.receive()
         for module in preloads:
             importlib.import_module(module)
+    gc.freeze()  # A task makes many objects, and each full collection would look through all that was imported.
     if quiet:  # Codecs print warnings of their own. A failure to start, above, is still shown.
         nowhere = os.open(os.devnull, os.O_WRONLY)
         os.dup2(nowhere, 1)
@@ -86,7 +109,7 @@ def main() -> None:
             answer = error
         except Exception:
             answer = RuntimeError(traceback.format_exc())
-        signal.alarm(0)
+        deadline.lift()
         try:
             parent.send(answer)
         except (pickle.PicklingError, TypeError):  # Dying of it would pass for a crash, and reject the source.

@@ -83,6 +83,11 @@ def join(folder: str, *names: str) -> str:
     return posixpath.join(folder, *filter(None, names))
 
 
+def prefix_of(folder: str) -> str:
+    """Returns what `join` puts before a relative name. Adding that is many times quicker, where there are millions."""
+    return posixpath.join(folder, "")
+
+
 def stat(path: str) -> File | None:
     """Describes a file, or gives None where there is no file."""
     return _readable(path).stat(path)

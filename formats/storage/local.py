@@ -162,6 +162,11 @@ def _describe(name: str, found: os.stat_result) -> File:
     return File(name, found.st_size, f"{found.st_mtime_ns}:{found.st_ctime_ns}")
 
 
+def without_inode_time(stamp: str) -> str:
+    """Returns the part of a file's stamp that a move or a faithful copy keeps: its size and time of modification."""
+    return stamp.rpartition(":")[0]
+
+
 def _scan(folder: str) -> tuple[list[File], list[str]]:
     """The files in a folder, and the names of the folders."""
     files, folders = [], []

@@ -176,7 +176,7 @@ class ObjectStore(ABC):
                     break
                 trail.append(Folder(inner, []))
             else:
-                trail[-1].files.append(replace(file, name=name))
+                trail[-1].files.append(file._replace(name=name))
         yield from (folder for folder in trail if folder.files)
 
     def open(self, path: str) -> BinaryIO:
@@ -272,7 +272,7 @@ class ObjectStore(ABC):
         prefix = Address.of(folder).as_folder()
         for file in self._listing(prefix, deep=deep):
             if not file.name.endswith(_FOLDER_MARKERS):
-                yield replace(file, name=file.name.removeprefix(prefix.key))
+                yield file._replace(name=file.name.removeprefix(prefix.key))
 
     @contextmanager
     def _object(self, path: str) -> Iterator[Address]:

@@ -3,6 +3,7 @@
 import hashlib
 import posixpath
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from shardwright.formats.errors import BadInput
 from shardwright.formats.names import as_text, is_stray
@@ -16,8 +17,7 @@ BROKEN_LINK = "broken link"
 """The version with which a link to nothing is listed. `stat` finds no file there."""
 
 
-@dataclass(frozen=True, slots=True)
-class File:
+class File(NamedTuple):
     """A file's own name, its size, and a value that changes whenever the file does.
 
     In a bucket that value follows from the contents where the store gives a digest, so a copy has the same one.
@@ -39,6 +39,11 @@ class Folder:
 
     name: str
     files: list[File]
+
+    def paths(self) -> list[str]:
+        """Returns the path of each file, relative to the top of the walk."""
+        prefix = posixpath.join(self.name, "")
+        return [prefix + file.name for file in self.files]
 
     @property
     def stamp(self) -> str:

@@ -17,10 +17,21 @@ if TYPE_CHECKING:
 class TableOptions(BuildOptions, RowSettings, ImageSettings, SoundSettings):
     limit: int | None = option(None, "Take only the first N rows or files.", ge=1)
     compression: Compression = compressed_by_default("gzip")
-    compression_level: int = option(3, "From 1, the fastest, to 9, the smallest.", ge=1, le=9)
+    compression_level: int = option(3, "From 1, the fastest, to 9, the smallest. Images default to 1.", ge=1, le=9)
 
 
 def _prepare(search: Search, options: TableOptions) -> Prepared:
+    from shardwright.schemas import Jpeg, Png
+    from shardwright.schemas.fields import innermost
+
+    recipe, found = _find_sources(search, options)
+    fields = recipe.schema.fields.values() if recipe.schema else ()
+    if any(isinstance(innermost(field), Jpeg | Png) for field in fields):  # A slower level cannot shrink these.
+        found = replace(found, defaults={"compression_level": 1, **found.defaults})
+    return recipe, found
+
+
+def _find_sources(search: Search, options: TableOptions) -> Prepared:
     from shardwright.transforms.kinds.table.discovery import open_tables
     from shardwright.transforms.kinds.table.files import find_inputs
     from shardwright.transforms.kinds.table.pairing import find_paired

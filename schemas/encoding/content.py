@@ -1,10 +1,12 @@
 """Tells when two records are identical. A build keeps such records out of two splits, and `check` looks for them."""
 
+from functools import lru_cache
+
 import numpy as np
 import xxhash
 
 from shardwright.formats.tfrecord import Streamed
-from shardwright.schemas.encoding.wire import Feature, Features
+from shardwright.schemas.encoding.wire import Feature, Features, ListType
 
 DISTINCTIVE_BYTES = 256
 """Two records with this much content are not equal by chance."""
@@ -41,17 +43,21 @@ class Content:
         return self._hash.digest()
 
     def add(self, name: str, feature: Feature) -> None:
-        if not (count := len(feature.values)):
-            self._hash.update(f"{len(name)}:{name} is empty".encode())
+        list_type, values = feature
+        self._hash.update(_heading(name, list_type, len(values)))
+        if list_type in _NUMBERS:
+            dtype, size = _NUMBERS[list_type]
+            self._hash.update(np.asarray(values, dtype).tobytes())
+            self._size += len(values) * size
             return
-        self._hash.update(f"{len(name)}:{name} holds {count} {feature.type}".encode())
-        if feature.type in _NUMBERS:
-            dtype, size = _NUMBERS[feature.type]
-            self._hash.update(np.asarray(feature.values, dtype).tobytes())
-            self._size += count * size
-            return
-        for value in feature.values:
+        for value in values:
             self._hash.update(b"%d:" % len(value))
             for chunk in value.made_from if isinstance(value, Streamed) else [value]:
                 self._hash.update(chunk)
             self._size += len(value)
+
+
+@lru_cache(maxsize=1 << 14)
+def _heading(name: str, list_type: ListType | None, count: int) -> bytes:
+    contents = f"holds {count} {list_type}" if count else "is empty"
+    return f"{len(name)}:{name} {contents}".encode()

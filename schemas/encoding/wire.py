@@ -5,7 +5,7 @@ Here a large value stays where it is, as one chunk between the short headers tha
 """
 
 import functools
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, cast
 
@@ -57,20 +57,38 @@ def serialize(features: Features) -> list[Part]:
 
     Names are sorted, so equal features give equal bytes.
     """
-    chunks = _map(FIELD_1, {name: _feature(feature) for name, feature in features.context.items()})
+    context: list[Part] = []
+    for name in sorted(features.context):
+        list_type, values = features.context[name]
+        stored = _stored_values(list_type, values)
+        if len(stored) != 1:
+            context += _entry(name, _list(list_type, stored))
+        elif (size := len(stored[0])) >= _JOIN_BELOW:
+            context += _headers_of_single(name, list_type, size), stored[0]
+        else:
+            context.append(_headers_of_single(name, list_type, size) + cast(Chunk, stored[0]))
+    chunks = _delimit(FIELD_1, context)
     if features.sequences:
-        chunks += _map(FIELD_2, {name: _steps(steps) for name, steps in features.sequences.items()})
+        entries = (_entry(name, _steps(features.sequences[name])) for name in sorted(features.sequences))
+        chunks += _delimit(FIELD_2, [chunk for entry in entries for chunk in entry])
     size = sum(map(len, chunks))
     if size > MAX_RECORD_BYTES:
         raise SchemaError(None, "a record under 2 GiB, where protobuf ends", f"{size:,} bytes")
     return chunks
 
 
-def _map(tag: bytes, entries: Mapping[str, list[Part]]) -> list[Part]:
-    chunks: list[Part] = []
-    for name in sorted(entries):
-        chunks += _delimit(FIELD_1, _delimit(FIELD_1, [name.encode()]) + _delimit(FIELD_2, entries[name]))
-    return _delimit(tag, chunks)
+def _entry(name: str, value: list[Part]) -> list[Part]:
+    return _delimit(FIELD_1, _delimit(FIELD_1, [name.encode()]) + _delimit(FIELD_2, value))
+
+
+@functools.lru_cache(maxsize=1 << 14)
+def _headers_of_single(name: str, list_type: ListType, size: int) -> bytes:
+    """Returns all of the `_entry` of a feature that comes before its one stored value, as most features have."""
+    headers = b""
+    for tag in (FIELD_1, LIST_TAGS[list_type], FIELD_2):  # They are made from the innermost outwards.
+        headers = tag + varint(len(headers) + size) + headers
+    headers = FIELD_1 + varint(len(name.encode())) + name.encode() + headers
+    return FIELD_1 + varint(len(headers) + size) + headers
 
 
 def _steps(steps: Iterable[Feature]) -> list[Part]:
@@ -78,22 +96,26 @@ def _steps(steps: Iterable[Feature]) -> list[Part]:
     previous, encoded = None, []
     for step in steps:
         if step is not previous:
-            previous, encoded = step, _delimit(FIELD_1, _feature(step))
+            previous, encoded = step, _delimit(FIELD_1, _list(step.type, _stored_values(*step)))
         chunks += encoded
     return chunks
 
 
-def _feature(feature: Feature) -> list[Part]:
-    list_type, values = feature
+def _stored_values(list_type: ListType | None, values: Any) -> Sequence[Part]:
+    """Returns the values of a list of bytes as they are, and all numbers of another list packed into one value."""
+    if list_type is None or not len(values):
+        return ()
+    if list_type == "bytes":
+        return cast("Sequence[Part]", values)
+    return [byte_view(np.asarray(values, "<f4")) if list_type == "float" else _varints(values)]
+
+
+def _list(list_type: ListType | None, stored: Sequence[Part]) -> list[Part]:
     if list_type is None:
         return []
     body: list[Part] = []
-    if list_type == "bytes":
-        for value in values:
-            body += _delimit(FIELD_1, [value])
-    elif len(values):
-        packed = byte_view(np.asarray(values, "<f4")) if list_type == "float" else _varints(values)
-        body = _delimit(FIELD_1, [packed])
+    for value in stored:
+        body += _delimit(FIELD_1, [value])
     return _delimit(LIST_TAGS[list_type], body)
 
 
@@ -125,6 +147,8 @@ def varint(number: int) -> bytes:
 
 
 def _varints(numbers: list[int] | NDArray[Any]) -> Chunk:
+    if len(numbers) == 1:
+        return varint(int(numbers[0]))
     if len(numbers) < _VECTORISE_FROM:
         return b"".join([varint(int(number)) for number in numbers])
     groups, needed = varint_groups(numbers)

@@ -27,7 +27,7 @@ def by_pillow(data, at_least):
 @pytest.mark.parametrize("options", [{}, {"subsampling": 0}, {"restart_marker_rows": 1}])
 def test_the_pixels_are_pillows(options, at_least):
     data = saved(**options)
-    assert jpeg.usual_size(data) == (67, 50)
+    assert jpeg.describe_usual(data).size == (67, 50)
     assert np.array_equal(jpeg.decode_usual(data, Size(67, 50), at_least), by_pillow(data, at_least))
 
 
@@ -36,8 +36,8 @@ def test_no_file_passes_that_pillow_refuses_or_that_is_cut_short():
     for _ in range(400):
         data = bytearray(whole)
         data[choose.randrange(len(whole))] = choose.choice([255, choose.randrange(256)])
-        size = jpeg.usual_size(data := bytes(data))
-        if size and (pixels := jpeg.decode_usual(data, size, Size(1, 1))) is not None:
+        usual = jpeg.describe_usual(data := bytes(data))
+        if usual and (pixels := jpeg.decode_usual(data, usual.size, Size(1, 1))) is not None:
             assert np.array_equal(pixels, by_pillow(data, Size(1, 1)))
             passed += 1
     assert 50 < passed < 400

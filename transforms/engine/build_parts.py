@@ -14,14 +14,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from shardwright.formats import storage
-from shardwright.formats.columns import table_of, with_columns
+from shardwright.formats.columns import as_list, table_of, with_columns
 from shardwright.formats.processes.pool import Child, Died, Pool
 from shardwright.transforms.engine import parts
 from shardwright.transforms.engine.commit import ORDER_BITS, SPOOLED, commit_part, label_records, notes_table
 from shardwright.transforms.engine.parts import ENTRIES, Part
 from shardwright.transforms.engine.plan import Work
 from shardwright.transforms.engine.reuse import Copier
-from shardwright.transforms.engine.spool import Maker, Outcome, identify_contents, spool
+from shardwright.transforms.engine.spool import Maker, Outcome, PickledSource, identify_contents, spool
 from shardwright.transforms.engine.state import Damaged, Run
 from shardwright.transforms.engine.state.stored import Stored
 from shardwright.transforms.engine.tasks import CopyPart, CopyShard, Decode, KeepPart, Span, Task
@@ -89,7 +89,7 @@ def decode(children: Pool, task: Decode, splitter: Splitter, options: WriteOptio
             owners = sources.drop_columns("pickle").take(numbers)
             ids = sources["source_id"].to_pylist()
             notes = notes_table((id, note) for id, outcome in zip(ids, outcomes, strict=True) for note in outcome.notes)
-            entries = _entries(sources, span, outcomes, _identify_contents(child, sources, span))
+            entries = _entries(sources, span, outcomes)
             labelled = label_records(records, owners, splitter, options) if records else None
             return commit_part(path, labelled, child.scratch.fileno(), [notes], entries, timing)
     raise Indivisible
@@ -104,7 +104,8 @@ def _start_timing(child: Child) -> Callable[[], dict[str, str]]:
 
 
 def _spool(child: Child, sources: pa.Table, span: Span) -> list[Outcome]:
-    pickles = sources["pickle"].to_pylist()
+    descriptions = sources["description"].to_pylist() if span.index == 0 else [None]
+    pickles: list[PickledSource] = list(zip(as_list(sources["pickle"]), descriptions, strict=True))
     # Many sources are small, so a call for each would cost as much as the work.
     if len(pickles) >= (2 if cast(Maker, child.pool.state).takes_batches else _MANY_SOURCES):
         with suppress(Died, RuntimeError):  # One of them is to blame, and the calls below find out which.
@@ -112,56 +113,52 @@ def _spool(child: Child, sources: pa.Table, span: Span) -> list[Outcome]:
     outcomes, offset = [], 0
     for source, name in zip(pickles, sources["name"].to_pylist(), strict=True):
         try:
-            outcomes.append(outcome := _spool_with_retries(child, source, span, offset))
+            outcomes.append(outcome := _spool_with_retries(child, source, name, span, offset))
         except RuntimeError as error:
-            _identify_contents(child, sources, span)  # A file that changed under the recipe is no bug in it.
+            _identify_contents(child, source, name)  # A file that changed under the recipe is no bug in it.
             raise RuntimeError(f"Making the records of {name} failed.\n{error}") from None
         offset += outcome.length
     return outcomes
 
 
-def _spool_with_retries(child: Child, source: bytes, span: Span, offset: int) -> Outcome:
+def _spool_with_retries(child: Child, source: PickledSource, name: str, span: Span, offset: int) -> Outcome:
     for _ in range(_TRIES):
         try:
             return child.call(spool, [source], span.pickled, child.scratch.fileno(), offset)[0]
         except Died as error:
             death = error
+    outcome, limit_s = Outcome(contents_id=_identify_contents(child, source, name)), child.pool.stall_s
     if death.stalled:
-        limit_s = child.pool.stall_s
-        return Outcome().reject(
-            "stalled", f"no progress for {limit_s} s in {_TRIES} tries; see --stall-timeout", limit_s
-        )
+        return outcome.reject("stalled", f"no progress for {limit_s} s in {_TRIES} tries; see --stall-timeout", limit_s)
     # It may only have lacked memory, so the next build tries again.
-    return Outcome().reject("crashed", f"decoding ended its process in {_TRIES} tries, with {death}", stands_until_s=0)
+    return outcome.reject("crashed", f"decoding ended its process in {_TRIES} tries, with {death}", stands_until_s=0)
 
 
-def _identify_contents(child: Child, sources: pa.Table, span: Span) -> list[int]:
-    """Returns an id of each source's contents. It runs after decoding, to find any source that changed meanwhile."""
-    descriptions = sources["description"].to_pylist() if span.index == 0 else [None]
+def _identify_contents(child: Child, source: PickledSource, name: str) -> int:
     try:
-        return child.call(identify_contents, sources["pickle"].to_pylist(), descriptions)
+        return child.call(identify_contents, *source)
     except Died as death:
-        raise ChildProcessError(f"a process ended with {death} while it read {sources['name'][0]}") from None
+        raise ChildProcessError(f"a process ended with {death} while it read {name}") from None
 
 
 def _spooled_records(outcomes: Sequence[Outcome], span: Span) -> pa.Table:
     """Returns all records as `SPOOLED` has them, in the order of the scratch file."""
-    first = span.index * ((1 << ORDER_BITS) // span.count)
     tables, singles = [], []
     for outcome in outcomes:
-        singles += [(*record, None, None, order) for order, record in enumerate(outcome.records, first)]
-        singles += outcome.single_rows
+        singles += outcome.records
         if outcome.rows:
             tables += [table_of(singles, SPOOLED)]
             tables += [with_columns(rows, order=pa.nulls(len(rows))).cast(SPOOLED) for rows in outcome.rows]
             singles = []
-    return pa.concat_tables([*tables, table_of(singles, SPOOLED)])
+    records = pa.concat_tables([*tables, table_of(singles, SPOOLED)])
+    first_in_span = span.index * ((1 << ORDER_BITS) // span.count)
+    return with_columns(records, order=pc.add(records["order"], first_in_span))
 
 
-def _entries(sources: pa.Table, span: Span, outcomes: Sequence[Outcome], contents_ids: Sequence[int]) -> pa.Table:
+def _entries(sources: pa.Table, span: Span, outcomes: Sequence[Outcome]) -> pa.Table:
     columns = {
         "source_id": sources["source_id"],
-        "contents_id": contents_ids,
+        "contents_id": [outcome.contents_id for outcome in outcomes],
         "label": sources["label"],
         "span": [span.index] * len(outcomes),
         "spans": [span.count] * len(outcomes),

@@ -4,7 +4,6 @@ A recipe's id covers its code, options, libraries and steps. A source has two id
 listing alone, and is the shortcut. Its `contents_id` takes reading its files, and stays the same when INPUT is moved.
 """
 
-import os
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import lru_cache
@@ -14,7 +13,8 @@ import xxhash
 
 from shardwright.formats import DataError, heartbeat, storage
 from shardwright.formats.names import as_text, is_stray
-from shardwright.formats.storage.store import BROKEN_LINK, FOLDER_STAMP
+from shardwright.formats.storage.local import without_inode_time
+from shardwright.formats.storage.store import BROKEN_LINK, FOLDER_STAMP, size_in
 from shardwright.formats.threads import map_requests
 from shardwright.transforms.engine.versions import CODE, version_of
 from shardwright.transforms.hashing import digest, record_hash
@@ -51,17 +51,31 @@ def describe_source(source: Source[Any], root: str) -> tuple[int, int]:
     """Returns a hash of the source's description, which holds wherever INPUT lies, and its `source_id`."""
     exact = portable = ascii((None if source.row else source.name, source.spec))
     paths = [root] if isinstance(source.stamp, str) else [*source.stamp, root]
-    for number, path in sorted(enumerate(filter(None, paths)), key=lambda numbered: -len(numbered[1])):
-        portable = portable.replace(ascii(path)[1:-1], f"<{number}>")
+    numbers = {path: number for number, path in enumerate(paths) if path}
+    for path in sorted(numbers, key=len, reverse=True):
+        portable = portable.replace(ascii(path)[1:-1], f"<{numbers[path]}>")
     description = record_hash(portable)
-    listed = record_hash(ascii((exact, source.stamp)))
+    listed = record_hash(f"{exact}{source.stamp!a}")
     return description, description & DESCRIPTION_BITS | listed & ~DESCRIPTION_BITS
 
 
-def contents_id(description: int, stamp: Mapping[str, str] | str) -> int:
-    """Reads the source's files. In a bucket a stamp follows from the contents already, so nothing is read there."""
-    contents = [stamp] if isinstance(stamp, str) else [_contents(*listed) for listed in stamp.items()]
-    return record_hash(ascii((description, contents)))
+def contents_id(description: int, stamp: Mapping[str, str] | str, at_hand: Mapping[str, bytes] | None = None) -> int:
+    """Reads those of the source's files that are not `at_hand`.
+
+    In a bucket a stamp follows from the contents already, so nothing is read there.
+    """
+    if isinstance(stamp, str):
+        return record_hash(f"{description}:{stamp!a}")
+    contents = [str(description)]
+    for path, own in stamp.items():
+        if storage.is_remote(path):
+            contents.append(own)
+        elif own.startswith(FOLDER_STAMP):
+            contents.append(_hash_folder(path))
+        else:
+            data = at_hand.get(path) if at_hand else None
+            contents += without_inode_time(own), xxhash.xxh3_128_hexdigest(data) if data else _hash_file(path, own)
+    return record_hash(" ".join(contents))
 
 
 def require_unchanged(stamps: Sequence[Mapping[str, str] | str]) -> None:
@@ -91,20 +105,20 @@ def _has_changed(listed: tuple[str, str]) -> bool:
     return False
 
 
+def _hash_folder(path: str) -> str:
+    files: list[storage.File] = []
+    with suppress(PermissionError):
+        files = sorted(file for file in storage.files(path) if not is_stray(file.name))
+    hashes = [_hash_file(storage.join(path, file.name), file.stamp) for file in files]
+    return digest([(file.name, without_inode_time(file.stamp)) for file in files], hashes)
+
+
 @lru_cache(maxsize=4096)  # Many synthetic samples draw the same photos.
-def _contents(path: str, stamp: str) -> str:
-    if storage.is_remote(path):
-        return stamp
-    hashed = xxhash.xxh3_128()
-    files = [path]
-    if stamp.startswith(FOLDER_STAMP):
-        with suppress(FileNotFoundError, PermissionError):
-            files = sorted(entry.path for entry in os.scandir(path) if entry.is_file() and not is_stray(entry.name))
-    for name in files:  # A folder may hold many small files, for which a buffer would cost as much as reading does.
-        with suppress(FileNotFoundError, PermissionError), open(name, "rb", buffering=0) as file:
-            found = os.fstat(file.fileno())
-            hashed.update(ascii((name.removeprefix(path), found.st_size, found.st_mtime_ns)).encode())
-            for start in range(0, found.st_size, _READ_BYTES):
-                hashed.update(file.read(min(_READ_BYTES, found.st_size - start)))
-                heartbeat.beat()
+def _hash_file(path: str, stamp: str) -> str:
+    hashed, size = xxhash.xxh3_128(), size_in(stamp)
+    # A folder may hold many small files, for which a buffer would cost as much as reading does.
+    with suppress(FileNotFoundError, PermissionError), open(path, "rb", buffering=0) as file:
+        for start in range(0, size, _READ_BYTES):
+            hashed.update(file.read(min(_READ_BYTES, size - start)))
+            heartbeat.beat()
     return hashed.hexdigest()

@@ -9,7 +9,6 @@ from typing import Any, BinaryIO
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import xxhash
 
 from shardwright.dataset.manifest import Manifest
 from shardwright.formats import DataError, UsageError, storage
@@ -28,7 +27,7 @@ from shardwright.transforms.engine.spool import Maker
 from shardwright.transforms.engine.state import WORK_FOLDER, Changes, Run, SplitSummary, Summary, published
 from shardwright.transforms.engine.state.stored import Stored, ValueFile
 from shardwright.transforms.engine.tasks import FOR_GROUPING, SourceTable, Task
-from shardwright.transforms.hashing import digest, hash_column
+from shardwright.transforms.hashing import digest
 from shardwright.transforms.inputs.archives import Archives
 from shardwright.transforms.inputs.exclusions import Exclusions, WithoutRows
 from shardwright.transforms.inputs.selection import select
@@ -41,7 +40,7 @@ from shardwright.transforms.inputs.splits import (
 )
 from shardwright.transforms.inputs.survey import Survey
 from shardwright.transforms.options import WriteOptions, name_shards
-from shardwright.transforms.recipe import Inventory, Recipe, Reject
+from shardwright.transforms.recipe import Digested, Inventory, Recipe, Reject
 from shardwright.transforms.steps.running import Step, schema_after, with_step_names
 
 _FILLED = "filled_splits"
@@ -60,7 +59,7 @@ class Work:
         cost_s: The seconds that all tasks take on one core, and `decoding_s` those of the tasks that need a child.
         sources: The rows of the `SourceTable`, with the column `is_reused`.
         rejects: The inputs that were rejected unread.
-        fingerprint: Two builds that have the same one give the same dataset.
+        fingerprints: Two builds that share one give the same dataset.
     """
 
     input: str
@@ -73,7 +72,7 @@ class Work:
     sources: Stored[pa.Table]
     splitter: Stored[Splitter]
     rejects: Stored[Sequence[Reject]]
-    fingerprint: str
+    fingerprints: frozenset[str]
 
 
 @dataclass(frozen=True)
@@ -120,30 +119,18 @@ class Planner:
         exclude_from: str | None = None,
         stratify: bool = False,
     ) -> None:
-        root, self._archives = (survey.root, survey.archives) if survey else (root, Archives())
-        self.run, self._recipe, self._root, self._steps = run, recipe, root, steps
-        excluded = Exclusions.read(exclude_from)
-        choices = WriteOptions() if found.settled else run.options
-        self._found = select(excluded.apply(found), WriteOptions() if found.is_chosen else choices)
-        self.sources = SourceTable.of(survey.watch(self._found) if survey else self._found.sources, root)
-        self._not_read = survey.count_not_read() if survey else {}
-        self._splitter = Splitter(choices, self.sources, found.sources)
-        self.sources.assign_splits(self._splitter, run.options)
-        self._has_rows = bool(self.sources.rows["has_rows"].to_numpy().any())
-        if stratify and (found.settled or not (found.classes and pc.list_flatten(self.sources.rows["labels"]))):
-            raise UsageError(
-                "--stratify needs sources with classes, such as class folders or lists of labels give, and these have "
-                "none. Leave it out, or choose the splits with --split-file."
-            )
+        self._root, self._archives = (survey.root, survey.archives) if survey else (root, Archives())
+        self.run, self._recipe, self._steps, self._found, self._survey = run, recipe, steps, found, survey
+        self._excluded = Exclusions.read(exclude_from)
         self._balancing: dict[str, Any] = {"stratify": True} if stratify else {}
-        self._excluded_rows = excluded if self._has_rows and excluded.names else None
-        also_made_with = [step.identity for step in steps] + ([excluded.digest] if self._excluded_rows else [])
-        self._recipe_id = recipe_id(recipe, run.options, also_made_with)
-        self._cache_dir = storage.join(run.cache, WORK_FOLDER, self._recipe_id)
-        self._fingerprint = self._find_fingerprint()
         self._counts: dict[str, int] = {}
         self._required: frozenset[str] = frozenset()
-        if published.read_ledger(run.folder).fingerprint != self._fingerprint:  # An unchanged input is not read.
+        self._fingerprints = self._fingerprint_without_sources()
+        # Each step is taken only if the last could not tell that nothing has changed. `plan` takes any that are left.
+        self._has_sources = False
+        if not self._is_as_published():
+            self._take_sources()
+        if not self._is_as_published():
             self._settle_splits()
 
     @property
@@ -153,12 +140,13 @@ class Planner:
     def find_unchanged(self) -> Summary | None:
         """Returns the summary of the published dataset, if it is the very one that this build would make."""
         ledger = published.read_ledger(self.run.folder)
-        if ledger.summary is None or ledger.fingerprint != self._fingerprint:
+        if ledger.summary is None or not self._is_as_published():
             return None
         if published.intact_files(self.run.folder) != ledger.stamps.keys():
             return None
         reused = ledger.summary.built + ledger.summary.reused
-        return ledger.summary.updated(built=0, reused=reused, new_rejects=0, not_read=self._not_read, changes=Changes())
+        not_read = self._not_read if self._has_sources else ledger.summary.not_read
+        return ledger.summary.updated(built=0, reused=reused, new_rejects=0, not_read=not_read, changes=Changes())
 
     def for_sample(self, numbers: Integers, output: str) -> "Planner":
         """Returns a planner for a dataset of only some sources, whose parts go to this one's cache. Call `plan` first.
@@ -182,6 +170,8 @@ class Planner:
 
     def plan(self, runner: str, workers: int, file: BinaryIO, *, will_run: bool = True) -> Plan:
         """Looks for earlier work, and stores what workers need in `file`, which they will find at `path`."""
+        if not self._has_sources:
+            self._take_sources()
         if not self._counts:
             self._settle_splits()
         run, values = self.run, ValueFile(self.path, file)
@@ -209,7 +199,7 @@ class Planner:
             sources=values.add(with_columns(kept, is_reused=earlier.is_done)),
             splitter=values.add(self._splitter),
             rejects=values.add(self._found.rejects),
-            fingerprint=self._fingerprint,
+            fingerprints=self._fingerprints,
         )
         shaping = {**with_step_names(recipe.options, self._steps), **self._balancing}
         manifest = describe_dataset(recipe.dataset_kind, schema, shaping, self._found.classes, options)
@@ -217,6 +207,29 @@ class Planner:
         disk_bytes = tuple(sorted(self._found.disk_bytes, reverse=True)[:_MOST_CORES_PER_MACHINE])
         split_file = self._splitter.file_digest
         return Plan(run, manifest, forecast, self._required, split_file, not self._has_rows, work, disk_bytes)
+
+    def _take_sources(self) -> None:
+        """Makes the table of the sources that the options select, each with the split that it has on its own."""
+        run, found, survey, excluded = self.run, self._found, self._survey, self._excluded
+        choices = WriteOptions() if found.settled else run.options
+        self._found = select(excluded.apply(found), WriteOptions() if found.is_chosen else choices)
+        self.sources = SourceTable.of(survey.watch(self._found) if survey else self._found.sources, self._root)
+        self._has_sources = True
+        self._not_read = survey.count_not_read() if survey else {}
+        self._splitter = Splitter(choices, self.sources, found.sources)
+        self.sources.assign_splits(self._splitter, run.options)
+        self._has_rows = bool(self.sources.rows["has_rows"].to_numpy().any())
+        has_classes = found.classes and pc.list_flatten(self.sources.rows["labels"])
+        if "stratify" in self._balancing and (found.settled or not has_classes):
+            raise UsageError(
+                "--stratify needs sources with classes, such as class folders or lists of labels give, and these have "
+                "none. Leave it out, or choose the splits with --split-file."
+            )
+        self._excluded_rows = excluded if self._has_rows and excluded.names else None
+        also_made_with = [step.identity for step in self._steps] + ([excluded.digest] if self._excluded_rows else [])
+        self._recipe_id = recipe_id(self._recipe, run.options, also_made_with)
+        self._cache_dir = storage.join(run.cache, WORK_FOLDER, self._recipe_id)
+        self._fingerprints |= {self._fingerprint(self._recipe_id, self.sources.digest)}
 
     def _settle_splits(self) -> None:
         """Brings sources that belong together into one split. Synthetic samples have theirs from their pools."""
@@ -286,13 +299,21 @@ class Planner:
         )
         return list_rejects(run, self._recipe.dataset_kind, found.rejects).add_to(summary)
 
-    def _find_fingerprint(self) -> str:
-        rows, found = self.sources.rows, self._found
-        sources = [xxhash.xxh3_128_hexdigest(rows[column].to_numpy()) for column in ("source_id", "label")]
+    def _is_as_published(self) -> bool:
+        return not self._fingerprints.isdisjoint(published.read_ledger(self.run.folder).fingerprints)
+
+    def _fingerprint_without_sources(self) -> frozenset[str]:
+        """Returns a fingerprint if the sources are `Digested`, and no list of them has to be compared with each."""
+        sources, options = self._found.sources, self.run.options
+        if not (isinstance(sources, Digested) and self._survey) or options.split_file or self._excluded.names:
+            return frozenset()
+        made_with = recipe_id(self._recipe, options, [step.identity for step in self._steps])
+        return frozenset({self._fingerprint(made_with, digest(sources.digest, self._survey.digest))})
+
+    def _fingerprint(self, made_with: str, sources: str) -> str:
         options = self.run.options.model_dump(exclude={"cache", "stall_timeout", "split_file"}) | self._balancing
-        groups = hash_column(pc.binary_join_element_wise(rows["own_split"], rows["group"], "", null_handling="replace"))
-        sources.append(xxhash.xxh3_128_hexdigest(groups.data))
-        return digest(self.run.output, self._recipe_id, options, sources, found.rejects, found.classes, found.notices)
+        found = self._found
+        return digest(self.run.output, made_with, options, sources, found.rejects, found.classes, found.notices)
 
 
 def describe_dataset(

@@ -59,7 +59,7 @@ def publish(plan: Plan, shards: Iterable[Shard]) -> Summary | None:
     is_repeatable = pc.min(results.entries["stands_until_s"]).as_py() == math.inf
     ledger = published.Ledger(
         stamps=published.stamps_of(run.folder, manifest.in_place().paths),
-        fingerprint=plan.work.fingerprint if plan.work and is_repeatable else None,
+        fingerprints=plan.work.fingerprints if plan.work and is_repeatable else frozenset(),
         split_file=plan.split_file,
         summary=summary,
     )

@@ -6,16 +6,18 @@ This runs in a child process, which imports Arrow only for a recipe that yields 
 import math
 import pickle
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import IO, TYPE_CHECKING, Any, NamedTuple, Self
 
 import cloudpickle
 
-from shardwright.formats import BadInput, heartbeat
+from shardwright.formats import BadInput, heartbeat, storage
+from shardwright.formats.inputs import reading_ahead
+from shardwright.formats.names import is_photo
+from shardwright.formats.storage.store import size_in
 from shardwright.schemas import SchemaError
 from shardwright.schemas.encoding.wire import parse
-from shardwright.transforms.engine.encoder import Encoder, Written, row_hashes_of
+from shardwright.transforms.engine.encoder import Encoder, row_hashes_of
 from shardwright.transforms.engine.identity import contents_id, require_unchanged
 from shardwright.transforms.recipe import Indivisible, Recipe, Record, Reject, Rows, Serialized, Source
 from shardwright.transforms.steps.running import Passing, Step, run_steps
@@ -26,6 +28,14 @@ if TYPE_CHECKING:
     from shardwright.formats.storage.archives.mount import Mount
 
 _Made = Record | Serialized | Rows
+
+PickledSource = tuple[bytes, int | None]
+"""A source as it is sent to a child, with its description. A span other than the first is sent none."""
+
+_RUN = 64
+_SMALL_BYTES = 1 << 20
+_BUFFER_BYTES = 64 << 10
+_SCALARS = (str, int, float, bool)
 
 
 class Note(NamedTuple):
@@ -46,19 +56,19 @@ class Outcome:
     """What became of a source or a span.
 
     Attributes:
-        records: Those that the recipe gave one by one.
-        rows: Those that it gave in columns, which are the attributes of `Written` with `source` and `row_hash`.
-        single_rows: The same as tuples, where they have passed through steps one by one.
+        records: Those that came one by one, with the columns of `commit.SPOOLED`. Their order counts from 0.
+        rows: Those that came in columns, which are the same without `order`.
+        contents_id: That of the source, and 0 in every span but the first.
         made: How many records the recipe gave, whatever the steps made of them.
         length: Of them all, in the scratch file.
         stands_until_s: A build with a longer `--stall-timeout` tries again. With 0, every build does.
         is_indivisible: Whether it is a span that found that its source must be read whole.
     """
 
-    records: list[Written] = field(default_factory=list)
+    records: list[tuple[Any, ...]] = field(default_factory=list)
     rows: list["pa.Table"] = field(default_factory=list)
     notes: list[Note] = field(default_factory=list)
-    single_rows: list[tuple[Any, ...]] = field(default_factory=list)
+    contents_id: int = 0
     made: int = 0
     length: int = 0
     failed: bool = False
@@ -67,12 +77,12 @@ class Outcome:
 
     @property
     def count(self) -> int:
-        return len(self.records) + len(self.single_rows) + sum(map(len, self.rows))
+        return len(self.records) + sum(map(len, self.rows))
 
     def reject(self, reason: str, detail: str, stands_until_s: float = math.inf) -> Self:
         """Rejects the source, and forgets all that it gave. The first reason stands."""
         if not self.failed:
-            self.records, self.rows, self.single_rows, self.made, self.length = [], [], [], 0, 0
+            self.records, self.rows, self.made, self.length = [], [], 0, 0
             self.notes, self.failed, self.stands_until_s = [Note(None, reason, detail)], True, stands_until_s
         return self
 
@@ -102,15 +112,6 @@ def find_spans(maker: Maker, source: bytes) -> list[bytes]:
         return []  # Reading it whole meets the same fault, and reports it.
 
 
-def identify_contents(_: Maker, sources: Sequence[bytes], descriptions: Sequence[int | None]) -> list[int]:
-    """Returns the `contents_id` of each source that has a description, and makes sure that none has changed."""
-    stamps = [pickle.loads(source).stamp for source in sources]
-    pairs = zip(descriptions, stamps, strict=True)
-    ids = [0 if description is None else contents_id(description, stamp) for description, stamp in pairs]
-    require_unchanged(stamps)
-    return ids
-
-
 class _Owner(NamedTuple):
     """Says whose a record is. `row_hash` is that of a row of a source that `has_rows`."""
 
@@ -119,15 +120,25 @@ class _Owner(NamedTuple):
     row_hash: int | None = None
 
 
-def spool(maker: Maker, sources: Sequence[bytes], span: bytes | None, descriptor: int, offset: int) -> list[Outcome]:
-    """Writes the records of some pickled sources, or of a span of one, to an open file from `offset` on.
+def identify_contents(_: Maker, source: bytes, description: int | None) -> int:
+    """Returns the `contents_id` of a source that could not be spooled, and makes sure that it has not changed."""
+    stamp = pickle.loads(source).stamp
+    found = 0 if description is None else contents_id(description, stamp)
+    require_unchanged([stamp])
+    return found
+
+
+def spool(
+    maker: Maker, sources: Sequence[PickledSource], span: bytes | None, descriptor: int, offset: int
+) -> list[Outcome]:
+    """Writes the records of some sources, or of a span of one, to an open file from `offset` on.
 
     They pass through the steps as one stream, so that a batch can hold records of several sources.
     """
-    owners = [_Owner(pickle.loads(source), Outcome()) for source in sources]
-    made = ((owner, each) for owner in owners for each in _read(maker.recipe, owner, span))
+    outcomes = [Outcome() for _ in sources]
+    made = _in_runs(_read_all(maker.recipe, sources, outcomes, span))
     current = Outcome()
-    with open(descriptor, "wb", closefd=False) as file:
+    with open(descriptor, "wb", _BUFFER_BYTES, closefd=False) as file:
         file.seek(offset)
         for owner, record in _after_steps(maker, made) if maker.steps else made:
             if owner.outcome is not current:
@@ -137,7 +148,65 @@ def spool(maker: Maker, sources: Sequence[bytes], span: bytes | None, descriptor
             if not current.failed:
                 _write(maker.encoder, file, owner, record)
                 current.length = 0 if current.failed else file.tell() - offset
-    return [owner.outcome for owner in owners]
+    return outcomes
+
+
+def _read_all(
+    recipe: Recipe[Any, Any], sources: Sequence[PickledSource], outcomes: Sequence[Outcome], span: bytes | None
+) -> Iterator[tuple[_Owner, _Made]]:
+    """Takes the sources in runs: it fetches their photos, has the recipe read them, and identifies their contents.
+
+    That comes last, to find any source that changed meanwhile.
+    """
+    for start in range(0, len(sources), _RUN):
+        run = sources[start : start + _RUN]
+        owners = [_Owner(pickle.loads(each), outcomes[number]) for number, (each, _) in enumerate(run, start)]
+        with reading_ahead([path for owner in owners if (path := _small_photo(owner.source))]) as photos:
+            for owner in owners:
+                for made in _read(recipe, owner, span):
+                    yield owner, made
+            for (_, description), (source, outcome, _) in zip(run, owners, strict=True):
+                if description is not None:
+                    outcome.contents_id = contents_id(description, source.stamp, photos)
+        require_unchanged([owner.source.stamp for owner in owners])
+
+
+def _small_photo(source: Source[Any]) -> str | None:
+    """Returns the path of the source's photo, if it has just one. An archive reads ahead by itself."""
+    if len(media := source.main_media) != 1:
+        return None
+    ((path, stamp),) = media.items()
+    is_wanted = is_photo(path) and size_in(stamp) <= _SMALL_BYTES and not storage.is_in_archive(path)
+    return path if is_wanted else None
+
+
+def _in_runs(made: Iterable[tuple[_Owner, _Made]]) -> Iterator[tuple[_Owner, _Made]]:
+    """Lets the recipe run ahead by some records, and yields them in the same order.
+
+    For small images, taking turns between decoding and encoding in runs is a quarter quicker than doing so for each.
+    A record waits for at most one more of its own source, so which fault is found first does not depend on the others.
+    """
+    waiting: list[tuple[_Owner, _Made]] = []
+    for owner, record in made:
+        is_second = bool(waiting) and waiting[-1][0] is owner
+        if len(waiting) >= _RUN:
+            yield from waiting
+            waiting = []
+        if not is_second and isinstance(record, Record) and _may_wait(record.values):
+            waiting.append((owner, Record(record.key, dict(record.values))))
+        else:
+            yield from [*waiting, (owner, record)]
+            waiting = []
+    yield from waiting
+
+
+def _may_wait(values: object) -> bool:
+    """Whether they are small, and hold nothing that the recipe could still change, as it could an array."""
+    return isinstance(values, dict) and all(type(each) in _SCALARS or _is_short_bytes(each) for each in values.values())
+
+
+def _is_short_bytes(value: object) -> bool:
+    return isinstance(value, bytes) and len(value) <= _SMALL_BYTES
 
 
 def _read(recipe: Recipe[Any, Any], owner: _Owner, span: bytes | None) -> Iterator[_Made]:
@@ -174,7 +243,7 @@ def _read(recipe: Recipe[Any, Any], owner: _Owner, span: bytes | None) -> Iterat
 def _after_steps(maker: Maker, made: Iterable[tuple[_Owner, _Made]]) -> Iterator[tuple[_Owner, Passing[_Owner]]]:
     """Yields the records that the steps return, and notes the others in their outcomes."""
     before = Encoder(maker.recipe.schema)
-    records = (each for owner, own in made for each in _one_by_one(before, owner, own))
+    records = (each for owner, own in made if not owner.outcome.failed for each in _one_by_one(before, owner, own))
     for result in run_steps(maker.steps, before.schema, records):
         if isinstance(result, Passing):
             yield result.owner, result
@@ -197,9 +266,11 @@ def _one_by_one(encoder: Encoder, owner: _Owner, made: _Made) -> Iterator[Passin
         yield Passing(made.key, owner.source.name, parse(made.payload), owner)
         return
     if isinstance(made, Record):
-        with _rejecting_invalid(owner, made.key):
+        try:
             features = encoder.features(made.values)
-        if not owner.outcome.failed:
+        except SchemaError as error:
+            _reject_invalid(owner, made.key, error)
+        else:
             yield Passing(made.key, owner.source.name, features, owner)
         return
     hashes = row_hashes_of(made).to_pylist()
@@ -212,7 +283,7 @@ def _write(encoder: Encoder, file: IO[bytes], owner: _Owner, made: _Made | Passi
     if isinstance(made, Rows):
         owner.outcome.rows.append(encoder.write_rows(file, made))
         return
-    with _rejecting_invalid(owner, made.key):
+    try:
         if isinstance(made, Record):
             encoded = encoder.encode(made.values)
         elif isinstance(made, Serialized):
@@ -220,15 +291,15 @@ def _write(encoder: Encoder, file: IO[bytes], owner: _Owner, made: _Made | Passi
         else:
             encoded = encoder.encode_features(made.features)
         written = encoder.write(file, made.key, encoded)
-        if isinstance(made, Passing) and owner.source.has_rows:
-            owner.outcome.single_rows.append((*written, made.source, owner.row_hash, None))
-        else:
-            owner.outcome.records.append(written)
-
-
-@contextmanager
-def _rejecting_invalid(owner: _Owner, key: str) -> Iterator[None]:
-    try:
-        yield
     except SchemaError as error:
-        owner.outcome.reject("invalid", f"{error}." if owner.source.row else f"record {key}: {error}")
+        _reject_invalid(owner, made.key, error)
+        return
+    records = owner.outcome.records
+    if isinstance(made, Passing) and owner.source.has_rows:
+        records.append((*written, made.source, owner.row_hash, None))
+    else:
+        records.append((*written, None, None, len(records)))
+
+
+def _reject_invalid(owner: _Owner, key: str, error: SchemaError) -> None:
+    owner.outcome.reject("invalid", f"{error}." if owner.source.row else f"record {key}: {error}")

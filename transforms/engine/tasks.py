@@ -15,6 +15,7 @@ import cloudpickle
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+import xxhash
 
 from shardwright.dataset.index import ROW_GROUP
 from shardwright.dataset.manifest import ShardInfo
@@ -35,7 +36,7 @@ from shardwright.transforms.recipe import Source
 
 _LONGEST_S = 4.0
 _SHORTEST_S = 0.1
-_MOST_SOURCES = 512
+_MOST_SOURCES = 4096
 
 
 @dataclass(frozen=True)
@@ -262,6 +263,13 @@ class SourceTable:
         labels = pc.binary_join_element_wise(layout, *texts, "\0", null_handling="replace")
         hashes = np.concatenate([hash_column(labels[at : at + _AT_ONCE]) for at in range(0, len(rows), _AT_ONCE)])
         self.rows = with_columns(rows, split=splits, label=hashes)
+
+    @property
+    def digest(self) -> str:
+        """Changes with any source and with its split, once that is assigned."""
+        groups = pc.binary_join_element_wise(self.rows["own_split"], self.rows["group"], "", null_handling="replace")
+        columns = self.rows["source_id"].to_numpy(), self.rows["label"].to_numpy(), hash_column(groups)
+        return digest([xxhash.xxh3_128_hexdigest(column.data) for column in columns])
 
     def count_by_split(self) -> dict[str, int]:
         return {each["values"]: each["counts"] for each in self.rows["split"].value_counts().to_pylist()}

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import replace
-from itertools import accumulate, starmap
+from itertools import accumulate
 
 from shardwright.dataset.index import INDEX_FOLDER
 from shardwright.dataset.manifest import BUILD_FOLDER, MANIFEST, REJECTS, NewerFormat, read_manifest
@@ -54,14 +54,11 @@ class KeptListing:
     def __init__(self, root: str, skip: Callable[[str], bool]) -> None:
         self.top, folders = list_input(root, skip)
         self._question = root, skip
-        self._pickles = [
-            pickle.dumps((type(folder), folder.name, [(file.name, file.size, file.version) for file in folder.files]))
-            for folder in folders
-        ]
+        self._pickles = [pickle.dumps((type(each), each.name, list(map(tuple, each.files)))) for each in folders]
 
     def __iter__(self) -> Iterator[storage.Folder]:
         for make_folder, name, files in map(pickle.loads, self._pickles):
-            yield make_folder(name, list(starmap(storage.File, files)))
+            yield make_folder(name, list(map(storage.File._make, files)))
 
     @contextmanager
     def reused(self) -> Iterator[None]:

@@ -55,12 +55,12 @@ def _wanted_sources(found: Inventory[Spec], options: WriteOptions) -> Iterator[S
 
 
 def is_wanted(name: str, options: WriteOptions) -> bool:
-    return (not options.include or _matches(name, options.include)) and not _matches(name, options.exclude)
+    if options.exclude and _matches(name, options.exclude):
+        return False
+    return not options.include or _matches(name, options.include)
 
 
 def _matches(name: str, globs: Sequence[str]) -> bool:
-    if not globs:
-        return False
     steps = name.split("/")
     candidates = {*steps, *accumulate(steps, "{}/{}".format)}
     globs = [glob.removeprefix("./").rstrip("/") for glob in globs]

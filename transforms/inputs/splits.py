@@ -151,13 +151,17 @@ class Splitter:
 
     def _place_groups(self, members: Iterable[Member], listed: Mapping[str, str]) -> None:
         """Puts each group where the split file or the input has any of its sources."""
-        placed = (source._replace(split=listed.get(source.name, source.split)) for source in members)
-        if listed or self._pattern or any(source.group for source in members):
+        has_groups = has_splits = False
+        for source in members:
+            has_groups, has_splits = has_groups or bool(source.group), has_splits or bool(source.split)
+        if listed or self._pattern or has_groups:
+            placed = (source._replace(split=listed.get(source.name, source.split)) for source in members)
             self._given = self._by_group(source for source in placed if source.split)
+        if not (self._given or has_splits):
+            return
         left = (source.name for source in members if not source.split and self._group(source) not in self._given)
-        first = list(islice(left, 4))
-        count = len(first) + sum(1 for _ in left)
-        if count and (self._given or any(source.split for source in members)):
+        if first := list(islice(left, 4)):
+            count = len(first) + sum(1 for _ in left)
             self.notices.append(f"Sources in no split count as {TRAIN} ({count:,}): {list_first_few(first)}")
 
     def _by_group(self, placed: Iterable[Member]) -> dict[str, str]:

@@ -1,6 +1,7 @@
 """Accounts for every file under INPUT, whatever the kind: which were not read, and what else INPUT seems to be."""
 
 import posixpath
+from array import array
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -12,12 +13,14 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+import xxhash
 
 from shardwright.formats import DataError, UsageError, storage
 from shardwright.formats.columns import tables_of
 from shardwright.formats.names import as_text, is_image
 from shardwright.formats.storage.archives.members import EXTENSION
 from shardwright.formats.storage.store import FOLDER_STAMP
+from shardwright.transforms.hashing import hash_column
 from shardwright.transforms.inputs.archives import ArchiveFolders, Archives
 from shardwright.transforms.inputs.listing import KeptListing
 from shardwright.transforms.inputs.other_layouts import OTHER_LAYOUTS, OtherLayout
@@ -54,15 +57,19 @@ class Survey:
                 self._options = self.archives.open_options(self._options)
                 self._list(search.skip)
         self._search = replace(search, root=self.root)
-        self._used = bytearray()
+        self._used = array("q")
 
     def _list(self, skip: Callable[[str], bool]) -> None:
-        self._listing = listing = KeptListing(self.root, skip)
-        names = ((as_text(posixpath.join(folder.name, file.name)),) for folder in listing for file in folder.files)
-        self._top, self._names = (
-            listing.top,
-            pa.concat_tables([_NAMES.empty_table(), *tables_of(names, _NAMES)])["name"],
-        )
+        self._listing = KeptListing(self.root, skip)
+        self._top = self._listing.top
+        self._prefix = storage.prefix_of(self._top)
+        names = ((as_text(name),) for folder in self._listing for name in folder.paths())
+        self._names = pa.concat_tables([_NAMES.empty_table(), *tables_of(names, _NAMES)])["name"]
+
+    @property
+    def digest(self) -> str:
+        """Changes when a file comes, goes or is renamed."""
+        return xxhash.xxh3_128_hexdigest(hash_column(self._names.sort()).data)
 
     def prepare(self, job: Job[Any]) -> Prepared:
         """Lets the job find its sources."""
@@ -126,19 +133,18 @@ class Survey:
 
     def _note_source(self, source: Source[Any]) -> Source[Any]:
         own = source.row.key.rpartition(":")[0] if source.row else source.name
-        paths = [storage.join(self._top, own)]
+        paths = {self._prefix + own}
         if not isinstance(source.stamp, str):
             for path, stamp in source.stamp.items():
                 if not stamp.startswith(FOLDER_STAMP):
-                    paths.append(path)
+                    paths.add(path)
                 else:
-                    paths.append(f"{path}/*.image" if path in source.media else f"{path}/*")
-        self._note(set(paths))
+                    paths.add(f"{path}/*.image" if path in source.media else f"{path}/*")
+        self._note(paths)
         return source
 
     def _note(self, paths: Iterable[str]) -> None:
-        for path in paths:
-            self._used += hash(as_text(path)).to_bytes(8, "little", signed=True)
+        self._used.extend(map(hash, map(as_text, paths)))
 
     def _recognise(self, layouts: Sequence[OtherLayout]) -> tuple[OtherLayout, str] | None:
         """Returns the first layout that INPUT has, and the file that shows it."""

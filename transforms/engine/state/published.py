@@ -19,13 +19,13 @@ class Ledger(BaseModel, frozen=True):
     Attributes:
         owned: Further files that are Shardwright's own, while it replaces one dataset by another.
         stamps: Of the dataset's files, as they were published.
-        fingerprint: That of the plan which gave the dataset. It is left out if that plan could give another.
+        fingerprints: Those of the plan which gave the dataset. There are none if that plan could give another.
         split_file: The digest of its `--split-file`.
     """
 
     owned: frozenset[str] = frozenset()
     stamps: dict[str, str] = {}
-    fingerprint: str | None = None
+    fingerprints: frozenset[str] = frozenset()
     split_file: str = ""
     summary: Summary | None = None
 

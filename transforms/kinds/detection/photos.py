@@ -89,7 +89,7 @@ class StoredPhoto:
             if image.rgba()[..., 3].min() < 255:  # A trainer would show the colours that lie hidden there.
                 return None
         else:
-            image.rgb(Size(1, 1))  # Decoding a JPEG at an eighth of its size still reads every byte.
+            image.require_sound()
         with suppress(ValueError):  # It decodes, but is not laid out as the standard says.
             if kind == "PNG" or jpeg_header(data).channels != 4:
                 return without_metadata(data)

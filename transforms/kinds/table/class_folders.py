@@ -11,6 +11,7 @@ from shardwright.formats.inputs import input_bytes
 from shardwright.formats.tables import read_table
 from shardwright.formats.tables.delimited import split_words
 from shardwright.schemas import Float, Int, Jpeg, Png, Schema, Text
+from shardwright.transforms.hashing import digest
 from shardwright.transforms.inputs.classes import Classes
 from shardwright.transforms.inputs.folder_labels import FolderLabels, classes_beside
 from shardwright.transforms.inputs.labels import from_folders, needs_label, settle_classes, without_label
@@ -57,8 +58,15 @@ class _Sources:
                 cost_s = _IMAGE_COST_S + file.size * _BYTE_COST_S
                 yield Source(file.name, image, {file.path: file.stamp}, cost_s, split=split, labels=(image.label,))
 
+    @property
+    def digest(self) -> str:
+        """Makes them `Digested`."""
+        places = [self.layout.place(f"{folder}/") for folder in self.class_by_folder]
+        splits = sorted(map(str, self.labelled_splits))
+        return digest(self.files.digest, places, self.class_by_folder, self.listed, self.ids, splits, self.no_label)
+
     def class_of(self, path: str) -> str | None:
-        folder, name = posixpath.split(path)
+        folder, _, name = path.rpartition("/")
         return self.class_by_folder[folder] or self.listed[folder].get(name)
 
 
@@ -66,7 +74,7 @@ def label_images(
     files: "Listing", settings: ImageSettings, published: Mapping[str, int], noun: str = "images"
 ) -> Inventory[LabelledImage]:
     """Settles the classes by one file of each folder. `noun` is what messages call the files."""
-    examples = dict(sorted({posixpath.dirname(file.name): file.name for file in files}.items()))
+    examples = dict(sorted({file.name.rpartition("/")[0]: file.name for file in files}.items()))
     layout = FolderLabels(examples.values())
     beside = [] if settings.classes else classes_beside(files.top, layout.class_names)
     entries, first_label = from_folders(examples.values(), layout), 0 if settings.layout else 1
@@ -117,6 +125,7 @@ def _read_lists(paths: Iterable[str], classes: Classes) -> dict[str, str]:
 class ImageRecipe(Recipe[LabelledImage, None]):
     kind = "table"
     libraries = ("av", "opencv-python-headless", "pillow", "pillow-heif")
+    preloads = ("cv2",)
 
     def __init__(self, settings: ImageSettings, deep_field: Png | None = None) -> None:
         """`deep_field` takes the place of a JPEG, for images of more than 8 bits."""

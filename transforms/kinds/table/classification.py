@@ -17,7 +17,7 @@ class ClassificationRecipe(Recipe[LabelledImage, None]):
     """Every image is a JPEG, since a PNG crashes the reader. Labels start at 0, and -1 stands for none."""
 
     kind = "table"
-    libraries = ImageRecipe.libraries
+    libraries, preloads = ImageRecipe.libraries, ImageRecipe.preloads
 
     def __init__(self, settings: ImageSettings) -> None:
         self._settings = settings

@@ -1,7 +1,6 @@
 """Finds the tables, the images and the sound files under INPUT."""
 
 import os
-import posixpath
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain
@@ -11,9 +10,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from shardwright.formats import storage
-from shardwright.formats.columns import tables_of
+from shardwright.formats.columns import as_list, tables_of
 from shardwright.formats.names import as_text, is_photo, is_sound
 from shardwright.formats.tables.files import EXTENSIONS
+from shardwright.transforms.hashing import digest, hash_column
 from shardwright.transforms.inputs.listing import list_input
 from shardwright.transforms.inputs.selection import natural_order, select
 from shardwright.transforms.options import WriteOptions
@@ -39,13 +39,22 @@ class Listing:
     tables: Sequence[pa.Table]
 
     def __iter__(self) -> Iterator[InputFile]:
+        prefix = storage.prefix_of(self.top)
         for table in self.tables:
-            for name, size, stamp in zip(*(column.to_pylist() for column in table.columns[:3]), strict=True):
-                name = os.fsdecode(name)
-                yield InputFile(as_text(name), storage.join(self.top, name), size, stamp)
+            names = map(os.fsdecode, as_list(table["name"]))
+            for name, size, stamp in zip(names, table["size"].to_pylist(), as_list(table["stamp"]), strict=True):
+                yield InputFile(as_text(name), prefix + name, size, stamp)
 
     def __len__(self) -> int:
         return sum(map(len, self.tables))
+
+    @property
+    def digest(self) -> str:
+        """Changes when any of the files does, but not with the order in which they were listed."""
+        stamped = (
+            pc.binary_join_element_wise(table["name"], table["stamp"].cast(pa.binary()), b"\0") for table in self.tables
+        )
+        return digest(self.top, sum(int(hash_column(each).sum()) for each in stamped) % 2**64)
 
     def only(self, *, sounds: bool) -> "Listing":
         """Returns the sound files, or else the images."""
@@ -59,10 +68,11 @@ def find_inputs(root: str, skip: Callable[[str], bool], options: WriteOptions) -
 
     def media_files() -> Iterator[tuple[bytes, int, str, bool]]:
         for folder in folders:
-            for file in folder.files:
-                name = posixpath.join(folder.name, file.name)
-                if _is_media(name):
-                    yield os.fsencode(name), file.size, file.stamp, is_sound(name)
+            for name, file in zip(folder.paths(), folder.files, strict=True):
+                if is_photo(file.name):
+                    yield os.fsencode(name), file.size, file.stamp, False
+                elif is_sound(file.name):
+                    yield os.fsencode(name), file.size, file.stamp, True
                 elif top != root or name.lower().endswith(EXTENSIONS):  # A file that is named may have any extension.
                     tables.append(InputFile(as_text(name), storage.join(top, name), file.size, file.stamp))
 

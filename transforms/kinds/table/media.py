@@ -66,7 +66,7 @@ def load_image(path: str, data: bytes, field: Jpeg | Png, fit: Fit) -> bytes | N
                 unchecked = field.min is None and field.max is None
                 return data if size == image.size and unchecked else _placed(pixels, field, size, fit)
         elif size == image.size:
-            image.rgb(Size(1, 1))  # Decoding at an eighth of the size still reads every byte.
+            image.require_sound()
             return data
     if field.dtype != "uint8" or (is_mask and image.is_deep):
         return _placed(_exact_values(image, field), field, size, fit)
@@ -97,6 +97,8 @@ def load_deep_image(path: str, data: bytes, field: Png, fit: Fit) -> tuple[NDArr
 
 def _is_as_declared(image: ImageFile, data: bytes, field: Jpeg | Png) -> bool:
     """Whether the file has the field's format, channels and bits, and decodes to what a viewer shows."""
+    if image.usual_jpeg:
+        return image.is_upright and isinstance(field, Jpeg) and field.channels != 1
     if not image.is_upright or image_format(data) != type(field).__name__.upper():
         return False
     try:
@@ -138,9 +140,11 @@ def _spread(pixels: NDArray[Any], channels: int | None) -> NDArray[Any]:
 
 def _size(field: Jpeg | Png, picture: Size) -> Size:
     """A side that is left open follows the picture's shape."""
-    scale = field.width / picture.width if field.width else field.height / picture.height if field.height else 1
-    width, height = (max(1, round(side * scale)) for side in picture)
-    return Size(field.width or width, field.height or height)
+    if field.width:
+        return Size(field.width, field.height or max(1, round(picture.height * (field.width / picture.width))))
+    if field.height:
+        return Size(max(1, round(picture.width * (field.height / picture.height))), field.height)
+    return picture
 
 
 def _in_channels(rgb: NDArray[np.uint8], field: Jpeg | Png) -> NDArray[np.uint8]:

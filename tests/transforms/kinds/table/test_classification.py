@@ -20,4 +20,4 @@ def test_the_classification_record_has_jpegs_and_labels_from_0(tmp_path, tf):
         assert Image.open(io.BytesIO(features["image/encoded"].bytes_list.value[0])).format == "JPEG"
         labels[source.name] = features["image/class/label"].int64_list.value[0]
     assert labels == {"train/ash/a.jpg": 0, "train/oak/b.png": 1, "test/c.jpg": -1}
-    assert (found.classes, found.defaults) == ({"ash": 0, "oak": 1}, {"compression": "none"})
+    assert (found.classes, found.defaults["compression"]) == ({"ash": 0, "oak": 1}, "none")
