@@ -140,7 +140,7 @@ class ObjectStore(ABC):
 
     def stat(self, path: str) -> File | None:
         with suppress(FileNotFoundError), self._object(path) as at:
-            return replace(self.describe(at), name=posixpath.basename(at.key))
+            return self.describe(at)._replace(name=posixpath.basename(at.key))
         return None
 
     def is_encoded(self, path: str) -> bool:

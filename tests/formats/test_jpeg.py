@@ -42,3 +42,12 @@ def test_no_file_passes_that_pillow_refuses_or_that_is_cut_short():
             passed += 1
     assert 50 < passed < 400
     assert jpeg.decode_usual(whole[:-500] + b"\xff\xd9", Size(67, 50), None) is None
+
+
+def test_only_a_file_with_nothing_but_pixels_is_bare():
+    turned = Image.Exif()
+    turned[0x0112] = 6
+    files = [saved(), saved(comment="Oslo"), saved() + b"a video", saved(exif=turned), saved(icc_profile=b"profile")]
+    described = [jpeg.describe_usual(data)[1:] for data in files]
+    assert described == [(False, True), (False, False), (False, False), (True, False), (False, False)]
+    assert jpeg.describe_usual(saved(progressive=True)) is None

@@ -5,13 +5,16 @@ import os
 import random
 import subprocess
 import sys
+import threading
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 import psutil
 import pytest
 from click.testing import CliRunner
+from PIL import Image
 
 from shardwright.dataset import open_dataset, read_manifest
 from shardwright.formats import StorageError, UsageError, storage
@@ -136,6 +139,24 @@ def test_a_slow_store_is_no_stalled_codec(remote, proxy):
     proxy.fault = lambda request: time.sleep(3) if request.path.endswith(".txt") else None
     summary = build(LINES, f"{remote}/in", f"{remote}/out", stall_timeout=2)
     assert (summary.records, summary.rejects) == (5, 0)
+
+
+@only_s3
+def test_small_photos_are_fetched_once_and_side_by_side(remote, proxy, tmp_path):
+    for number in range(40):
+        (folder := tmp_path / f"class{number % 2}").mkdir(exist_ok=True)
+        Image.new("RGB", (8, 8), (6 * number, 0, 0)).save(folder / f"{number}.jpg")
+    input, four_at_once = upload(tmp_path, f"{remote}/in"), threading.Barrier(4)
+
+    def await_three_others(request):
+        if request.method == "GET" and request.path.endswith(".jpg"):
+            with suppress(threading.BrokenBarrierError):
+                four_at_once.wait(5)
+
+    proxy.fault = await_three_others
+    assert build("table", input, f"{remote}/out", workers=1).records == 40
+    assert len(proxy.seen("GET", ".jpg")) == 40
+    assert not four_at_once.broken
 
 
 @only_s3

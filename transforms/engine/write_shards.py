@@ -154,7 +154,7 @@ def _pack(options: WriteOptions, cut: tuple[pa.Table, Integers]) -> tuple[pa.Tab
         segments = [Segment(join_bytes(chunk), 0, 0) for chunk in records["data"].chunks if len(chunk)]
         offsets, lengths, skips = before, sizes, 0 * sizes
     else:
-        segments = [_segment(records[start:stop], options) for start, stop in pairwise(edges)]
+        segments = list(_segments(records, edges, options))
         stored, counts = np.array([len(segment.data) for segment in segments]), np.diff(edges)
         offsets, lengths = starts_of(stored)[:-1].repeat(counts), stored.repeat(counts)
         skips = before - before[edges[:-1]].repeat(counts)
@@ -162,10 +162,16 @@ def _pack(options: WriteOptions, cut: tuple[pa.Table, Integers]) -> tuple[pa.Tab
     return with_columns(rows, offset=offsets, length=lengths, skip=skips, size=sizes - FRAMING_BYTES), segments
 
 
-def _segment(records: pa.Table, options: WriteOptions) -> Segment:
-    if (size := records["size"][0].as_py()) >= SEGMENT_BYTES:  # It was deflated when it was made.
-        return Segment(memoryview(records["data"][0].as_buffer()), size, records["checksum"][0].as_py())
-    return deflate([join_bytes(records["data"].combine_chunks())], options.compression, options.compression_level)
+def _segments(records: pa.Table, edges: Integers, options: WriteOptions) -> Iterator[Segment]:
+    """Yields the segment from each edge to the next. A large record was deflated when it was made."""
+    sizes, checksums, data = records["size"].to_numpy(), records["checksum"].to_numpy(), records["data"]
+    for start, stop in pairwise(edges.tolist()):
+        chunks = [join_bytes(chunk) for chunk in data[start:stop].chunks if len(chunk)]
+        run = chunks[0] if len(chunks) == 1 else b"".join(chunks)  # Where the chunks end must not shape the bytes.
+        if sizes[start] >= SEGMENT_BYTES:
+            yield Segment(run, int(sizes[start]), int(checksums[start]))
+        else:
+            yield deflate([run], options.compression, options.compression_level)
 
 
 class _ShardFile:
