@@ -18,7 +18,7 @@ from tests.support.manual import PAGES, commands, is_local
 from tests.support.manual_inputs import provide
 
 DEMO = ["demo", "demo"]
-TRAINING = ("clips", "detection", "egomotion", "episodes", "magnification", "scenes", "sound", "table")
+TRAINING = ("clips", "detection", "egomotion", "episodes", "images", "magnification", "scenes", "sound", "table")
 WITH_BAD_FILES = {"videos/"}
 # Its examples are about finding two videos and their labels, to which decoding would add nothing.
 ONLY_PLANNED = {"docs/labels.md"}

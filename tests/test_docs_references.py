@@ -19,12 +19,14 @@ every_page = pytest.mark.parametrize("page", PAGES.values(), ids=PAGES)
 
 KINDS = kind_names()
 KIND_OF_PAGE = {f"docs/{kind}.md": kind for kind in KINDS} | {
+    "docs/images.md": "table",
     "docs/labels.md": "clips",
     "docs/media-sequence.md": "clips",
+    "docs/ros-bags.md": "egomotion",
     "docs/segmentation.md": "detection",
     "docs/scenes-rgbd.md": "scenes",
 }
-ABOUT_EVERY_BUILD = ["docs/building.md", "docs/runners.md", "docs/steps.md"]
+ABOUT_EVERY_BUILD = ["docs/building.md", "docs/runners.md", "docs/splits.md", "docs/steps.md"]
 # Of pytest, Docker, gcloud, Flink's job server, and Beam's Dask runner, whose options exist only once it is imported.
 OTHERS_FLAGS = {
     "--no-skips",
