@@ -217,12 +217,12 @@ class Foreign:
         return map(self.decode, self.features(limit, split))
 
     def features(self, limit: int, split: str | None = None) -> Iterator[Features]:
-        """As `records`, but only parsed."""
+        """Yields the first records of a split, or of all files, parsed but not decoded."""
         files = self.files if split is None else files_of(self.splits, split)
         return itertools.islice((found.features() for path in files for found in read_file(path)), limit)
 
     def decode_all(self, features: Features) -> dict[str, Any]:
-        """A value that does not fit the schema stays as it is stored, as that is when one wants to see it."""
+        """Decodes a record. A value that does not fit the schema is returned as it is stored, for inspection."""
         return plain_values(features) | self.decode(features)
 
     def decode(self, features: Features) -> dict[str, Any]:

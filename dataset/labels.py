@@ -5,6 +5,6 @@ from shardwright.schemas import Field, Schema, Sequence
 
 
 def label_fields(kind: str, schema: Schema) -> dict[str, Field | Sequence]:
-    """Returns those that the kind declares and the schema has."""
+    """Returns the label fields that the kind declares and the schema has."""
     names = load_part(kind, "labels", tuple)
     return {name: schema.fields[name] for name in (Kind.labels if names is None else names) if name in schema.fields}

@@ -39,7 +39,7 @@ class Vectors:
         self.count += len(vectors)
 
     def describe(self) -> Statistics:
-        """There must be a vector. Percentiles are interpolated between the two nearest values, as NumPy's are."""
+        """Returns the statistics of one or more vectors. Percentiles are interpolated as NumPy's are."""
         zeros = np.zeros(self._width)
         mean = sum((chunk.sum(axis=0, dtype=np.float64) for chunk in self._chunks()), zeros) / self.count
         squares = sum((np.square(chunk - mean).sum(axis=0) for chunk in self._chunks()), zeros)

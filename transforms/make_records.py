@@ -123,25 +123,37 @@ class _MakeKind(MakeRecords):
 
 
 class MakeClips(_MakeKind):
-    """`pipeline | MakeClips("videos", frames=16) | WriteDataset("out")`"""
+    """Gives the records that `shardwright build clips` would write.
+
+    `pipeline | MakeClips("videos", frames=16) | WriteDataset("out")`
+    """
 
     kind = "clips"
 
 
 class MakeEgomotion(_MakeKind):
-    """`pipeline | MakeEgomotion("drives", stride=2) | WriteDataset("out")`"""
+    """Gives the records that `shardwright build egomotion` would write.
+
+    `pipeline | MakeEgomotion("drives", stride=2) | WriteDataset("out")`
+    """
 
     kind = "egomotion"
 
 
 class MakeScenes(_MakeKind):
-    """The large arrays are `Coded`, and `np.asarray` expands them. In synthesis, give `splits` and `seed` here."""
+    """Gives the records that `shardwright build scenes` would write.
+
+    The large arrays are `Coded`, and `np.asarray` expands them. In synthesis, give `splits` and `seed` here.
+    """
 
     kind = "scenes"
 
 
 class MakeMagnification(_MakeKind):
-    """In synthesis, give `splits` and `seed` here."""
+    """Gives the records that `shardwright build magnification` would write.
+
+    In synthesis, give `splits` and `seed` here.
+    """
 
     kind = "magnification"
 

@@ -110,7 +110,7 @@ _SHAPE_THE_DATA = {
 
 
 def compressed_by_default(compression: Compression) -> Any:
-    """The field, for a kind to give it the default that its reader expects."""
+    """Returns the option `compression` with a kind's own default."""
     return option(compression, "Of the shards.")
 
 

@@ -149,7 +149,10 @@ def _parts_of(value: Any, modules: list[str]) -> list[object]:
 
 
 def _definition_of(value: FunctionType | type) -> list[object]:
-    """One that can be imported is known by its module's text. That of a script, a notebook or a function is not."""
+    """Identifies a function or class by its definition.
+
+    One that can be imported is known by its module's text. That of a script, a notebook or a function is not.
+    """
     bases = list(value.__bases__) if isinstance(value, type) else []
     if value.__module__ != "__main__" and "<" not in value.__qualname__:
         return [

@@ -105,7 +105,7 @@ def read_table(path: str, given: Conventions, *, in_tum_layout: bool = False) ->
 
 
 def read_image_list(path: str, unit: TimeUnit) -> tuple[Stamps, list[str]]:
-    """Lines of a time and a file's path."""
+    """Reads a list that gives a time and an image's path on each line."""
     log = read_log(path, 2)
     stamps, names = [], []
     for number, cells in log.rows():
@@ -225,7 +225,7 @@ def read_kitti_raw(folder: str) -> Recording:
 
 
 def _imu_path(stamps_ns: Stamps, packets: Floats) -> Trajectory:
-    """In the Mercator projection of KITTI's own development kit: east, north, up."""
+    """Returns the IMU's path as east, north and up, in the Mercator projection of KITTI's development kit."""
     (latitude, longitude), altitude = np.radians(packets[:, :2].T), packets[:, 2]
     has_fix = are_finite(packets[:, :2]) & packets[:, :2].any(axis=1)
     first = has_fix.argmax()
@@ -287,7 +287,7 @@ def read_each(names: Sequence[str], read: Callable[[str], Floats], shape: tuple[
 
 
 def _dates(folder: str, count: int) -> Stamps:
-    """The poses' own times, as speeds and gaps are theirs."""
+    """Returns the time of each OXTS packet. It falls back on the camera's times, and then on 10 Hz."""
     paths = (storage.join(folder, sensor, "timestamps.txt") for sensor in ("oxts", "image_02"))
     if (path := next(filter(storage.stat, paths), None)) is None:
         return np.arange(count) * _KITTI_PERIOD_NS

@@ -227,7 +227,7 @@ def _headings(line: str) -> tuple[str, ...]:
 
 
 class OpenConvention(UsageError):
-    """Only an option can say what a table means. `question` reads on from the table's name."""
+    """Only an option can say what a table means. The message is the table's name followed by `question`."""
 
     def __init__(self, table: str, question: str) -> None:
         super().__init__(table, question)
@@ -325,7 +325,7 @@ def _require_evident_time_unit(log: Log, column: int) -> None:
 
 
 def read_poses(log: Log, columns: Columns) -> Trajectory:
-    """In the table's own axes."""
+    """Reads a table's poses, and leaves them in the table's own axes."""
     wanted = [*columns.position, *columns.rotation]
     stamps, values = log.read("a pose", columns.width, wanted, columns.time, columns.time_unit, columns.velocity)
     positions, turns, velocities = np.hsplit(values, [3, len(wanted)])

@@ -121,12 +121,12 @@ def require_finite(values: Floats, what: str) -> None:
 
 
 def speeds_of(velocities: Floats) -> Floats | None:
-    """None where all are 0, as drivers that measure no velocity leave them."""
+    """Returns each velocity's length, or None if all are 0, as a driver that measures none leaves them."""
     return np.hypot.reduce(abs(velocities), axis=1) if np.nan_to_num(velocities).any() else None
 
 
 def rotation_of(matrix: ArrayLike) -> "Rotation":
-    """For matrices that are known to be rotations."""
+    """Converts matrices that are known to be rotations, without checking them."""
     from scipy.spatial.transform import Rotation
 
     return Rotation.from_matrix(matrix)
@@ -272,7 +272,7 @@ def _pauses(stamps_ns: Stamps, max_gap_s: float | None) -> NDArray[np.bool_]:
 
 
 def _with_speeds(poses: Trajectory, stretches: NDArray[np.intp]) -> Posed:
-    """Those that are not logged come from the parabola through three neighbouring frames of a stretch."""
+    """Fills in the speeds that the log lacks, from a parabola through three neighbouring frames."""
     if poses.speeds is not None and np.isfinite(poses.speeds).all():
         return Posed(poses, stretches)
     speeds = np.zeros(len(poses))

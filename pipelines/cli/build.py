@@ -189,7 +189,7 @@ def progress_line(progress: Progress, elapsed_s: float) -> str:
 
 
 def summary_lines(summary: Summary) -> Iterator[str]:
-    """For a build that published, is running, was only planned, or failed on its data."""
+    """Yields the summary of a build that published, is running, was only planned, or failed on its data."""
     output = _short(summary.output or ".")
     if summary.state == "published":
         yield f"Built {counted(summary.records, 'record')} ({summary.kind}, {decimal(summary.bytes)}) in {output}"

@@ -104,7 +104,7 @@ class Duplicates:
 
 
 def _contents_of(rows: pa.Table) -> list[int]:
-    """SQLite's integers have a sign."""
+    """Returns the records' content hashes as signed integers, since SQLite has no others."""
     contents: list[int] = rows["content"].to_numpy().view(np.int64).tolist()
     return contents
 

@@ -29,7 +29,7 @@ def source_files(folders: Iterable[str]) -> Iterator[tuple[str, Path]]:
 
 @cache
 def version_of(name: str) -> str:
-    """Of a distribution, or of `CODE`."""
+    """Returns the version of a distribution, or that of Shardwright's own code for `CODE`."""
     if name == CODE:
         files = (file for _, file in source_files(WORKER_FOLDERS) if file.suffix == ".py")
         return hashlib.blake2b(b"".join(map(Path.read_bytes, files)), digest_size=6).hexdigest()

@@ -22,7 +22,7 @@ class Family(NamedTuple):
 
 
 def family_of(path: str) -> Family | None:
-    """Takes a path relative to INPUT.
+    """Returns the family that a path relative to INPUT belongs to, or None.
 
     >>> family_of("Diving/v_Diving_g01_c03.avi")
     Family(rule="UCF101's groups", name='v_Diving_g01')

@@ -213,7 +213,10 @@ def _spelling_notices(names: Iterable[str], classes: Classes) -> Iterator[str]:
 
 
 def _folders_fit_ids(numbered: Sequence[tuple[Entry, str | None]]) -> bool:
-    """In a plain list of paths they must, and a conflict is an error. Elsewhere folders may be mere batches."""
+    """Says whether the folders agree with the class ids that the rows give.
+
+    In a plain list of paths they must, and a conflict is an error. Elsewhere folders may be mere batches.
+    """
     if any(entry.bare and "/" in entry.name for entry, _ in numbered):
         return True
     pairs = {(folder, entry.class_id) for entry, folder in numbered if folder}

@@ -12,7 +12,10 @@ _SAME_PIXELS = 0.5  # A camera that calibrates itself reports slightly different
 
 
 class UnknownIntrinsics(Exception):
-    """The messages do not tell the images' intrinsics. The text reads on from a number of recordings."""
+    """The messages do not give the images' intrinsics.
+
+    The summary puts a count before the text, as in "3 recordings have ...".
+    """
 
 
 @dataclass(frozen=True, slots=True)

@@ -34,7 +34,10 @@ Cells = tuple[tuple[Item, ...], ...]
 
 
 def find_columns(table: Table, headings: Iterable[str]) -> list[int | None]:
-    """One list may lack a column that another has, as a test set lacks its captions."""
+    """Returns the position of each heading, or None where the table lacks it.
+
+    One list may lack a column that another has, as a test set lacks its captions.
+    """
     places: list[int | None] = []
     for heading in headings:
         place = table.column([heading])

@@ -163,7 +163,10 @@ def find_footage(
 
 
 def _split(rows: Sequence[_Labelled], of_folder: str | None) -> str | None:
-    """A list that is merely called `train`, as one of all labels often is, yields to any other word on the split."""
+    """Returns a source's split, from its rows or else its folder.
+
+    A list that is merely called `train`, as one of all labels often is, yields to any other word on the split.
+    """
     named = [entry for entry, _ in rows if entry.split]
     placed = [entry for entry in named if not (entry.is_split_implied and entry.split == TRAIN)]
     for entry in placed:

@@ -115,7 +115,7 @@ def open_footage(footage: Footage, settings: ClipSettings) -> AbstractContextMan
 
 
 def first_timeline(footage: Footage, settings: ClipSettings, reel: Reel, listed: Timeline) -> Timeline:
-    """The listed one, unless times matter and its frames can only be counted: that would show a wrong time too late."""
+    """Returns the container's timeline, or decodes the video for one if times are needed and the container has none."""
     return reel.true_timeline() if not listed.stamped and _needs_clock(footage, settings) else listed
 
 

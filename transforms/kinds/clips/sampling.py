@@ -90,7 +90,7 @@ class Sampler:
         return np.minimum(shown, run.frames.stop - 1)
 
     def clips(self, run: Run) -> Iterator[Group]:
-        """Each segment is a series."""
+        """Yields the frames of each clip of a segment. Each segment is a series."""
         offsets = np.arange(run.length)
         return (Group(self.frames_at(run, start + offsets).tolist(), start, run.segment) for start in run.starts)
 

@@ -21,7 +21,10 @@ _KEEPS_ID_FIRST = {"val": 0, "test": 1}
 def settle_labels(
     used: Collection[str], stated: Sequence[StatedId], fixed: ClassFile | None, published: Mapping[str, int]
 ) -> Classes:
-    """`--classes` has the last word, and the annotations' own ids the next. Other classes are numbered after those."""
+    """Gives every class its id.
+
+    `--classes` has the last word, and the annotations' own ids the next. Other classes are numbered after those.
+    """
     if fixed:
         unknown = [name for name in used if fixed.classes.find(name) is None]
         if unknown and not (fixed.is_manifest and fixed.classes.ids == published):

@@ -255,7 +255,9 @@ class _Header:
 def _apply_conventions(
     sources: Sequence[Source[RecordingSpec]], given: Conventions, store: str, *, only_describe: bool
 ) -> tuple[list[Source[RecordingSpec]], list[str]]:
-    """An option that one recording needs must not turn another's targets, so each goes to those that leave most open.
+    """Returns the sources with the pose options that apply to each, and notices that describe them.
+
+    An option that one recording needs must not turn another's targets, so each goes to those that leave most open.
 
     Raises `UsageError` for a table that lacks an option, unless the aim is to `only_describe`.
     """

@@ -84,7 +84,7 @@ class FileRecipe(Recipe[RecordFile, RecordSpan]):
         return {**(self._expected.shaping or {}), **named}
 
     def divide(self, source: Source[RecordFile]) -> Sequence[RecordSpan]:
-        """A compressed file can only be read from its start."""
+        """Cuts an uncompressed file into spans of records. A compressed file can only be read from its start."""
         runs: list[RecordSpan] = []
         with storage.open(source.spec.path) as file, suppress(tfrecord.DamagedRecord):
             if foreign.compression_of(file) != "none":

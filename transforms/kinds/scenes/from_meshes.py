@@ -24,7 +24,7 @@ _SATURATION, _BRIGHTNESS = 0.6, 0.9  # Of the colour that a mesh without one is 
 
 
 def arranged(name: str, arrangement: Arrangement, settings: SceneSettings) -> Scene:
-    """What the scene file leaves open is drawn by its name."""
+    """Makes the scene that a scene file describes. What the scene file leaves open is drawn by its name."""
     scene.require_room(len(arrangement.objects), settings)
     random, read = random_for(0, "scene file", name), cache(_read_upright)
     objects = []

@@ -32,7 +32,10 @@ _NO_READING = (0, 65535)  # 7-Scenes writes the second, and the other layouts th
 
 
 def fused(folder: RgbdFolder, settings: SceneSettings) -> Generator[Tally, None, Scene]:
-    """A voxel is occupied where a view's depth falls into it, and belongs to each object whose box it touches."""
+    """Fuses posed RGB-D frames into a scene.
+
+    A voxel is occupied where a view's depth falls into it, and belongs to each object whose box it touches.
+    """
     scene.require_room(len(folder.boxes), settings)
     capture = read_capture(folder.path, folder.layout, folder.pose_log)
     views = _Views(folder, capture, settings)

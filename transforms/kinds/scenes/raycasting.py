@@ -129,7 +129,7 @@ def _shade(surface: Surface, faces: NDArray[np.int32], weights: NDArray[np.float
 
 
 def voxelise(mesh: Mesh, side: int) -> Grid:
-    """The mesh is in voxel coordinates, inside the grid.
+    """Returns the voxels that a mesh fills. The mesh is in voxel coordinates, inside the grid.
 
     A voxel is inside if rays along the axes mostly cross the surface an odd number of times before its centre. A ray
     with an odd number in all went through a hole, and has no vote. Parts too thin to hold a centre keep their surface.

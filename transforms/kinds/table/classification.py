@@ -14,7 +14,10 @@ _IMAGE, _LABEL, _TEXT, _FILENAME = "image/encoded", "image/class/label", "image/
 
 
 class ClassificationRecipe(Recipe[LabelledImage, None]):
-    """Every image is a JPEG, since a PNG crashes the reader. Labels start at 0, and -1 stands for none."""
+    """Makes Model Garden's classification record.
+
+    Every image is a JPEG, since its decoder fails on a PNG. Labels start at 0, and -1 stands for none.
+    """
 
     kind = "table"
     libraries, preloads = ImageRecipe.libraries, ImageRecipe.preloads

@@ -36,7 +36,10 @@ _MARKS = {"point": ".", "comma": ",", None: None}
 def open_tables(
     files: Sequence[InputFile], settings: RowSettings, limit: int | None, beside_images: bool, rate: int | None = None
 ) -> tuple[TableRecipe, Inventory[Table | MediaRow]]:
-    """`limit` counts rows. With a `rate`, the sound files that they name are read without a schema."""
+    """Opens the tables, and returns their recipe and sources.
+
+    `limit` counts rows. With a `rate`, the sound files that they name are read without a schema.
+    """
     declared = read_bindings(storage.absolute(settings.schema)) if settings.schema else ()
     needed = [*(column for binding in declared for column in binding.columns), *filter(None, [settings.key])]
     tables = [_open(file, needed, settings) for file in files]
@@ -91,7 +94,10 @@ class _Sources:
 
 
 def _names_files(table: Table) -> bool:
-    """A table that cannot be read to its end stays one source, and so is rejected whole."""
+    """Returns whether any row names a file to load.
+
+    A table that cannot be read to its end stays one source, and so is rejected whole.
+    """
     loaded = [binding for binding in table.bindings if binding.folder is not None]
     names_files = False
     try:
@@ -178,7 +184,10 @@ def _by_split(table: Table, split: str | None) -> list[tuple[Table, str | None]]
 
 
 def _refuse_strangers(files: Sequence[InputFile], tables: Sequence[Table], splits: dict[str, str | None]) -> None:
-    """A file such as `sample_submission.csv` would put rows that are no examples in train."""
+    """Raises `DataError` for a table that names no split and has other columns than the training table.
+
+    A file such as `sample_submission.csv` would put rows that are no examples in train.
+    """
     columns = {
         file.name: set(map(heading_key, table.file.columns))
         for file, table in zip(files, tables, strict=False)
