@@ -122,6 +122,9 @@ def guess_splits(files: Iterable[str]) -> dict[str, list[str]]:
     shared = os.path.commonprefix(list(paths.values())).rpartition("/")[0]  # noqa: RUF071 (commonpath breaks URLs)
     named = {file: _splits_in(path[len(shared) :]) for file, path in paths.items()}
     _drop_shared_words(list(named.values()))
+    by_folder = {file: _split_folders(path[len(shared) :]) for file, path in paths.items()}
+    if len({own[-1] for own in by_folder.values() if own}) > 1:  # Then train/crash_test.tfrecord is in train.
+        named |= {file: own for file, own in by_folder.items() if own}
     fallback = UNKNOWN if any(named.values()) else _SPLITS.get(shared.rpartition("/")[2].lower(), "train")
     splits: dict[str, list[str]] = {split: [] for split in (*_SPLITS.values(), UNKNOWN)}
     for file, words in named.items():
@@ -143,6 +146,10 @@ def _drop_shared_words(named: list[list[str]]) -> None:
         while all(len(words) > 1 for words in named) and len({words[end] for words in named}) == 1:
             for words in named:
                 del words[end]
+
+
+def _split_folders(path: str) -> list[str]:
+    return [_SPLITS[folder] for folder in path.lower().split("/")[:-1] if folder in _SPLITS]
 
 
 def _splits_in(path: str) -> list[str]:

@@ -58,6 +58,16 @@ def option(default: Any, help: str, metavar: str | None = None, **limits: Any) -
     return Field(default, description=help, json_schema_extra={"metavar": metavar} if metavar else None, **limits)
 
 
+def comma_separated(given: object) -> object:
+    """Reads names from one text or from several, each of which may hold more than one."""
+    if given is None:
+        return ()
+    items = [given] if isinstance(given, str | int | float) else given
+    if not isinstance(items, list | tuple):
+        return given
+    return tuple(name.strip() for item in items for name in str(item).split(",") if name.strip())
+
+
 def numbers(count: int) -> BeforeValidator:
     """Lets a tuple of so many numbers be given as `1,2,3`."""
 

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, ClassVar, Generic, Protocol, TypeVar, runtime_checkable
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
 
 from shardwright.dataset.kind import find_kind, load_part
 from shardwright.transforms.inputs.other_layouts import Guess
@@ -147,13 +147,13 @@ class Tally:
     count: int = 1
 
 
-@runtime_checkable
-class Digested(Protocol):
-    """Sources that can tell whether any of them has changed. A rebuild then need not go through them to find out."""
+class Digested(ABC):
+    """A base for sources that can tell whether any of them has changed, so that a rebuild need not go through them."""
 
     @property
+    @abstractmethod
     def digest(self) -> str:
-        """Changes whenever a source comes or goes, or any attribute of one changes."""
+        """Returns a hash that changes whenever a source comes or goes, or any attribute of one changes."""
 
 
 @dataclass(frozen=True)

@@ -193,7 +193,10 @@ class _Messages:
 
 
 def check_columns(payloads: pa.Array, schema: Schema) -> tuple[Integers, Counter[str]]:
-    """Checks the values. Returns each record's content size, and how many have NaN or infinity in each field."""
+    """Checks the values. Returns each record's content size, and how many have NaN or infinity in each field.
+
+    It takes the features to be the schema's and no others, in the order in which Shardwright writes them.
+    """
     messages = _Messages(payloads)
     content_bytes, not_finite = np.zeros(len(payloads), np.int64), Counter[str]()
     _require(np.array_equal(messages.enter(FIELD_1), messages.ends))

@@ -20,8 +20,8 @@ _CLASS_ID = ("class_id", "category_id", "label_id")
 _LEFT, _TOP = ("xmin", "x1", "left", "xtl", "bbox_x"), ("ymin", "y1", "top", "ytl", "bbox_y")
 _RIGHT, _BOTTOM = ("xmax", "x2", "right", "xbr"), ("ymax", "y2", "bottom", "ybr")
 _CENTRE_X, _CENTRE_Y = ("x_center", "center_x", "cx", "xc"), ("y_center", "center_y", "cy", "yc")
-_WIDTH = ("bbox_width", "box_width", "bbox_w", "w", "width")
-_HEIGHT = ("bbox_height", "box_height", "bbox_h", "h", "height")
+_WIDTH = ("bbox_width", "box_width", "bbox_w", "box_w", "bw", "w", "width")
+_HEIGHT = ("bbox_height", "box_height", "bbox_h", "box_h", "bh", "h", "height")
 _IMAGE_WIDTH, _IMAGE_HEIGHT = ("image_width", "img_width", "width"), ("image_height", "img_height", "height")
 _FLAGS = (("iscrowd", "is_group_of"), ("difficult",), ("truncated", "is_truncated"))
 _SPLIT = ("split", "subset", "set")
@@ -76,6 +76,11 @@ def _is_keras_row(row: Row) -> bool:
     return len(row.cells) == 6 and is_photo(row.cell(0)) and all(map(is_number, row.cells[1:5]))
 
 
+def _are_shares(numbers: Sequence[float]) -> bool:
+    """Says whether a box can only be in shares of the image. One such as 0, 0, 1, 1 may also be a pixel."""
+    return max(numbers) <= _LARGEST_SHARE and any(number % 1 for number in numbers)
+
+
 class _Reader:
     def __init__(self, table: Table, form: _Form) -> None:
         self._table, self._form = table, form
@@ -115,18 +120,21 @@ class _Reader:
             )
 
     def _is_relative(self) -> bool:
+        """Says whether the boxes are shares of the image. Most rows decide, so a mistyped one spoils only itself."""
+        in_shares = in_pixels = 0
         for row in self._table.rows:
             with suppress(UsageError):
-                if max(self._numbers(row, self._box)) > _LARGEST_SHARE:
-                    return False
-        return True
+                numbers = self._numbers(row, self._box)
+                in_shares += _are_shares(numbers)
+                in_pixels += max(numbers) > _LARGEST_SHARE
+        return in_shares >= in_pixels
 
     def _numbers(self, row: Row, columns: Sequence[int]) -> list[float]:
         return [self._table.number(row, column) for column in columns]
 
     def _annotation(self, image: str, rows: Sequence[Row], is_relative: bool) -> Annotation:
         try:
-            objects = tuple(self._objects(rows))
+            objects = tuple(self._objects(rows, is_relative))
             sized = (row for row in rows if len(self._size) == 2 and all(map(row.cell, self._size)))
             sizes = {stated_size(*self._numbers(row, self._size)) for row in sized}
             splits = {row.cell(self._split) for row in rows} - {""}
@@ -136,7 +144,7 @@ class _Reader:
             return Annotation(image, fault=str(error).removeprefix(f"{self._table.path}, "))
         return Annotation(image, objects, next(iter(sizes), None), is_relative, split=next(iter(splits), None))
 
-    def _objects(self, rows: Sequence[Row]) -> Iterator[Object]:
+    def _objects(self, rows: Sequence[Row], is_relative: bool) -> Iterator[Object]:
         """A row with neither a class nor a box stands for an image without objects."""
         has_classes = self._class is not None or self._class_id is not None
         for row in rows:
@@ -145,6 +153,9 @@ class _Reader:
                 continue
             if has_classes and not name:
                 raise self._table.error(row, "the box has no class.")
-            box = self._form.to_box(*self._numbers(row, self._box))
+            numbers = self._numbers(row, self._box)
+            if _are_shares(numbers) and not is_relative:
+                raise self._table.error(row, "the box is in shares of the image, and most others are in pixels.")
+            box = self._form.to_box(*numbers)
             is_crowd, is_difficult, is_truncated = (is_yes(row.cell(column)) for column in self._flags)
             yield Object(name or _ONLY_CLASS, box, b"", None, is_crowd, is_difficult, is_truncated)

@@ -89,8 +89,10 @@ def is_yes(text: str) -> bool:
 
 
 def stated_size(width: float | None, height: float | None) -> Size | None:
-    """Tools write 0 where they do not know the size."""
-    return Size(round(width), round(height)) if width and height else None
+    """Returns the size that a file gives an image, or None for 0 or NaN, which tools write where they know none."""
+    if not (width and height and math.isfinite(width) and math.isfinite(height)):
+        return None
+    return Size(round(width), round(height))
 
 
 def extent(points: Sequence[float]) -> Box:

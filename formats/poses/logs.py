@@ -37,6 +37,7 @@ LEAST_WIDTH = 7
 _TUM_HEADER = ["timestamp", "tx", "ty", "tz", "qx", "qy", "qz", "qw"]
 _UNTURNED = [[0], [0], [0], [1]]
 _TIMES = ("headerstamp", "timestamp", "time", "t", "stamp", "ts", "seconds")
+_NANOSECONDS = ("{}nsecs", "{}nanosec", "{}nanosecs", "{}nanoseconds")
 _POSITIONS = ("t{}", "p{}", "pos{}", "position{}", "translation{}", "{}pos", "prsr{}", "{}")
 _QUATERNIONS = ("q{}", "quat{}", "quaternion{}", "orientation{}", "ori{}", "rotation{}", "rot{}", "qrs{}")
 _VELOCITIES = ("v{}", "vel{}", "velocity{}", "vrsr{}")
@@ -240,7 +241,10 @@ class OpenConvention(UsageError):
 
 @dataclass(frozen=True)
 class Columns:
-    """Where a table has what, and what it means. `rotation` is a quaternion in `order`, or roll, pitch and yaw."""
+    """Where a table has what, and what it means. `rotation` is a quaternion in `order`, or roll, pitch and yaw.
+
+    ROS writes a time as whole seconds, with the rest in a column of `nanoseconds`.
+    """
 
     time: int
     position: Sequence[int]
@@ -252,6 +256,7 @@ class Columns:
     metres_a_second: float = 1
     width: int = len(_TUM_HEADER)
     states_length_unit: bool = False
+    nanoseconds: Sequence[int] = ()
 
 
 def find_columns(log: Log, given: Conventions, *, in_tum_layout: bool = False) -> Columns:
@@ -308,7 +313,17 @@ def find_columns(log: Log, given: Conventions, *, in_tum_layout: bool = False) -
     metres = _METRES[length_unit]
     metres_a_second = _METRES_A_SECOND[unit_of(velocity, _METRES_A_SECOND)]
     return Columns(
-        time[0], position, rotation, order, time_unit, velocity, metres, metres_a_second, len(header), bool(length_unit)
+        time[0],
+        position,
+        rotation,
+        order,
+        time_unit,
+        velocity,
+        metres,
+        metres_a_second,
+        width=len(header),
+        states_length_unit=bool(length_unit),
+        nanoseconds=_find(names, _NANOSECONDS, [names[time[0]]]) if time_unit == "s" else (),
     )
 
 
@@ -326,14 +341,30 @@ def _require_evident_time_unit(log: Log, column: int) -> None:
 
 def read_poses(log: Log, columns: Columns) -> Trajectory:
     """Reads a table's poses, and leaves them in the table's own axes."""
-    wanted = [*columns.position, *columns.rotation]
+    wanted = [*columns.nanoseconds, *columns.position, *columns.rotation]
     stamps, values = log.read("a pose", columns.width, wanted, columns.time, columns.time_unit, columns.velocity)
-    positions, turns, velocities = np.hsplit(values, [3, len(wanted)])
+    first = len(columns.nanoseconds)
+    nanoseconds, positions, turns, velocities = np.hsplit(values, [first, first + 3, len(wanted)])
+    if columns.nanoseconds:
+        is_timed = (stamps != NO_TIME) & (abs(nanoseconds[:, 0]) < 1e9)
+        stamps[is_timed] += nanoseconds[is_timed, 0].astype(np.int64)
+        stamps[~is_timed] = NO_TIME
+    _require_fine_times(log, stamps[stamps != NO_TIME])
     speeds = speeds_of(velocities * columns.metres_a_second)
     path = logged_path(stamps, positions * columns.metres, turns, columns.order, speeds)
     if not columns.states_length_unit:
         require_metres(path, log.name)
     return path
+
+
+def _require_fine_times(log: Log, stamps_ns: NDArray[np.int64]) -> None:
+    """Only the first pose of each second would count, and all motion between those would look even."""
+    if not (stamps_ns % 10**9).any() and 1 < len(np.unique(stamps_ns)) < len(stamps_ns) / 2:
+        raise BadInput(
+            "bad_timestamps",
+            f"{log.name}: its times are whole seconds, and most of them repeat. If another column holds their "
+            "fractions, replace both with one column named time.",
+        )
 
 
 def require_euroc_order(log: Log) -> None:

@@ -9,6 +9,7 @@ from itertools import pairwise
 
 from shardwright.formats import BadInput
 from shardwright.formats.names import as_text
+from shardwright.formats.wording import list_first_few
 
 _NUMBER = re.compile(r"\d+")
 _SIGNED = re.compile(r"(?:(?<![^_ =])-)?\d+")
@@ -45,10 +46,10 @@ def frames_among(names: Sequence[str]) -> list[str]:
     numbers = _numbers(frames)
     series = [frames] if _share_a_counter(frames) else _series(numbers)
     if len(series) > 1:
-        firsts = ", ".join(as_text(each[0]) for each in series[:3]) + (", ..." if len(series) > 3 else "")
+        firsts = list_first_few([as_text(each[0]) for each in series])
         raise BadInput(
             "several_series",
-            f"The folder holds {len(series):,} series of images, which begin with {firsts}. Give each its own folder.",
+            f"The folder holds {len(series):,} series of images (beginning with {firsts}). Give each its own folder.",
         )
     return sorted(frames, key=numbers.__getitem__)
 

@@ -142,6 +142,8 @@ def test_files_of_several_kinds_are_held_to_none(tf, write):
         {"train": ["d/train-0-of-2", "d/train-1-of-2"], "val": ["d/validation-0"], "test": ["d/cocoTest2017.record"]},
         {"train": ["test/train/a"], "val": ["test/dev/a"], "other": ["test/latest"]},
         {"train": ["train/test_data"], "val": ["val/test_data"]},
+        {"train": ["d/train/crash_test_1", "d/train/road_1"], "val": ["d/val/road_2"]},
+        {"train": ["train/x-train"], "val": ["train/x-val"]},
         {"train": ["test_run/contest"]},
         {"val": ["d/val/a", "d/val/b"]},
     ],

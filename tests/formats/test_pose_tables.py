@@ -114,3 +114,19 @@ def test_a_title_with_a_number_is_no_data(tmp_path):
     (tmp_path / "rgb.txt").write_text("Run 3\ntimestamp filename\n1,5 rgb\\a.png\n")
     stamps_ns, names = read_image_list(str(tmp_path / "rgb.txt"), "s")
     assert (stamps_ns.tolist(), names) == ([1_500_000_000], ["rgb/a.png"])
+
+
+def at_50_hz(heading):
+    rows = (f"{1_700_000_000 + n // 50},{n % 50 * 20_000_000},{n},0,0,0,0,0,1" for n in range(150))
+    return "\n".join([f"{heading},x,y,z,qx,qy,qz,qw", *rows])
+
+
+@pytest.mark.parametrize("heading", ["header.stamp.secs,header.stamp.nsecs", "header.stamp.sec,header.stamp.nanosec"])
+def test_seconds_and_nanoseconds_in_two_columns_are_one_time(heading):
+    expected = [1_700_000_000 * 10**9 + n * 20_000_000 for n in range(150)]
+    assert read(at_50_hz(heading), axes="flu").stamps_ns.tolist() == expected
+
+
+def test_whole_seconds_that_repeat_are_refused():
+    with pytest.raises(BadInput, match="whole seconds, and most of them repeat"):
+        read(at_50_hz("time,rest"), axes="flu")

@@ -61,7 +61,7 @@ def test_several_series_are_named(stems, firsts):
     with pytest.raises(BadInput) as caught:
         frames_of(images(stems))
     assert caught.value.reason == "several_series"
-    assert f"2 series of images, which begin with {firsts}." in caught.value.detail
+    assert f"2 series of images (beginning with {firsts})." in caught.value.detail
 
 
 def test_only_a_count_in_ones_has_gaps():

@@ -71,7 +71,7 @@ def contents_id(description: int, stamp: Mapping[str, str] | str, at_hand: Mappi
         if storage.is_remote(path):
             contents.append(own)
         elif own.startswith(FOLDER_STAMP):
-            contents.append(_hash_folder(path))
+            contents.append(_hash_folder(path, own))
         else:
             data = at_hand.get(path) if at_hand else None
             contents += without_inode_time(own), xxhash.xxh3_128_hexdigest(data) if data else _hash_file(path, own)
@@ -105,7 +105,8 @@ def _has_changed(listed: tuple[str, str]) -> bool:
     return False
 
 
-def _hash_folder(path: str) -> str:
+@lru_cache(maxsize=4096)  # Many sources may share one folder of frames.
+def _hash_folder(path: str, stamp: str) -> str:
     files: list[storage.File] = []
     with suppress(PermissionError):
         files = sorted(file for file in storage.files(path) if not is_stray(file.name))
@@ -115,6 +116,8 @@ def _hash_folder(path: str) -> str:
 
 @lru_cache(maxsize=4096)  # Many synthetic samples draw the same photos.
 def _hash_file(path: str, stamp: str) -> str:
+    if stamp.endswith(BROKEN_LINK):
+        return BROKEN_LINK
     hashed, size = xxhash.xxh3_128(), size_in(stamp)
     # A folder may hold many small files, for which a buffer would cost as much as reading does.
     with suppress(FileNotFoundError, PermissionError), open(path, "rb", buffering=0) as file:

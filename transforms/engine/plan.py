@@ -14,7 +14,7 @@ from shardwright.dataset.manifest import Manifest
 from shardwright.formats import DataError, UsageError, storage
 from shardwright.formats.columns import Integers, with_columns
 from shardwright.formats.processes.pool import Pool
-from shardwright.formats.wording import counted
+from shardwright.formats.wording import counted, list_first_few
 from shardwright.schemas import Schema
 from shardwright.transforms.engine.balancing import Balance, classes_that_train_lacks
 from shardwright.transforms.engine.encoder import Encoder
@@ -101,7 +101,7 @@ class Plan:
 
 
 class Planner:
-    """Works out a build, and raises what would stop it. It writes nothing but what `plan` is asked to store.
+    """Works out a build, and raises what would stop it. Only `plan` and `find_unchanged` write anything.
 
     Attributes:
         sources: Those that the build takes.
@@ -119,14 +119,20 @@ class Planner:
         exclude_from: str | None = None,
         stratify: bool = False,
     ) -> None:
-        self._root, self._archives = (survey.root, survey.archives) if survey else (root, Archives())
-        self.run, self._recipe, self._steps, self._found, self._survey = run, recipe, steps, found, survey
+        self.run = run
+        self._recipe = recipe
+        self._steps = steps
+        self._found = found
+        self._survey = survey
+        self._root = survey.root if survey else root
+        self._archives = survey.archives if survey else Archives()
+        self._stratify = stratify
         self._excluded = Exclusions.read(exclude_from)
         self._balancing: dict[str, Any] = {"stratify": True} if stratify else {}
         self._counts: dict[str, int] = {}
         self._required: frozenset[str] = frozenset()
         self._fingerprints = self._fingerprint_without_sources()
-        # Each step is taken only if the last could not tell that nothing has changed. `plan` takes any that are left.
+        # The sources are gone through only if the listing cannot show that nothing has changed. `plan` does the rest.
         self._has_sources = False
         if not self._is_as_published():
             self._take_sources()
@@ -146,7 +152,11 @@ class Planner:
             return None
         reused = ledger.summary.built + ledger.summary.reused
         not_read = self._not_read if self._has_sources else ledger.summary.not_read
-        return ledger.summary.updated(built=0, reused=reused, new_rejects=0, not_read=not_read, changes=Changes())
+        summary = ledger.summary.updated(built=0, reused=reused, new_rejects=0, not_read=not_read, changes=Changes())
+        if not self._fingerprints <= ledger.fingerprints:  # The listing differs, but only in files that are not read.
+            known = {"fingerprints": self._fingerprints, "summary": summary}
+            published.write_ledger(self.run.folder, ledger.model_copy(update=known))
+        return summary
 
     def for_sample(self, numbers: Integers, output: str) -> "Planner":
         """Returns a planner for a dataset of only some sources, whose parts go to this one's cache. Call `plan` first.
@@ -166,7 +176,7 @@ class Planner:
 
     def class_notices(self) -> list[str]:
         """Names the classes that train will lack, as far as that is known before any source is rejected."""
-        return classes_that_train_lacks(self.sources.rows, self._found.classes, "stratify" in self._balancing)
+        return classes_that_train_lacks(self.sources.rows, self._found.classes, self._stratify)
 
     def plan(self, runner: str, workers: int, file: BinaryIO, *, will_run: bool = True) -> Plan:
         """Looks for earlier work, and stores what workers need in `file`, which they will find at `path`."""
@@ -183,9 +193,9 @@ class Planner:
         schema = schema_after(self._steps, recipe.schema)
         if will_run:
             self._archives.share(self.sources.load(left), run.scratch())
-        reader = WithoutRows(recipe, self._excluded_rows) if self._excluded_rows else recipe
+        filtered = WithoutRows(recipe, self._excluded_rows) if self._excluded_rows else recipe
         encoder = Encoder(schema, options.compression, options.compression_level)
-        maker = Maker(reader, encoder, self._steps, self._archives.mounts)
+        maker = Maker(filtered, encoder, self._steps, self._archives.mounts)
         for_tasks = "group", "description", "cost_s", "divisible", "pickle_offset", "pickle_length"
         kept = rows.drop_columns([*FOR_GROUPING, *for_tasks])
         work = Work(
@@ -220,7 +230,7 @@ class Planner:
         self.sources.assign_splits(self._splitter, run.options)
         self._has_rows = bool(self.sources.rows["has_rows"].to_numpy().any())
         has_classes = found.classes and pc.list_flatten(self.sources.rows["labels"])
-        if "stratify" in self._balancing and (found.settled or not has_classes):
+        if self._stratify and (found.settled or not has_classes):
             raise UsageError(
                 "--stratify needs sources with classes, such as class folders or lists of labels give, and these have "
                 "none. Leave it out, or choose the splits with --split-file."
@@ -235,8 +245,11 @@ class Planner:
         """Brings sources that belong together into one split. Synthetic samples have theirs from their pools."""
         if not (found := self._found).settled:
             rows, grouping = self.sources.rows, group_sources(self.sources, self._splitter)
+            had_copies = set(rows["split"].filter(np.isin(rows["number"], list(grouping.left_out))).to_pylist())
             self.sources.regroup(grouping.moved, grouping.left_out, self._splitter, self.run.options)
             notices = [*found.notices, *grouping.notices, *self._balance(rows, grouping)]
+            if emptied := had_copies - self.sources.count_by_split().keys():
+                notices.append(f"Splits that held only copies of other files are left out: {list_first_few(emptied)}")
             self._found = replace(found, rejects=[*found.rejects, *grouping.left_out.values()], notices=notices)
         self._counts = self.sources.count_by_split()
         may_be_emptied = {TRAIN} if self._has_rows else set()  # The rows of a file may all be drawn out of train.
@@ -245,7 +258,7 @@ class Planner:
 
     def _balance(self, grouped: pa.Table, grouping: Grouping) -> list[str]:
         """Stratifies the splits and fills empty ones, and returns the notices. `grouped` are the rows before that."""
-        options, stratify = self.run.options, "stratify" in self._balancing
+        options, stratify = self.run.options, self._stratify
         if self._has_rows or not options.splits:
             return []
         old = binding_dataset(self.run, {**options.for_manifest(), **self._balancing}, self._splitter.file_digest)
@@ -303,7 +316,10 @@ class Planner:
         return not self._fingerprints.isdisjoint(published.read_ledger(self.run.folder).fingerprints)
 
     def _fingerprint_without_sources(self) -> frozenset[str]:
-        """Returns a fingerprint if the sources are `Digested`, and no list of them has to be compared with each."""
+        """Returns a fingerprint from the listing alone.
+
+        There is none unless the sources are `Digested`, nor with `--split-file` or `--exclude-from`.
+        """
         sources, options = self._found.sources, self.run.options
         if not (isinstance(sources, Digested) and self._survey) or options.split_file or self._excluded.names:
             return frozenset()

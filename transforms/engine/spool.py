@@ -35,7 +35,6 @@ PickledSource = tuple[bytes, int | None]
 _RUN = 64
 _SMALL_BYTES = 1 << 20
 _BUFFER_BYTES = 64 << 10
-_SCALARS = (str, int, float, bool)
 
 
 class Note(NamedTuple):
@@ -201,12 +200,14 @@ def _in_runs(made: Iterable[tuple[_Owner, _Made]]) -> Iterator[tuple[_Owner, _Ma
 
 
 def _may_wait(values: object) -> bool:
-    """Whether they are small, and hold nothing that the recipe could still change, as it could an array."""
-    return isinstance(values, dict) and all(type(each) in _SCALARS or _is_short_bytes(each) for each in values.values())
+    """Says whether a record's values are small, and hold nothing that the recipe could still change."""
+    return isinstance(values, dict) and all(map(_is_small_and_fixed, values.values()))
 
 
-def _is_short_bytes(value: object) -> bool:
-    return isinstance(value, bytes) and len(value) <= _SMALL_BYTES
+def _is_small_and_fixed(value: object) -> bool:
+    if isinstance(value, (str, bytes)):
+        return len(value) <= _SMALL_BYTES
+    return isinstance(value, (int, float))
 
 
 def _read(recipe: Recipe[Any, Any], owner: _Owner, span: bytes | None) -> Iterator[_Made]:

@@ -7,7 +7,7 @@ import re
 import unicodedata
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from shardwright.formats.documents import parse_json
 from shardwright.formats.errors import UsageError
@@ -42,11 +42,12 @@ class Classes:
 
 @dataclass(frozen=True, slots=True)
 class StatedId:
-    """A class's id as a file gives it, and the file and line that do."""
+    """A class's id as a file gives it, and the file and line that do. It `is_counted` if only its place gives it."""
 
     name: str
     id: int
     where: str
+    is_counted: bool = False
 
 
 def spellings(names: Iterable[str]) -> list[str]:
@@ -133,11 +134,13 @@ class ClassFile:
     """The classes that a file fixes.
 
     Attributes:
+        as_written: The file's own ids. Where it only lists names, these are their places from 0.
         from_zero: Whether the file's ids start at 0, and so are one less than those of `classes`.
     """
 
     path: str
     classes: Classes
+    as_written: Mapping[str, int]
     from_zero: bool = False
     is_manifest: bool = False
     notices: Sequence[str] = ()
@@ -147,10 +150,10 @@ def read_class_file(path: str, found: Collection[str] = ()) -> ClassFile:
     """Reads the file. The class names `found` in the data decide whether `Formula 1` is a name, or a name and an id."""
     text = read_text(path)
     if is_json(path, text) and (published := _manifest_classes(path, text)):
-        return ClassFile(path, Classes(published), is_manifest=True)
+        return ClassFile(path, Classes(published), parse_json(text)["classes"], is_manifest=True)
     table = parse_table(path, text, _NAME_HEADINGS + _ID_HEADINGS)
     if not table.rows:
-        raise UsageError(f"{path} names no classes.")
+        raise UsageError(f"{path} names no classes. Write one class on each line.")
     keys = {class_key(name) for name in found}
     stated = _from_columns(table) if table.header else _from_lines(table, keys)
     ids = agreed_ids(stated, "Each class needs one id of its own.")
@@ -166,7 +169,9 @@ def read_class_file(path: str, found: Collection[str] = ()) -> ClassFile:
                 "If it is a class, remove the blank line below it.",
             )
         notices.append(f"{stated[0].where}: {stated[0].name!r} took id 1, though no source has that class. {advice}")
-    return ClassFile(path, Classes({name: n + from_zero for name, n in ids.items()}), from_zero, notices=notices)
+    classes = Classes({name: id + from_zero for name, id in ids.items()})
+    as_written = {name: id - stated[0].is_counted for name, id in ids.items()}
+    return ClassFile(path, classes, as_written, from_zero, notices=notices)
 
 
 def _is_plain_list(table: Table, stated: Sequence[StatedId]) -> bool:
@@ -205,17 +210,22 @@ def _from_columns(table: Table) -> list[StatedId]:
         raise UsageError(f"{table.path} needs a column 'name', and perhaps 'id'. {table.describe_columns()}")
     if id_column is None:
         id_column = next((column for column in named if column in numeric and column != name_column), None)
-    return [
-        _stated(table, row, row.cell(name_column), str(place) if id_column is None else row.cell(id_column))
-        for place, row in enumerate(table.rows, 1)
-    ]
+    if id_column is None:
+        return _counted(table, (row.cell(name_column) for row in table.rows))
+    return [_stated(table, row, row.cell(name_column), row.cell(id_column)) for row in table.rows]
+
+
+def _counted(table: Table, names: Iterable[str]) -> list[StatedId]:
+    """Numbers the rows' names from 1."""
+    numbered = enumerate(zip(table.rows, names, strict=True), 1)
+    return [replace(_stated(table, row, name, str(place)), is_counted=True) for place, (row, name) in numbered]
 
 
 def _from_lines(table: Table, found: set[str]) -> list[StatedId]:
     readings = [reading for pattern in (_ID_FIRST, _ID_LAST) if (reading := _with_ids(table, pattern))]
     if all(row.line or len(row.cells) == 1 for row in table.rows):
         names = (row.cells[0] if len(row.cells) == 1 else row.line for row in table.rows)
-        readings.append([StatedId(name, n, table.where(table.rows[n - 1])) for n, name in enumerate(names, 1)])
+        readings.append(_counted(table, names))
     elif not readings:
         raise UsageError(f'{table.path} should map each class to a whole number, as in {{"Diving": 26}}.')
 
@@ -230,7 +240,9 @@ def _from_lines(table: Table, found: set[str]) -> list[StatedId]:
         for pattern in (_ID_FIRST, _ID_LAST):
             odd = [row for row in table.rows if not _match(row, pattern)]
             if 2 * len(odd) < len(table.rows):
-                raise table.error(odd[0], f"{odd[0].line!r} has no id, though most lines have one.")
+                raise table.error(
+                    odd[0], f"{odd[0].line!r} has no id, though most lines have one. Give it one, or remove it."
+                )
     return best
 
 

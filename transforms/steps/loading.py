@@ -89,7 +89,8 @@ def _imported(name: str) -> Iterator[object]:
         sys.path.remove(folder)
         for new in sys.modules.keys() - known:
             module = Module(getattr(sys.modules[new], "__file__", None) or "", b"")
-            if module.file.startswith(folder) and not module.is_installed and not new.startswith("shardwright."):
+            is_beside = module.file.startswith(os.path.join(folder, ""))
+            if is_beside and not module.is_installed and not new.startswith("shardwright."):
                 del sys.modules[new]
         shipping.forget()
 

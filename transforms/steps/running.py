@@ -19,7 +19,7 @@ from shardwright.schemas.images import StoredImages
 from shardwright.transforms.recipe import SEVERAL
 from shardwright.transforms.steps import shipping
 from shardwright.transforms.steps.declaration import Fields
-from shardwright.transforms.steps.values import LazyValues, own_copy, store
+from shardwright.transforms.steps.values import LazyValues, own_copy, snapshot, store
 from shardwright.transforms.users_code import Module
 
 Owner = TypeVar("Owner")
@@ -167,7 +167,7 @@ class _Run:
         heartbeat.beat()
         try:
             returned = function(given) if self.step.batch else [function(given[0])]
-            results = [list(each) if isinstance(each, Iterator) else each for each in self._one_each(returned, batch)]
+            results = [_collected(each) for each in self._one_each(_collected(returned), batch)]
         except StepFailed:
             raise
         except (Exception, SystemExit) as error:
@@ -183,7 +183,7 @@ class _Run:
         return [each for record, result in pairs for each in self._stored(record, result, images)]
 
     def _one_each(self, returned: object, batch: Sequence[Passing[Any]]) -> list[object]:
-        results = list(returned) if isinstance(returned, list | tuple | Iterator) else None
+        results = list(returned) if isinstance(returned, list | tuple) else None
         if results is None or len(results) != len(batch):
             found = describe(returned) if results is None else counted(len(results), "result")
             raise self._failed(
@@ -225,6 +225,11 @@ class _Run:
 
     def _failed(self, record: Passing[Any], what: str) -> StepFailed:
         return StepFailed(f"On the record {record.key} of the source {record.source}, the step {self.step.name} {what}")
+
+
+def _collected(result: object) -> object:
+    """Returns what a step yields as a list, and any other result as it is."""
+    return list(map(snapshot, result)) if isinstance(result, Iterator) else result
 
 
 def users_traceback(error: BaseException) -> str:

@@ -140,3 +140,14 @@ def own_copy(record: Features) -> Features:
 
     context = {name: copied(feature) for name, feature in record.context.items()}
     return Features(context, {name: list(map(copied, steps)) for name, steps in record.sequences.items()})
+
+
+def snapshot(value: Any) -> Any:
+    """Copies what a step has yielded, since it may change the same record or array before it yields again."""
+    if isinstance(value, LazyValues):
+        return LazyValues(snapshot(value.held()))
+    if isinstance(value, Mapping):
+        return {name: snapshot(each) for name, each in value.items()}
+    if isinstance(value, list):
+        return [snapshot(each) for each in value]
+    return value.copy() if isinstance(value, np.ndarray | bytearray) else value

@@ -1,5 +1,6 @@
 """Makes a recording of a bag. Times are the messages' header stamps, not when they arrived."""
 
+import re
 from array import array
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -22,6 +23,7 @@ from shardwright.formats.poses.recording import Frames, Recording
 from shardwright.formats.poses.trajectory import Stamps, Trajectory
 from shardwright.formats.video.reel import Reel, Still, Stills
 
+_RECTIFIED = re.compile(r"(?<![a-z])rect")  # Not in `unrectified` or `corrected`.
 _IMAGES = ("Image", "CompressedImage")
 _POSES = ("Odometry", "PoseStamped", "PoseWithCovarianceStamped", "TransformStamped")
 _TREES = ("TFMessage", "tfMessage")
@@ -78,7 +80,7 @@ class _Contents:
                 self.arrivals_ns.append(arrival_ns)
                 self.frame_stamps_ns.append(stamp_ns(message))
             elif topic == topics.camera_info:
-                self.calibrations[Calibration.of(message, rectified="rect" in topics.images)] = None
+                self.calibrations[Calibration.of(message, rectified=bool(_RECTIFIED.search(topics.images)))] = None
             elif topic in topics.static or topics.poses_are_tree:
                 self.tree.add(message, is_static=topic in topics.static)
             else:
@@ -87,7 +89,7 @@ class _Contents:
             if topic not in self.firsts:
                 raise lost(topic)
         for topic, stamps in ((topics.images, self.frame_stamps_ns), (topics.poses, self.poses.stamps_ns)):
-            if len(set(stamps[:100])) == 1 < len(stamps):
+            if len(stamps) > 1 and len(set(stamps[:100])) == 1:
                 raise BadInput("bad_timestamps", f"The header stamps on {topic} do not advance.")
 
     def trajectory(self, given: Conventions) -> Trajectory:
@@ -120,7 +122,9 @@ def _choose(bag: Bag, types: Sequence[str], chosen: str | None, usual: Sequence[
         raise BadInput("ambiguous_topics", f"It has {', '.join(candidates)}. Choose one with {option}.")
     if not candidates:
         present = ", ".join(topics or bag.topics()) or "none"
-        raise BadInput("missing", f"It has no topic {chosen or ''} of type {' or '.join(types)}. It has: {present}.")
+        wanted = f"topic {chosen}" if chosen else "topic"
+        advice = f" Choose one with {option}." if topics else ""
+        raise BadInput("missing", f"It has no {wanted} of type {' or '.join(types)}. It has: {present}.{advice}")
     return candidates[0]
 
 

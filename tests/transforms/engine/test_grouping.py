@@ -173,3 +173,11 @@ def test_missing_sources_count_and_have_classes(tmp_path, limit, error):
     (tmp_path / "l.csv").write_text("video,label\na,cat\nb,dog\n")
     with pytest.raises(BuildFailed, match=error):
         build("clips", tmp_path / "in", tmp_path / "out", labels=str(tmp_path / "l.csv"), frames=2, max_rejects=limit)
+
+
+def test_a_split_that_held_only_copies_is_named(tmp_path):
+    for name, seed in {"train/cat/a.png": 0, "val/cat/b.png": 1, "test/cat/c.png": 1}.items():
+        photo(tmp_path / "in" / name, seed)
+    summary = build("table", tmp_path / "in", tmp_path / "out", dry_run=True)
+    assert list(summary.splits) == ["train", "test"]
+    assert "Splits that held only copies of other files are left out: val" in summary.notices

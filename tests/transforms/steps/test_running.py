@@ -250,3 +250,16 @@ def test_values_that_a_function_holds_are_part_of_it():
 def test_a_wrong_step_is_refused(folder, given, message):
     with pytest.raises(UsageError, match=message):
         load_steps([given])
+
+
+def test_a_step_may_change_and_yield_one_record_again_and_again():
+    def count_up(values):
+        for number in range(3):
+            values["n"] = number
+            values["grid"] += 1
+            yield values
+
+    results = run(count_up)
+    stored = [SCHEMA.decode_features(result.features) for result in results]
+    assert [(each["n"], *each["grid"]) for each in stored] == [(0, 2, 3), (1, 3, 4), (2, 4, 5)]
+    assert frames_of(results[-1]) == [jpeg(0), jpeg(1), jpeg(2)]

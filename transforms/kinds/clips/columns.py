@@ -89,11 +89,11 @@ class CarriedColumns:
         self.fields: dict[str, Field] = {
             name: _field([[cells[place] for cells in rows] for rows in segments]) for place, name in enumerate(names)
         }
-        if CAPTIONS in self.fields:  # Its readers expect a list of text.
+        if CAPTIONS in self.fields:  # DMVR and MediaPipe expect a list of text.
             self.fields[CAPTIONS] = Text((None,))
 
     def of(self, rows: Sequence[Cells]) -> Carried:
-        """Rows that are alike in all the columns count once. The lists of the others are in the same order."""
+        """Returns a segment's values. Equal rows count once, and an empty cell adds nothing to its column's list."""
         carried = []
         for place, (name, field) in enumerate(self.fields.items()):
             items = [item for cells in dict.fromkeys(rows) for item in cells[place]]
@@ -109,6 +109,8 @@ def _field(segments: Sequence[Sequence[tuple[Item, ...]]]) -> Field:
     items = {item for cells in segments for cell in cells for item in cell}
     numbers = [item.number for item in items if item.number is not None]
     is_text = not numbers or any(item.number is None and item.text.lower() not in NO_NUMBER for item in items)
+    in_lists = (item for cells in segments for cell in cells if len(cell) > 1 for item in cell)
+    is_text |= any(item.number is None for item in in_lists)  # Leaving one out would shift those after it.
     is_whole = all(isinstance(number, int) for number in numbers)
     is_text |= not is_whole and any(isinstance(each, int) and abs(each) >= _EXACT_IN_64_BITS for each in numbers)
     is_single = all(len(set(cells) - {()}) == 1 and max(map(len, cells)) == 1 for cells in segments)

@@ -16,7 +16,7 @@ from pydantic import (
 from shardwright.formats.images.framing import Fit, Size
 from shardwright.formats.tables import heading_key
 from shardwright.schemas.sound_rates import HIGHEST_RATE, LOWEST_RATE
-from shardwright.transforms.options import Settings, SizeOption, option
+from shardwright.transforms.options import Settings, SizeOption, comma_separated, option
 
 MOST_CLIP_PIXELS = 2**31  # A detailed JPEG takes about a byte for each.
 _Rate = Annotated[float, Field(ge=0.001, le=1000, allow_inf_nan=False)]
@@ -27,13 +27,6 @@ def _check_frames(given: object, check: ValidatorFunctionWrapHandler) -> Any:
         return check(given)
     except ValidationError:
         raise ValueError("give a whole number from 1 to 100,000, or all") from None
-
-
-def _split_columns(given: object) -> object:
-    parts = _listed(given)
-    if not isinstance(parts, list | tuple):
-        return parts
-    return tuple(name for part in parts for each in str(part).split(",") if (name := each.strip()))
 
 
 _Frames = Annotated[Annotated[int, Field(ge=1, le=100_000)] | Literal["all"], WrapValidator(_check_frames)]
@@ -65,7 +58,7 @@ class ClipSettings(Settings):
         None, "Add each clip's mono sound, at this many samples a second.", "RATE", ge=LOWEST_RATE, le=HIGHEST_RATE
     )
     keep_soundless: bool = option(False, "With --audio, keep a video without sound: as silence with audio_coverage 0.")
-    columns: Annotated[tuple[str, ...], BeforeValidator(_split_columns)] = option(
+    columns: Annotated[tuple[str, ...], BeforeValidator(comma_separated)] = option(
         (), "Columns of --labels to store, such as captions. NAME=COLUMN renames one.", "NAME,..."
     )
 

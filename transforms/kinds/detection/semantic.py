@@ -25,6 +25,7 @@ _ENDING = re.compile(r"[-_.](masks?|labels?|seg|segmentation|gt)$", re.IGNORECAS
 _CLASS_FILE = re.compile(r"(classes|class_names|labels|labelmap)\.txt|_classes\.csv", re.IGNORECASE)
 _NOT_CLASSES = re.compile(r"SegmentationObject|Visualization")  # VOC's instances, and labelme's previews.
 _COLOURS = re.compile(r"(.+):[0-9]+,[0-9]+,[0-9]+:.*")
+_VOID_NAME = re.compile(r"void|ignore|unlabel|unknown|border|boundary", re.IGNORECASE)
 _MASKS_SAMPLED = 32
 _PIXEL_VALUE = "pixel value"
 
@@ -125,11 +126,15 @@ def _read_classes(path: str) -> dict[str, int]:
     elif lines and all(map(_COLOURS.fullmatch, lines)):  # CVAT's labelmap.txt
         ids = {line.rsplit(":", 3)[0]: id for id, line in enumerate(lines)}
     else:
-        file = read_class_file(path)
-        is_plain = list(file.classes.ids) == lines
-        if is_plain and lines[0] == "__ignore__":  # labelme gives that no id.
-            return {name: id for id, name in enumerate(lines[1:])}
-        ids = {name: id - (file.from_zero or is_plain) for name, id in file.classes.ids.items()}
+        ids = dict(read_class_file(path).as_written)
+        if ids.get("__ignore__") == 0:  # labelme gives that no id.
+            ids = {name: id - 1 for name, id in ids.items() if id}
     if max(ids.values(), default=0) > VOID:
         raise UsageError(f"{path} has ids above {VOID}, which a mask of 8 bits cannot hold. Renumber them.")
+    for name, id in ids.items():
+        if id == VOID and len(ids) > 2 and not _VOID_NAME.search(name):
+            raise UsageError(
+                f"{path} gives {name!r} the id {VOID}, which training ignores. "
+                "Give it a lower id in the masks, or remove it from the file if it is to be ignored."
+            )
     return {name: id for name, id in ids.items() if id != VOID}

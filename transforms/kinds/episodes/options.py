@@ -5,17 +5,9 @@ from typing import Annotated
 from pydantic import BeforeValidator, Field
 
 from shardwright.formats.images.framing import Fit
-from shardwright.transforms.options import Settings, SizeOption, option
+from shardwright.transforms.options import Settings, SizeOption, comma_separated, option
 
-
-def _split_names(given: object) -> object:
-    items = [given] if isinstance(given, str) else given
-    if not isinstance(items, list | tuple):
-        return given
-    return tuple(name.strip() for item in items for name in str(item).split(",") if name.strip())
-
-
-_Names = Annotated[tuple[str, ...], BeforeValidator(_split_names)]
+_Names = Annotated[tuple[str, ...], BeforeValidator(comma_separated)]
 _Rate = Annotated[float, Field(ge=0.001, le=10_000, allow_inf_nan=False)]
 
 

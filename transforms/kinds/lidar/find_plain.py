@@ -74,8 +74,9 @@ def find(
     if names:
         if not settings.boxes:
             _read_own_files(tree, found)
-        for path in [] if found.also_read else _tables(tree, files, settings.boxes, options):
-            _read_table(tree, path, found, names, is_named=bool(settings.boxes))
+        if not found.also_read:
+            for path in _tables(tree, files, settings.boxes, options):
+                _read_table(tree, path, found, names, is_named=bool(settings.boxes))
         _read_lists(tree, found, names)
         _group_by_folder({name: found.clouds[name] for name in names})
 
@@ -207,8 +208,10 @@ def _read_lists(tree: Tree, found: _Found, names: Iterable[str]) -> None:
         for name in own:
             cloud = found.clouds[name]
             cloud.split = cloud.split or listed.get(frame_id(posixpath.basename(name)), (None,))[0]
-        for key in listed.keys() - {frame_id(posixpath.basename(name)) for name in own} if len(by_folder) == 1 else ():
-            found.note_missing(posixpath.join(folder, listed[key][1]), "ImageSets")
+        if len(by_folder) == 1:
+            present = {frame_id(posixpath.basename(name)) for name in own}
+            for key in sorted(listed.keys() - present):
+                found.note_missing(posixpath.join(folder, listed[key][1]), "ImageSets")
 
 
 def _group_by_folder(found: Mapping[str, _Cloud]) -> None:

@@ -17,7 +17,9 @@ _HEADINGS = ("id", "frame", "frame_id", "file", "filename", "name", "index")
 def frame_id(name: str) -> str:
     """Returns what a cloud's file name and its line in a list share. A spreadsheet saves 000007 as 7."""
     stem = without_cloud_extension(name)
-    return stem.lstrip("0") or "0" if stem.isdecimal() else stem
+    if not stem.isdecimal():
+        return stem
+    return stem.lstrip("0") or "0"
 
 
 @dataclass
@@ -35,16 +37,18 @@ class ImageSets:
     def splits(self, *, has_own_test_folder: bool) -> Mapping[str, tuple[str, str]]:
         """Returns the split and the spelling of each id outside a test folder.
 
-        KITTI numbers its test frames from 0 again, so a list of them says nothing about the others.
+        KITTI numbers its test frames from 0 again, so a list of them that mostly repeats the others' ids is ignored.
         """
         train, val, test = (self.lists.get(split, {}) for split in (TRAIN, "val", "test"))
-        if both := sorted(train.keys() & val.keys()):
-            raise UsageError(
-                f"{posixpath.dirname(self.paths[0])} lists {train[both[0]]} for both train and val "
-                f"({len(both):,} in all), which would leak. Take them out of one list."
-            )
-        if has_own_test_folder or test.keys() & (train.keys() | val.keys()):
+        others = train.keys() | val.keys()
+        if has_own_test_folder or 2 * len(test.keys() & others) > min(len(test), len(others)):
             test = {}
+        for split, ids in (("val", val), ("test", test)):
+            if both := sorted(train.keys() & ids.keys()):
+                raise UsageError(
+                    f"{posixpath.dirname(self.paths[0])} lists {train[both[0]]} for both train and {split} "
+                    f"({len(both):,} in all), which would leak. Take them out of one list."
+                )
         lists = {TRAIN: train, "val": val, "test": test}
         return {key: (split, written) for split, ids in lists.items() for key, written in ids.items()}
 

@@ -4,7 +4,7 @@ from typing import Annotated, Literal, get_args
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from shardwright.transforms.options import Settings, SizeOption, numbers, option
+from shardwright.transforms.options import Settings, SizeOption, comma_separated, numbers, option
 
 Group = Literal["ordinary", "blurred", "background", "still", "objects"]
 
@@ -21,9 +21,7 @@ _Scale = Annotated[float, Field(gt=0, le=8)]
 _Counts = Annotated[tuple[_Count, _Count], numbers(2), AfterValidator(_rising)]
 _Amounts = Annotated[tuple[_Amount, _Amount], numbers(2), AfterValidator(_rising)]
 _Scales = Annotated[tuple[_Scale, _Scale], numbers(2), AfterValidator(_rising)]
-_Groups = Annotated[
-    tuple[Group, ...], BeforeValidator(lambda given: given.split(",") if isinstance(given, str) else given)
-]
+_Groups = Annotated[tuple[Group, ...], BeforeValidator(comma_separated)]
 
 
 class FrameSettings(Settings):

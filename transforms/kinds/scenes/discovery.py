@@ -1,6 +1,7 @@
 """Finds the scenes under INPUT, or draws them from the meshes there, without opening an image or loading a mesh."""
 
 import posixpath
+import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -13,7 +14,7 @@ from shardwright.formats.geometry.rgbd import layout_of, seven_scenes_cameras, s
 from shardwright.formats.inputs import input_text, name_of
 from shardwright.formats.names import as_text
 from shardwright.formats.poses.layouts import image_places
-from shardwright.formats.tables import Row, Table, parse_table, read_table
+from shardwright.formats.tables import Row, Table, heading_key, parse_table, read_table
 from shardwright.transforms.inputs.drawn import random_for
 from shardwright.transforms.inputs.listing import Stamps, Tree, file_stamps, find_files, list_input, with_folder_splits
 from shardwright.transforms.inputs.pools import divide_pool
@@ -44,7 +45,7 @@ _AXES = {
     for part, forms in _SPELLINGS.items()
 }
 _SCENE = ("scene", "scene_id", "scene_name", "scan", "scan_id", "sequence", "folder")
-_TURNS = ("yaw", "heading", "rotation", "angle", "roll", "pitch")
+_TURN = re.compile(r"((yaw|heading|rot(ation)?|angle|theta|roll|pitch)(angle)?[xyz]?|[rq][xyz])(deg.*|rad.*)?")
 _HEADINGS = (*_SCENE, *(heading for part in _AXES.values() for axis in part for heading in axis))
 
 
@@ -225,7 +226,7 @@ def _boxes(table: Table) -> list[Box]:
             f"{table.path} needs the columns x, y, z, size_x, size_y, size_z, or min_x, min_y, min_z, max_x, max_y, "
             f"max_z. {table.describe_columns()}"
         )
-    turns = [column for turn in _TURNS if (column := table.column([turn])) is not None]
+    turns = [column for column, heading in enumerate(table.header) if _TURN.fullmatch(heading_key(heading))]
 
     def box(row: Row) -> Box:
         if turned := [column for column in turns if row.cell(column) and table.number(row, column)]:

@@ -16,9 +16,9 @@ from shardwright.transforms.inputs.classes import Classes
 from shardwright.transforms.inputs.folder_labels import FolderLabels, classes_beside
 from shardwright.transforms.inputs.labels import from_folders, needs_label, settle_classes, without_label
 from shardwright.transforms.inputs.matching import path_parts
-from shardwright.transforms.kinds.table.media import load_deep_image, load_image
+from shardwright.transforms.kinds.table.media import load_deep_image, load_image, tally_lost_bits
 from shardwright.transforms.kinds.table.options import ImageSettings
-from shardwright.transforms.recipe import Inventory, Recipe, Record, Source
+from shardwright.transforms.recipe import Digested, Inventory, Recipe, Record, Source, Tally
 
 if TYPE_CHECKING:  # A child process has no need of Arrow.
     from shardwright.transforms.kinds.table.files import Listing
@@ -35,7 +35,7 @@ class LabelledImage:
 
 
 @dataclass(frozen=True)
-class _Sources:
+class _Sources(Digested):
     """Makes the sources anew whenever they are gone through, so that none is held.
 
     Attributes:
@@ -60,7 +60,7 @@ class _Sources:
 
     @property
     def digest(self) -> str:
-        """Makes them `Digested`."""
+        """Returns a hash of the files, and of all that gives them their classes and splits."""
         places = [self.layout.place(f"{folder}/") for folder in self.class_by_folder]
         splits = sorted(map(str, self.labelled_splits))
         return digest(self.files.digest, places, self.class_by_folder, self.listed, self.ids, splits, self.no_label)
@@ -143,7 +143,7 @@ class ImageRecipe(Recipe[LabelledImage, None]):
     def options(self) -> Mapping[str, Any]:
         return self._settings.model_dump(mode="json", exclude={"classes"}, exclude_none=True)
 
-    def records(self, source: Source[LabelledImage], span: None) -> Iterator[Record]:
+    def records(self, source: Source[LabelledImage], span: None) -> Iterator[Record | Tally]:
         spec = source.spec
         data, fit = input_bytes(spec.path), self._settings.fit
         values: dict[str, Any] = {"label": spec.label, "text": spec.text, "filename": source.name}
@@ -151,4 +151,5 @@ class ImageRecipe(Recipe[LabelledImage, None]):
             values["image"], values["image_range"] = load_deep_image(spec.path, data, self._image, fit)
         else:
             values["image"] = load_image(spec.path, data, self._image, fit)
+            yield from tally_lost_bits(spec.path, data)
         yield Record(source.name, values)

@@ -6,9 +6,9 @@ from typing import Any
 from shardwright.formats.inputs import input_bytes
 from shardwright.schemas import Int, Jpeg, Schema, Text
 from shardwright.transforms.kinds.table.class_folders import ImageRecipe, LabelledImage
-from shardwright.transforms.kinds.table.media import load_image
+from shardwright.transforms.kinds.table.media import load_image, tally_lost_bits
 from shardwright.transforms.kinds.table.options import ImageSettings
-from shardwright.transforms.recipe import Recipe, Record, Source
+from shardwright.transforms.recipe import Recipe, Record, Source, Tally
 
 _IMAGE, _LABEL, _TEXT, _FILENAME = "image/encoded", "image/class/label", "image/class/text", "image/filename"
 
@@ -35,7 +35,9 @@ class ClassificationRecipe(Recipe[LabelledImage, None]):
     def options(self) -> Mapping[str, Any]:
         return self._settings.model_dump(mode="json", exclude={"classes"}, exclude_none=True) | {"first_label": 0}
 
-    def records(self, source: Source[LabelledImage], span: None) -> Iterator[Record]:
+    def records(self, source: Source[LabelledImage], span: None) -> Iterator[Record | Tally]:
         spec = source.spec
-        image = load_image(spec.path, input_bytes(spec.path), self._image, self._settings.fit)
+        data = input_bytes(spec.path)
+        image = load_image(spec.path, data, self._image, self._settings.fit)
+        yield from tally_lost_bits(spec.path, data)
         yield Record(source.name, {_IMAGE: image, _LABEL: spec.label, _TEXT: spec.text, _FILENAME: source.name})

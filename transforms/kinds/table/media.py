@@ -1,5 +1,6 @@
 """Loads the file that a cell names, as the value of its field."""
 
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
@@ -19,6 +20,7 @@ from shardwright.formats.video.reel import Reel, WrongTimeline
 from shardwright.formats.video.timeline import Timeline
 from shardwright.schemas import Bytes, Jpeg, Png, Sequence, Sound, Text
 from shardwright.schemas.fields import Field
+from shardwright.transforms.recipe import Tally
 
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 
@@ -79,6 +81,12 @@ def load_image(path: str, data: bytes, field: Jpeg | Png, fit: Fit) -> bytes | N
     longest = max(size) if fit == "crop" else 0
     pixels = image.rgb(Size(2 * max(size.width, longest), 2 * max(size.height, longest)))
     return _placed(_in_channels(pixels, field), field, size, fit)
+
+
+def tally_lost_bits(path: str, data: bytes) -> Iterator[Tally]:
+    """Counts an image that has more than 8 bits, for a recipe that has chosen to store only 8."""
+    if image_format(data) != "JPEG" and ImageFile(path, data).is_deep:
+        yield Tally("images of more than 8 bits were scaled to 8")
 
 
 def load_deep_image(path: str, data: bytes, field: Png, fit: Fit) -> tuple[NDArray[np.uint16], Levels]:

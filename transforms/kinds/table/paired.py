@@ -24,7 +24,7 @@ from shardwright.transforms.kinds.table.deep_images import deep_field
 from shardwright.transforms.kinds.table.media import load, load_image
 from shardwright.transforms.kinds.table.options import ImageSettings
 from shardwright.transforms.kinds.table.sound_folders import highest_rate
-from shardwright.transforms.recipe import Recipe, Record, Source
+from shardwright.transforms.recipe import Recipe, Record, Source, Tally
 
 IMAGE = "/image"
 """Stands for the suffix of a stem's picture, in any format. No file can have it."""
@@ -141,12 +141,15 @@ class PairedRecipe(Recipe[Paired, None]):
     def options(self) -> Mapping[str, Any]:
         return self._images.options
 
-    def records(self, source: Source[Paired], span: None) -> Iterator[Record]:
+    def records(self, source: Source[Paired], span: None) -> Iterator[Record | Tally]:
         spec = source.spec
         values: dict[str, Any] = {"filename": source.name}
         if self._has_image:
-            [alone] = self._images.records(Source(source.name, LabelledImage(spec.paths[0], 0, ""), "", 0), None)
-            values |= {name: alone.values[name] for name in _PICTURE_FIELDS if name in alone.values}
+            for made in self._images.records(Source(source.name, LabelledImage(spec.paths[0], 0, ""), "", 0), None):
+                if isinstance(made, Tally):
+                    yield made
+                else:
+                    values |= {name: made.values[name] for name in _PICTURE_FIELDS if name in made.values}
         if self._has_classes:
             values |= {"label": spec.label, "text": spec.text}
         for (name, field), path in zip(self._others.items(), spec.paths[self._has_image :], strict=True):

@@ -17,6 +17,8 @@ from shardwright.transforms.kinds.table.cells import cell_text
 _FLAGS = {"istrain": (TRAIN, "test"), "istraining": (TRAIN, "test"), "istest": ("test", TRAIN), "isval": ("val", TRAIN)}
 """Columns of true and false, with the split that each stands for."""
 
+_TRUE, _FALSE = ("true", "t", "yes", "y", "1", "1.0", "1,0"), ("false", "f", "no", "n", "0", "0.0", "0,0")
+
 HEADINGS = (*SPLIT_HEADINGS, "datasplit", "splitname", "dataset", "usage", "phase", "stage", "fold", *_FLAGS)
 _MOST_SPELLINGS = 64
 
@@ -69,7 +71,8 @@ def find_parts(columns: Sequence[str], read: Callable[[], Iterable[Batch]]) -> l
 def _splits_of(key: str, counts: Counter[str]) -> dict[str, str]:
     """Returns the split of each cell that names one, if the column is about splits at all."""
     if key in _FLAGS:
-        by_word = {word: _FLAGS[key][place % 2] for place, word in enumerate(("true", "false", "1", "0", "yes", "no"))}
+        if_true, if_false = _FLAGS[key]
+        by_word = dict.fromkeys(_TRUE, if_true) | dict.fromkeys(_FALSE, if_false)
         return {cell: by_word[cell.lower()] for cell in counts if cell.lower() in by_word}
     usual = {cell: split for cell in counts if (split := split_named(cell))}
     if key == "split":
@@ -78,9 +81,10 @@ def _splits_of(key: str, counts: Counter[str]) -> dict[str, str]:
         is_about_splits = TRAIN in usual.values() and 2 * sum(counts[cell] for cell in usual) > counts.total()
     if not is_about_splits:
         return {}
-    for cell in counts.keys() - usual.keys() if len(counts) <= _MOST_SPELLINGS else ():
-        with suppress(ValueError):
-            usual[cell] = check_split_name(cell).lower()
+    if len(counts) <= _MOST_SPELLINGS:
+        for cell in counts.keys() - usual.keys():
+            with suppress(ValueError):
+                usual[cell] = check_split_name(cell).lower()
     return usual
 
 

@@ -209,3 +209,8 @@ def test_a_column_that_cannot_be_carried_is_named(tmp_path):
         find(tmp_path, columns="caption")
     with pytest.raises(UsageError, match="as in my_height=height"):
         ClipRecipe(ClipSettings(), columns={"height": Int()})
+
+
+def test_a_gap_in_a_list_shifts_no_value(tmp_path):
+    found = find(tmp_path, 'video,label,scores\na,cat,"[1.5, NaN, 3.5]"\nb,cat,"[1, 2, 3]"\n', columns="scores")
+    assert carried(found)[0] == {"scores": ("1.5", "nan", "3.5")}

@@ -63,6 +63,9 @@ EXPORTS = {
         "labels/a.txt": YOLO.replace("\n", " .9 .9 .1 .1\n"),
         "data.yaml": "names: [cat, dog]\nkpt_shape: [2, 2]",
     },
+    "CSV with the sizes of both image and box": {
+        "a.csv": "file,width,height,class,x,y,box_w,box_h\na.jpg,100,50,cat,10,5,20,20\na.jpg,100,50,dog,50,10,50,40\n"
+    },
     "CSV of corners": {
         "a.csv": "filename,width,height,class,xmin,ymin,xmax,ymax\na.jpg,100,50,cat,10,5,30,25\n"
         "a.jpg,100,50,dog,50,10,100,50\n",
@@ -273,3 +276,21 @@ def test_xml_entities_are_refused(tmp_path, entity, encoding):
     text = f"<!DOCTYPE annotation [<!ENTITY e0 {entity}>{laughs}]>{voc(('&e9;', 1, 1, 5, 5))}"
     (reject,) = make(write(tmp_path, {"a.jpg": PHOTO, "a.xml": text.encode(encoding)})).rejects
     assert "declares an XML entity" in reject.detail
+
+
+@pytest.mark.parametrize(
+    ("usual", "odd", "reason"),
+    [("0.1,0.1,0.3,0.5", "0.1,0.1,6,0.5", "box_partly_outside"), ("10,5,30,25", "0.1,0.1,0.3,0.5", "malformed")],
+)
+def test_one_odd_row_does_not_change_the_unit_of_a_table(tmp_path, usual, odd, reason):
+    table = f"file,class,x1,y1,x2,y2\na.jpg,cat,{usual}\nb.jpg,cat,{usual}\nc.jpg,cat,{odd}\n"
+    made = make(write(tmp_path, {"boxes.csv": table} | dict.fromkeys(["a.jpg", "b.jpg", "c.jpg"], PHOTO)))
+    assert made.objects["a.jpg"][0][1:] == pytest.approx(CAT[1:])
+    assert [(reject.source, reject.reason) for reject in made.rejects] == [("c.jpg", reason)]
+
+
+def test_a_size_of_nan_is_no_size(tmp_path):
+    document = coco({"a.jpg": BOTH[:1]})
+    document["images"][0]["width"] = "nan"
+    made = make(write(tmp_path, {"all.json": document, "a.jpg": PHOTO}))
+    assert made.objects["a.jpg"][0][1:] == pytest.approx(CAT[1:])

@@ -100,6 +100,25 @@ def test_a_class_has_the_id_that_its_pixels_have(tmp_path, name, text):
     assert (made.classes, made.rejects) == ({"ground": 0, "cat": 1, "dog": 2}, [])
 
 
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("names.json", '["ground", "cat", "dog"]'),
+        ("names.csv", "name,colour\nground,grey\ncat,red\ndog,blue\n"),
+        ("manifest.json", '{"format_version": 1, "first_label": 0, "classes": {"ground": 0, "cat": 1, "dog": 2}}'),
+    ],
+)
+def test_any_list_of_names_starts_at_the_pixels_of_0(tmp_path, name, text):
+    write(tmp_path, {"in/images/a.jpg": PHOTO, "in/masks/a.png": encoded(IDS % 3, "PNG"), name: text})
+    assert make(tmp_path / "in", classes=tmp_path / name).classes == {"ground": 0, "cat": 1, "dog": 2}
+
+
+def test_a_class_cannot_have_the_id_that_training_ignores(tmp_path):
+    write(tmp_path, {"images/a.jpg": PHOTO, "masks/a.png": GREY, "classes.txt": "0 ground\n2 road\n255 car"})
+    with pytest.raises(UsageError, match="'car' the id 255"):
+        make(tmp_path)
+
+
 def test_voc_gives_boxes_unless_its_masks_are_named(tmp_path):
     files = {f"JPEGImages/{stem}.jpg": PHOTO for stem in "abc"} | {f"Annotations/{stem}.xml": voc() for stem in "abc"}
     files |= {f"Segmentation{part}/{stem}.png": GREY for stem in "ab" for part in ("Class", "Object")}

@@ -107,6 +107,15 @@ def test_a_column_or_image_sets_give_splits(tmp_path):
     assert read(tmp_path).splits == {"points/a.npy": "train", "points/b.npy": "val", "points/c.npy": "test"}
 
 
+def test_an_id_in_the_lists_for_train_and_test_stops_the_build(tmp_path):
+    for number in range(6):
+        put(tmp_path / f"points/{number}.npy", cloud())
+    put(tmp_path / "ImageSets/train.txt", "0\n1\n2\n")
+    put(tmp_path / "ImageSets/test.txt", "2\n3\n4\n5\n")
+    with pytest.raises(UsageError, match="lists 2 for both train and test"):
+        read(tmp_path)
+
+
 def test_options_of_another_layout_and_mixed_layouts_are_refused(tmp_path):
     put(tmp_path / "a.bin", cloud())
     with pytest.raises(UsageError, match="--sweeps does not apply"):

@@ -225,6 +225,10 @@ def test_seven_scenes_needs_no_option(tmp_path):
         ("7scenes", {"boxes.csv": TABLE + "0,0,0,1,0,1"}, {}, "Box 3 has"),
         ("7scenes", {"boxes.csv": TABLE + "0,0,0,1,big,1"}, {}, "^boxes.csv, line 4: size_y is 'big'"),
         ("7scenes", {"boxes.csv": "x,y,z,dx,dy,dz,yaw\n0,0,0,1,1,1,30"}, {}, "line 2: yaw is 30"),
+        *(
+            ("7scenes", {"boxes.csv": f"x,y,z,dx,dy,dz,{turn}\n0,0,0,1,1,1,1.57"}, {}, "cannot be turned")
+            for turn in ("yaw_deg", "Yaw (rad)", "rotation_z", "heading_angle", "theta", "qz")
+        ),
     ],
 )
 def test_bad_input_is_a_reject_with_the_numbers(tmp_path, layout, files, options, said):

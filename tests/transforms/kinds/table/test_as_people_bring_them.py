@@ -41,6 +41,7 @@ def lines_by_split(path, **options):
         ("Split", "Train,TEST,dev,training,extra", {"train": [2, 5], "test": [3], "val": [4], "extra": [6]}),
         ("Usage", "Training,Training,PublicTest", {"train": [2, 3], "publictest": [4]}),
         ("is_train", "1,0,True", {"train": [2, 4], "test": [3]}),
+        ("is_test", "0.0,1.0,F,y", {"train": [2, 4], "test": [3, 5]}),
         ("split", "train,,test", {"train": [2], "test": [4]}),
         ("stage", "design,test,test", {None: [2, 3, 4]}),
         ("split", "2:1,3:2", {None: [2, 3]}),

@@ -35,6 +35,16 @@ def test_nothing_is_done_for_each_source_until_the_listing_differs(built, monkey
     (built[0] / "more.md").write_text("No image either.")
     summary = build("table", *built)
     assert (summary.built, summary.reused, summary.not_read) == (0, 4, {".md": 2})
+    monkeypatch.delattr(SourceTable, "of")
+    assert build("table", *built).not_read == {".md": 2}
+
+
+def test_a_looping_link_is_rejected_and_a_deep_image_is_counted(built):
+    (built[0] / "cat/loop.jpg").symlink_to("loop.jpg")
+    Image.new("I;16", (8, 8), 40_000).save(built[0] / "dog/deep.png")
+    summary = build("table", *built, max_rejects=1)
+    assert (summary.records, summary.rejects_by_reason) == (5, {"missing": 1})
+    assert any("more than 8 bits" in notice for notice in summary.notices)
 
 
 def test_every_change_is_found(built):
