@@ -1,7 +1,7 @@
 from .check import check_paths as check_paths
 from .check.report import Fault as Fault
 from .check.report import Report as Report
-from .foreign import inspect_files as inspect_files
+from .inspection import inspect_files as inspect_files
 from .kind import Kind as Kind
 from .loaders.tf_data import tf_dataset as tf_dataset
 from .loaders.tf_data import tf_spec as tf_spec

@@ -16,6 +16,7 @@ import pyarrow.parquet as pq
 from shardwright.dataset.index import COLUMNS, OPTIONAL_COLUMNS, ROW_GROUP, SHARDS_DIGEST, shards_digest
 from shardwright.dataset.manifest import OPEN_AGAIN, SplitInfo, not_as_listed, require_contents
 from shardwright.formats import DataError, storage
+from shardwright.formats.columns import as_list
 
 _ROWS_AT_ONCE = 1024  # A shard of large records needs only a few rows of its group as Python values.
 
@@ -37,7 +38,7 @@ def each_row(
     with closing(read_rows(path, columns, start, split)) as tables:
         for table in tables:
             for batch in table.to_batches(_ROWS_AT_ONCE):
-                yield from zip(*map(_as_list, batch.columns), strict=True)
+                yield from zip(*map(as_list, batch.columns), strict=True)
 
 
 def read_groups(path: str, columns: Sequence[str], groups: Iterable[int], split: SplitInfo) -> Iterator[pa.Table]:
@@ -90,11 +91,6 @@ def _read_group(path: str, index: pq.ParquetFile, group: int, columns: Sequence[
             raise DataError(f"{path} is not a Shardwright index: it has no column {name!r}.")
         rows = rows.append_column(name, pa.nulls(len(rows), COLUMNS[name]))
     return rows.select(list(columns))
-
-
-def _as_list(column: pa.Array) -> Any:
-    """The way through NumPy is several times as fast, but would turn a null into NaN."""
-    return column.to_pylist() if column.null_count else column.to_numpy(zero_copy_only=False).tolist()
 
 
 class SortedColumn:

@@ -15,7 +15,7 @@ from shardwright.formats.errors import ShardwrightError, UsageError
 
 ENTRY_POINT_GROUP = "shardwright.kinds"
 
-_Part = Literal["job", "layout", "training", "picture", "statistics", "attachments", "demo", "labels", "tfds"]
+_Component = Literal["job", "layout", "training", "picture", "statistics", "attachments", "demo", "labels", "tfds"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -74,7 +74,7 @@ def find_kind(name: str) -> Kind:
     return kind
 
 
-def load_part(name: str, part: _Part, expected: type) -> Any:
+def load_component(name: str, part: _Component, expected: type) -> Any:
     """Returns one part of a kind, or None if the kind has no such part or is not installed.
 
     Raises `BrokenKind` if the part cannot be imported, or is not of the `expected` type.

@@ -24,12 +24,13 @@ from shardwright.dataset.ranges import ByteRange, read_ranges
 from shardwright.formats import DataError, UsageError, storage, tfrecord
 from shardwright.formats.deflate import inflate
 from shardwright.formats.threads import map_requests
+from shardwright.formats.wording import counted
 from shardwright.schemas import Bytes, Schema, SchemaError, decode_plain
 from shardwright.schemas.fields import Field
 from shardwright.schemas.fields import Sequence as SequenceField
 from shardwright.schemas.numeric import writable
 
-_PLACE = ("offset", "length", "skip", "crc")
+_LOCATION = ("offset", "length", "skip", "crc")
 _NAMES = ("key", "source", "row_hash")
 _NO_CRC = -1  # An older index has none.
 _GROUPS_KEPT = 64  # of places: a million records in 34 MB
@@ -119,7 +120,7 @@ class Dataset:
         self.shards = manifest.splits[split].shards
         self._index = storage.join(self.path, manifest.splits[split].index.path)
         self._starts = [0, *itertools.accumulate(shard.records for shard in self.shards)]
-        self._places: dict[int, NDArray[np.int64]] = {}
+        self._locations: dict[int, NDArray[np.int64]] = {}
         self._names: dict[str, SortedColumn] = {}
 
     def __reduce__(self) -> tuple[type["Dataset"], tuple[Any, ...]]:
@@ -150,7 +151,7 @@ class Dataset:
     def take(self, which: Iterable[SupportsIndex | str]) -> Iterator[dict[str, Any]]:
         """Yields these records in turn. In a bucket their requests overlap, and rising neighbours share one."""
         numbers = [self.number_of(each) for each in which]
-        places, shards = self._places_at(numbers), [self._locate(number)[0] for number in numbers]
+        places, shards = self._locations_at(numbers), [self._locate(number)[0] for number in numbers]
         segments = read_ranges(
             [
                 ByteRange(storage.join(self.path, shard.path), offset, offset + length)
@@ -174,7 +175,9 @@ class Dataset:
             return found
         number = operator.index(which)
         if not -len(self) <= number < len(self):
-            raise IndexError(f"split {self.split!r} has {len(self):,} records, so none has the number {number}")
+            raise IndexError(
+                f"split {self.split!r} has {counted(len(self), 'record')}, so none has the number {number}"
+            )
         return number % len(self)
 
     def origin(self, which: SupportsIndex | str) -> Origin:
@@ -216,9 +219,11 @@ class Dataset:
     def _read(self, numbers: range, columns: Sequence[str] = ()) -> Iterator[tuple[list[Any], memoryview]]:
         """Yields some columns of each record's row, and the record, in one pass over the index and each shard."""
         if numbers and (numbers.start < 0 or numbers.stop > len(self) or numbers.step != 1):
-            raise IndexError(f"{numbers} is no run of the {len(self):,} records of split {self.split!r}")
+            raise IndexError(
+                f"{numbers} is not a consecutive range of the {len(self):,} records of split {self.split!r}"
+            )
         split = self.manifest.splits[self.split]
-        with closing(each_row(self._index, (*_PLACE, *columns), numbers.start, split)) as rows:
+        with closing(each_row(self._index, (*_LOCATION, *columns), numbers.start, split)) as rows:
             for shard, own, _ in self.by_shard(numbers):
                 yield from self._read_shard(shard, own, rows)
 
@@ -275,8 +280,8 @@ class Dataset:
         shard = bisect.bisect_right(self._starts, number) - 1
         return self.shards[shard], number - self._starts[shard]
 
-    def _places_at(self, numbers: Sequence[int]) -> list[list[int]]:
-        """Returns the `_PLACE` columns of some records. It reads the row groups that it does not hold."""
+    def _locations_at(self, numbers: Sequence[int]) -> list[list[int]]:
+        """Returns the `_LOCATION` columns of some records. It reads the row groups that it does not hold."""
         by_group: defaultdict[int, list[int]] = defaultdict(list)
         for number in numbers:
             by_group[number // ROW_GROUP].append(number)
@@ -286,14 +291,14 @@ class Dataset:
             found.update((number, places[number % ROW_GROUP].tolist()) for number in by_group[group])
 
         def load(groups: list[int]) -> None:
-            tables = read_groups(self._index, _PLACE, groups, self.manifest.splits[self.split])
+            tables = read_groups(self._index, _LOCATION, groups, self.manifest.splits[self.split])
             for group, rows in zip(groups, tables, strict=True):
                 columns = [column.cast(pa.int64()).fill_null(_NO_CRC).to_numpy() for column in rows.columns]
                 pick(group, places := np.column_stack(columns))
                 # Replaced and never changed, so that threads need no lock.
-                self._places = dict([*self._places.items(), (group, places)][-_GROUPS_KEPT:])
+                self._locations = dict([*self._locations.items(), (group, places)][-_GROUPS_KEPT:])
 
-        held = self._places
+        held = self._locations
         for group in by_group.keys() & held.keys():
             pick(group, held[group])
         if missing := sorted(by_group.keys() - held.keys()):

@@ -1,8 +1,6 @@
-"""What `shardwright show` gives of a dataset or of anyone's files: summaries of records, or their schema."""
+"""Summarises the records of a dataset or of anyone's files, for `shardwright show`."""
 
-import json
 import math
-import posixpath
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import asdict
@@ -11,17 +9,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from shardwright.dataset import foreign
+from shardwright.dataset import foreign, inspection
 from shardwright.dataset.foreign import LocatedRecord
 from shardwright.dataset.manifest import read_manifest
-from shardwright.dataset.reader import Dataset, schema_of
-from shardwright.formats import DataError, UsageError, storage
+from shardwright.dataset.reader import Dataset
+from shardwright.formats import DataError, UsageError
 from shardwright.formats.images import codecs as image_codecs
+from shardwright.formats.wording import counted
 from shardwright.schemas.encoding.plain import plain_values
 from shardwright.schemas.inference import image_header, readable_text
 from shardwright.schemas.layout import Decoder
-from shardwright.schemas.schema import Schema
-from shardwright.schemas.tfx import to_pbtxt
 
 _MOST_NUMBERS = 32
 _MOST_ITEMS = 8
@@ -50,7 +47,7 @@ def show_records(
     if isinstance(first, str) or first < 0:
         raise UsageError(f"{path} is not a dataset's folder, so it has no keys, and records count from 0.")
     files = list(sizes) if split is None else foreign.files_of(foreign.guess_splits(sizes), split)
-    sample = foreign.sample_files({file: sizes[file] for file in files}) if recognise and not decoder else None
+    sample = inspection.sample_files({file: sizes[file] for file in files}) if recognise and not decoder else None
     kind = None
     if sample and sample.kind:
         kind, decoder = sample.kind, sample.decode_all
@@ -87,7 +84,7 @@ def _from_files(path: str, files: list[str], first: int, count: int) -> Iterator
     if not read:
         raise DataError(f"{path}: there are no records.")
     if read <= first:
-        raise UsageError(f"{path} has {read:,} records, so none has the number {first}. They count from 0.")
+        raise UsageError(f"{path} has {counted(read, 'record')}, so none has the number {first}. They count from 0.")
 
 
 def _describe(found: LocatedRecord, kind: str | None, decoder: Decoder | None) -> dict[str, Any]:
@@ -147,36 +144,3 @@ def _summarise_bytes(data: bytes) -> Any:
     if (text := readable_text(data)) is not None:
         return summarise(text)
     return {"bytes": len(data), "start_hex": data[:16].hex()}
-
-
-def export_schema(path: str, target: str, schema: Schema | None = None) -> list[str]:
-    """Writes `schema`, or else the one that `path` has or shows, in the format of the target's suffix. Gives notes."""
-    import yaml
-
-    suffix = posixpath.splitext(target)[1].lower()
-    if suffix not in (".pbtxt", ".yaml", ".yml", ".json"):
-        raise UsageError(f"{target}: name the file .pbtxt for TensorFlow Metadata, or .yaml or .json for --schema.")
-    if storage.stat(target) or storage.is_folder(target):
-        raise UsageError(f"{target} exists already. Remove it, or choose another name.")
-    paths, notes, optional = [path], [], frozenset[str]()
-    if schema is None and foreign.is_dataset(path):
-        manifest = read_manifest(path)
-        paths = [storage.join(path, shard.path) for split in manifest.splits.values() for shard in split.shards]
-        schema = schema_of(path, manifest)
-    if schema is None:
-        sample = foreign.inspect_files(paths)
-        schema, optional = sample.schema, sample.optional
-        notes.append("It is inferred from a sample, so other records may differ from it.")
-    if suffix == ".pbtxt":
-        text = to_pbtxt(schema, optional)
-    else:
-        if optional:
-            notes.append(f"It requires every field, but some records lack {', '.join(map(repr, sorted(optional)))}.")
-        declared = schema.to_json()
-        text = (
-            json.dumps(declared, indent=2, ensure_ascii=False) + "\n"
-            if suffix == ".json"
-            else yaml.safe_dump(declared, sort_keys=False, allow_unicode=True, default_flow_style=None)
-        )
-    storage.write(target, text.encode())
-    return notes

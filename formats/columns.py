@@ -30,8 +30,15 @@ def join_bytes(values: pa.Array) -> memoryview:
 
 
 def as_list(values: pa.Array) -> list[Any]:
-    """Returns a column of text or bytes as a list, several times more quickly than `to_pylist`."""
-    return list(values.to_numpy(zero_copy_only=False))
+    """Returns a column as a list. The way through NumPy is several times as fast, but would turn a null into NaN."""
+    listed: list[Any] = values.to_pylist() if values.null_count else values.to_numpy(zero_copy_only=False).tolist()
+    return listed
+
+
+def as_tuples(rows: pa.Table) -> Iterator[tuple[Any, ...]]:
+    """Yields each row of a table, of which only a few are Python objects at a time."""
+    for batch in rows.to_batches(512):
+        yield from zip(*(column.to_pylist() for column in batch.columns), strict=True)
 
 
 def table_of(rows: Iterable[tuple[Any, ...]], schema: pa.Schema) -> pa.Table:

@@ -11,7 +11,7 @@ from pydantic import TypeAdapter
 
 from shardwright.dataset.audit.fields import AuditedFields, choose_fields
 from shardwright.dataset.audit.report import Report
-from shardwright.dataset.audit.tasks import Task, open_splits, plan_tasks
+from shardwright.dataset.audit.tasks import AuditTask, open_splits, plan_tasks
 from shardwright.dataset.manifest import BUILD_FOLDER
 from shardwright.dataset.reader import Dataset
 from shardwright.dataset.view.files import require_page_name
@@ -82,13 +82,15 @@ def audit(
     return report
 
 
-def _fingerprint(splits: list[Dataset], fields: AuditedFields, task: Task) -> None:
+def _fingerprint(splits: list[Dataset], fields: AuditedFields, task: AuditTask) -> None:
     from shardwright.dataset.audit.fingerprints import fingerprint
 
     fingerprint(splits, fields, task)
 
 
-def _search(splits: list[Dataset], fields: AuditedFields, tasks: list[Task], threads: int | None, _: object) -> str:
+def _search(
+    splits: list[Dataset], fields: AuditedFields, tasks: list[AuditTask], threads: int | None, _: object
+) -> str:
     from shardwright.dataset.audit.findings import make_report
 
     return TypeAdapter(Report).dump_json(make_report(splits, fields, tasks, threads or usable_cores())).decode()

@@ -13,7 +13,7 @@ from shardwright.dataset.export.folder import ExportFolder, ShardTask
 from shardwright.dataset.export.target import Contents, Target
 from shardwright.dataset.export.tfds import ArrayRecord, Tfds
 from shardwright.dataset.export.webdataset import WebDataset
-from shardwright.dataset.kind import load_part
+from shardwright.dataset.kind import load_component
 from shardwright.dataset.manifest import Manifest, read_manifest
 from shardwright.dataset.reader import Dataset
 from shardwright.formats import UsageError, storage
@@ -93,7 +93,7 @@ def _target(to: str, path: str, manifest: Manifest, output: str) -> Target:
     contents = Contents.of(path, manifest)
     if to == "webdataset":
         return WebDataset(contents)
-    describe = load_part(manifest.kind, "tfds", Callable)  # type: ignore[arg-type]
+    describe = load_component(manifest.kind, "tfds", Callable)  # type: ignore[arg-type]
     own_features = describe(contents.schema) if describe else None
     return (Tfds if to == "tfds" else ArrayRecord)(contents, *_name_and_version(output), own_features)
 

@@ -17,9 +17,10 @@ from shardwright.transforms.engine import state
 from shardwright.transforms.engine.identity import versions_of
 from shardwright.transforms.engine.plan import Plan, Planner
 from shardwright.transforms.engine.publish import conclude, finish_publishing
-from shardwright.transforms.engine.state import BuildFailed, BuildFolder, Progress, Run, Started, Summary, published
+from shardwright.transforms.engine.state import BuildFolder, Progress, Run, Started, published
 from shardwright.transforms.engine.state.lock import is_held, locked
 from shardwright.transforms.engine.state.requests import note_request
+from shardwright.transforms.engine.summary import BuildFailed, Summary, attach_summary, describe
 from shardwright.transforms.inputs.archives import ArchiveFolders
 from shardwright.transforms.inputs.classes import KeptClasses, check_published
 from shardwright.transforms.inputs.listing import existing_input
@@ -192,7 +193,7 @@ class _Launch:
         return plan.forecast.updated(notices=(*plan.forecast.notices, *planner.class_notices()))
 
     def _begin(self, steps: Sequence[Step]) -> Planner:
-        """Holds the folder, once the build is known to be sound."""
+        """Plans the build, and takes the folder's lock once the plan has raised no error."""
         cache = storage.absolute(self._settings.cache or self._folder.default_cache)
         copies = storage.join(cache, state.WORK_FOLDER, "archives")
         planner = self._planner(steps, ArchiveFolders(self._folder.path("archives"), copies))
@@ -270,7 +271,7 @@ def _execute(runner: Runner, plan: Plan, on_progress: _OnProgress) -> Summary:
         with suppress(OSError, StorageError):  # The store may be what failed.
             run.stop(error)
             if not isinstance(error, Exception):
-                state.attach_summary(error, run.folder.summarise_stop(run.folder.read_started() or started, error))
+                attach_summary(error, run.folder.summarise_stop(run.folder.read_started() or started, error))
         raise
     summary = run.folder.read_ended(run.id)
     if summary is None:
@@ -293,7 +294,7 @@ def _storage_errors() -> Iterator[None]:
         yield
     except OSError as error:
         raise StorageError(
-            f"{state.describe(error)}. Finished work is kept: fix that, and run the same command again."
+            f"{describe(error)}. Finished work is kept: fix that, and run the same command again."
         ) from error
 
 
@@ -326,7 +327,7 @@ def _look(folder: BuildFolder, on_progress: _OnProgress) -> Summary:
     summary = started.forecast.updated(progress=progress.share, records=progress.records, notices=tuple(notices))
     if not held and progress.silent_s > state.SILENCE_S:
         error = (
-            f"The job has finished no step for {progress.silent_s / 60:,.0f} minutes, and has probably died. "
+            f"The job has finished no task for {progress.silent_s / 60:,.0f} minutes, and has probably died. "
             "Finished work is kept: run the same build again to continue."
         )
         return summary.updated(state="failed", exit_status=1, error=error)

@@ -20,7 +20,8 @@ from shardwright.transforms.engine.plan import Plan, Planner
 from shardwright.transforms.engine.probing import gain_of_full_segments, seconds_to_write
 from shardwright.transforms.engine.reuse import cached_footers
 from shardwright.transforms.engine.sampling import Floats, draw_sample, seconds_per_cost
-from shardwright.transforms.engine.state import Estimate, Projection, Summary, cache_size, published
+from shardwright.transforms.engine.state import cache_size, published
+from shardwright.transforms.engine.summary import Estimate, Projection, Summary
 
 _S_PER_SOURCE = 20e-6  # For adding up the results, which in a sample is too brief to time.
 _TIME_SLACK = 1.25  # The same build varies by about this factor from run to run.

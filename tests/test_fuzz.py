@@ -28,14 +28,15 @@ from shardwright.transforms.engine.spool import Note
 from shardwright.transforms.inputs.classes import read_class_file
 from shardwright.transforms.inputs.matching import Matcher
 from shardwright.transforms.inputs.split_file import read_split_file
-from shardwright.transforms.kinds.clips.annotations import read_boxes, read_lists
+from shardwright.transforms.kinds.clips.annotations import read_lists
+from shardwright.transforms.kinds.clips.box_table import read_boxes
 from shardwright.transforms.kinds.clips.options import ClipInputs, ClipSettings
 from shardwright.transforms.kinds.egomotion.discovery import find_recordings
 from shardwright.transforms.kinds.egomotion.options import EgomotionSettings
 from shardwright.transforms.kinds.egomotion.recipe import EgomotionRecipe
 from shardwright.transforms.kinds.magnification.discovery import find_samples
 from shardwright.transforms.kinds.magnification.options import FrameSettings
-from shardwright.transforms.kinds.scenes.discovery import read_own_boxes
+from shardwright.transforms.kinds.scenes.box_tables import read_own_boxes
 from shardwright.transforms.recipe import Record
 from tests.support.fuzzing import fuzz
 from tests.support.media import numbered_frame, write_frames

@@ -1,6 +1,6 @@
 from .apply_steps import Apply as Apply
 from .engine.state import Progress as Progress
-from .engine.state import Summary as Summary
+from .engine.summary import Summary as Summary
 from .inputs.listing import find_files as find_files
 from .make_records import MakeClips as MakeClips
 from .make_records import MakeEgomotion as MakeEgomotion

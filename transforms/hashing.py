@@ -1,7 +1,9 @@
 """The hashes behind splits, order and the cache. Changing one moves records in every user's next build."""
 
 import hashlib
-from typing import TYPE_CHECKING, Any
+import heapq
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 import xxhash
@@ -9,6 +11,8 @@ from numpy.typing import NDArray
 
 if TYPE_CHECKING:
     import pyarrow as pa
+
+Item = TypeVar("Item")
 
 
 def digest(*values: object) -> str:
@@ -23,6 +27,11 @@ def hash64(text: str) -> int:
 def record_hash(text: str) -> int:
     """For what every record has, such as its key. `hash64` would be a large share of a small row's cost."""
     return xxhash.xxh3_64_intdigest(text.encode())
+
+
+def sample_by_name(items: Iterable[Item], count: int, name_of: Callable[[Item], str]) -> list[Item]:
+    """Returns a sample that does not depend on the items' order, and seldom on an added one."""
+    return heapq.nsmallest(count, items, key=lambda item: record_hash(name_of(item)))
 
 
 def hash_column(texts: "pa.Array") -> NDArray[np.uint64]:

@@ -22,7 +22,7 @@ from pydantic import (
 
 from shardwright.formats.errors import UsageError
 from shardwright.formats.images.framing import MOST_PIXELS, Size
-from shardwright.transforms.inputs.split_file import check_split_name
+from shardwright.transforms.inputs.split_names import check_split_name
 
 if TYPE_CHECKING:
     from pydantic_core import ErrorDetails
@@ -121,7 +121,7 @@ _SHAPE_THE_DATA = {
 
 def compressed_by_default(compression: Compression) -> Any:
     """Returns the option `compression` with a kind's own default."""
-    return option(compression, "Of the shards.")
+    return option(compression, "The compression of the shards.")
 
 
 class WriteOptions(BaseModel):

@@ -24,7 +24,7 @@ _WRITING = ("seed", "shuffle", "group_by", "shard_size", "shards", "shard_record
 
 
 @dataclass(frozen=True)
-class _Stretch:
+class _RecordRange:
     """Consecutive records of one shard."""
 
     split: str
@@ -58,13 +58,13 @@ class ReadDataset(beam.PTransform):  # type: ignore[misc]  # Beam has no types.
     def expand(self, begin: Any) -> Any:
         path, manifest, with_sources = self._splits[0].path, self._splits[0].manifest, self._with_sources
         splits = {dataset.split: dataset for dataset in self._splits}
-        stretches = (
+        ranges = (
             begin
             | "Splits" >> beam.Create(list(splits), reshuffle=False)
-            | "Divide" >> beam.FlatMap(_divide, manifest, self._task_bytes).with_output_types(tuple[int, _Stretch])
+            | "Divide" >> beam.FlatMap(_divide, manifest, self._task_bytes).with_output_types(tuple[int, _RecordRange])
             | "Deal" >> beam.GroupByKey()
         )
-        records = stretches | "Read" >> beam.FlatMap(
+        records = ranges | "Read" >> beam.FlatMap(
             lambda group: (each for own in group[1] for each in _read(splits[own.split], own.numbers, with_sources))
         ).with_output_types(Any)
 
@@ -86,13 +86,13 @@ class ReadDataset(beam.PTransform):  # type: ignore[misc]  # Beam has no types.
         return records
 
 
-def _divide(split: str, manifest: Manifest, task_bytes: int) -> Iterator[tuple[int, _Stretch]]:
-    """Each stretch is dealt out by the number of its first record."""
+def _divide(split: str, manifest: Manifest, task_bytes: int) -> Iterator[tuple[int, _RecordRange]]:
+    """Cuts a split into ranges of records, each keyed by the number of its first record."""
     first = 0
     for shard in manifest.splits[split].shards:
         count = min(shard.records, math.ceil(shard.bytes / task_bytes))
         edges = (first + shard.records * task // count for task in range(count + 1))
-        yield from ((start, _Stretch(split, range(start, stop))) for start, stop in pairwise(edges))
+        yield from ((start, _RecordRange(split, range(start, stop))) for start, stop in pairwise(edges))
         first += shard.records
 
 

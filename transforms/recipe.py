@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
 
-from shardwright.dataset.kind import find_kind, load_part
+from shardwright.dataset.kind import find_kind, load_component
 from shardwright.transforms.inputs.other_layouts import Guess
 from shardwright.transforms.options import WriteOptions
 
@@ -141,7 +141,7 @@ class Dropped:
 
 @dataclass(frozen=True, slots=True)
 class Tally:
-    """Something that the summary counts across sources. `what` reads on from a number: "clips were padded"."""
+    """Something that the summary counts across sources. `what` is shown after the number: "clips were padded"."""
 
     what: str
     count: int = 1
@@ -268,5 +268,5 @@ class Job(Generic[Options]):
 def job_of(kind: str) -> Job[Any]:
     """Returns the job of an installed kind. Raises `UsageError` if there is no such kind."""
     find_kind(kind)
-    job: Job[Any] = load_part(kind, "job", Job)
+    job: Job[Any] = load_component(kind, "job", Job)
     return job

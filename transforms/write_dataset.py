@@ -29,8 +29,9 @@ from shardwright.transforms.engine.parts import Part
 from shardwright.transforms.engine.plan import Plan, describe_dataset
 from shardwright.transforms.engine.publish import finish_publishing
 from shardwright.transforms.engine.spool import Note
-from shardwright.transforms.engine.state import BuildFolder, Run, Started, Summary, published
+from shardwright.transforms.engine.state import BuildFolder, Run, Started, published
 from shardwright.transforms.engine.state.lock import locked
+from shardwright.transforms.engine.summary import Summary
 from shardwright.transforms.hashing import hash64, hash_column, shuffled
 from shardwright.transforms.inputs.split_names import split_of
 from shardwright.transforms.inputs.splits import TRAIN, Member, Splitter, in_usual_order
@@ -106,7 +107,10 @@ class WriteDataset(beam.PTransform):  # type: ignore[misc]  # Beam has no types.
         origin = getattr(elements, "origin", PLAIN) if self._like is None else origin_of(self._like)
         above = [each for each in origins_above(elements) if each.is_start]
         if any(each.is_synthetic for each in above) and self._options.keys() & {"splits", "split_file", "group_by"}:
-            raise UsageError("Give splits to the step that synthesises, or a photo or mesh would serve several.")
+            raise UsageError(
+                "Synthetic samples get their splits when they are made, so that no photo or mesh serves two. "
+                "Give splits to MakeScenes or MakeMagnification, and not to WriteDataset."
+            )
         options = _with_defaults(self._options, origin.defaults)
         splitter, schema = Splitter(options, origin.members or (), origin.found), self._schema or origin.schema
         run = Run(self._output, options, versions_of(None, options))

@@ -14,7 +14,7 @@ from shardwright.dataset.audit.fields import AuditedFields
 from shardwright.dataset.audit.fingerprints import Fingerprints
 from shardwright.dataset.audit.matches import find_matches
 from shardwright.dataset.audit.report import ClassGap, DeadSource, Pair, Place, Report
-from shardwright.dataset.audit.tasks import Task
+from shardwright.dataset.audit.tasks import AuditTask
 from shardwright.dataset.reader import Dataset
 from shardwright.formats.names import natural_key
 
@@ -23,7 +23,7 @@ _OF_A_USUAL_CLASS = 0.1  # or than this of the split's median class.
 _MOST_UNNAMED_CLASSES = 100  # More numbers than this, and than half the records, are a quantity and not classes.
 
 
-def make_report(splits: Sequence[Dataset], fields: AuditedFields, tasks: Sequence[Task], threads: int) -> Report:
+def make_report(splits: Sequence[Dataset], fields: AuditedFields, tasks: Sequence[AuditTask], threads: int) -> Report:
     """Takes the splits in the order in which they give way in a leak, and the tasks that fingerprinted them."""
     with Fingerprints(tasks) as prints:
         leaks, conflicts = find_matches(prints, len(splits), threads)

@@ -21,7 +21,7 @@ from numpy.typing import NDArray
 
 from shardwright.dataset.audit import thumbnails
 from shardwright.dataset.audit.fields import AuditedFields, Frame, Label
-from shardwright.dataset.audit.tasks import Task
+from shardwright.dataset.audit.tasks import AuditTask
 from shardwright.dataset.audit.thumbnails import DIMENSIONS, THUMBNAIL
 from shardwright.dataset.reader import Dataset
 from shardwright.formats import DataError, storage
@@ -41,7 +41,7 @@ TRACK = np.dtype(
 _DESCRIBED_AT_ONCE = 64  # More would not fit the processor's cache.
 
 
-def fingerprint(splits: Sequence[Dataset], fields: AuditedFields, task: Task) -> None:
+def fingerprint(splits: Sequence[Dataset], fields: AuditedFields, task: AuditTask) -> None:
     """Stores a thumbnail and a vector for each frame of a task, and tables of its records and tracks."""
     dataset = splits[task.split]
     labels: dict[Label, int] = {}
@@ -135,7 +135,7 @@ class Fingerprints(ExitStack):
         first_frames: The number of each track's first frame.
     """
 
-    def __init__(self, tasks: Sequence[Task]) -> None:
+    def __init__(self, tasks: Sequence[AuditTask]) -> None:
         super().__init__()
         self._tasks = tasks
         labels: dict[Label, int] = {(): 0}

@@ -17,7 +17,7 @@ _MOST_TASK_RECORDS = 32_768
 
 
 @dataclass(frozen=True)
-class Task:
+class AuditTask:
     """Consecutive records of one shard, and where their fingerprints go.
 
     Attributes:
@@ -39,14 +39,14 @@ def open_splits(path: str) -> list[Dataset]:
     return [Dataset(path, manifest, name) for name in sorted(names, key=lambda name: (_GIVES_WAY.get(name, 1), name))]
 
 
-def plan_tasks(splits: Sequence[Dataset], folder: str, cores: int) -> list[Task]:
+def plan_tasks(splits: Sequence[Dataset], folder: str, cores: int) -> list[AuditTask]:
     """Cuts the shards into enough tasks to keep the cores busy to the end, none of which holds much in memory."""
     total_bytes = sum(shard.bytes for dataset in splits for shard in dataset.shards)
     task_bytes = min(_MOST_TASK_BYTES, max(_LEAST_TASK_BYTES, total_bytes / (_TASKS_PER_CORE * cores)))
-    tasks: list[Task] = []
+    tasks: list[AuditTask] = []
     for split, dataset in enumerate(splits):
         for shard, numbers, _ in dataset.by_shard(range(len(dataset))):
             count = min(len(numbers), math.ceil(max(shard.bytes / task_bytes, len(numbers) / _MOST_TASK_RECORDS)))
             for start, stop in itertools.pairwise(len(numbers) * at // count for at in range(count + 1)):
-                tasks.append(Task(split, numbers[start:stop], storage.join(folder, str(len(tasks)))))
+                tasks.append(AuditTask(split, numbers[start:stop], storage.join(folder, str(len(tasks)))))
     return tasks

@@ -6,11 +6,11 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 
-from shardwright.dataset import foreign
+from shardwright.dataset import foreign, inspection
+from shardwright.dataset.check.duplicates import DatasetSplit, check_duplicates
 from shardwright.dataset.check.listing import check_listing
 from shardwright.dataset.check.report import LISTED_PER_FILE, Fault, Report
-from shardwright.dataset.check.shard import Outcome, RawRecords, Task, check_tasks
-from shardwright.dataset.check.twins import Place, check_twins
+from shardwright.dataset.check.shard import CheckTask, Outcome, RawRecords, check_tasks
 from shardwright.dataset.check.values import Rules
 from shardwright.formats import UsageError, storage
 from shardwright.schemas.schema import Schema
@@ -43,7 +43,7 @@ def check_paths(
     """
     if label is not None and classes is None:
         raise UsageError("--label names the feature that --classes applies to. Give --classes too.")
-    decoder = foreign.choose_decoder(kind, schema)
+    decoder = inspection.choose_decoder(kind, schema)
     rules = Rules(labels=classes, label=label)
     if kind is not None:
         rules = rules.with_kind(kind)
@@ -54,16 +54,16 @@ def check_paths(
     done, total = 0, sum(task.size for task in tasks)
     progress(0, total)
     outcomes: list[Outcome] = []
-    loose: list[tuple[Task, list[Outcome]]] = []
+    loose: list[tuple[CheckTask, list[Outcome]]] = []
     with tempfile.TemporaryDirectory() as scratch:
-        for task, lanes in zip(tasks, check_tasks(tasks, workers, scratch), strict=True):
-            _add_file(report, task, lanes)
-            outcomes += lanes
+        for task, shares in zip(tasks, check_tasks(tasks, workers, scratch), strict=True):
+            _add_file(report, task, shares)
+            outcomes += shares
             if not task.listing:
-                loose.append((task, lanes))
+                loose.append((task, shares))
             done += task.size
             progress(done, total)
-        check_twins([outcome.spill for outcome in outcomes if outcome.spill], report)
+        check_duplicates([outcome.fingerprints for outcome in outcomes if outcome.fingerprints], report)
 
     if report.ok and not report.records:
         report.add([Fault(", ".join(given), "there are no records")])
@@ -77,27 +77,27 @@ def check_paths(
     return report
 
 
-def _add_file(report: Report, task: Task, lanes: Sequence[Outcome]) -> None:
+def _add_file(report: Report, task: CheckTask, shares: Sequence[Outcome]) -> None:
     report.files += 1
-    report.bytes += lanes[0].size
-    report.records += lanes[0].records
-    misfits = sorted((fault for lane in lanes for fault in lane.misfits), key=lambda fault: fault.record or 0)
+    report.bytes += shares[0].size
+    report.records += shares[0].records
+    misfits = sorted((fault for share in shares for fault in share.misfits), key=lambda fault: fault.record or 0)
     report.add(misfits, LISTED_PER_FILE)
-    report.fault_count += sum(lane.misfit_count for lane in lanes) - len(misfits)
-    report.add(lanes[0].faults)
+    report.fault_count += sum(share.misfit_count for share in shares) - len(misfits)
+    report.add(shares[0].faults)
 
 
-def _notes_on_loose_files(loose: Sequence[tuple[Task, list[Outcome]]], is_guessed: bool) -> Iterator[str]:
+def _notes_on_loose_files(loose: Sequence[tuple[CheckTask, list[Outcome]]], is_guessed: bool) -> Iterator[str]:
     """What the files outside a dataset show together. `is_guessed` says that the user gave no kind or schema."""
     if is_guessed:
         for kind in sorted({str(task.rules.kind) for task, _ in loose if task.rules.decoders}):
             yield f"Recognised as {kind}, and checked as such. Give --kind table if they are something else."
     formats = {
-        "SequenceExample" if any(lane.has_sequences for lane in lanes) else "Example"
-        for task, lanes in loose
-        if lanes[0].records > sum(lane.raw.count for lane in lanes) and not task.rules.decoders
+        "SequenceExample" if any(share.has_sequences for share in shares) else "Example"
+        for task, shares in loose
+        if shares[0].records > sum(share.raw.count for share in shares) and not task.rules.decoders
     }
-    if (raw := sum((lane.raw for _, lanes in loose for lane in lanes), RawRecords())).count:
+    if (raw := sum((share.raw for _, shares in loose for share in shares), RawRecords())).count:
         sizes = f"{raw.largest:,}" if raw.smallest == raw.largest else f"{raw.smallest:,} to {raw.largest:,}"
         yield (
             f"Records that hold no Example, of which only the framing and checksums were checked: {raw.count:,}, "
@@ -108,51 +108,51 @@ def _notes_on_loose_files(loose: Sequence[tuple[Task, list[Outcome]]], is_guesse
             f"Read as {' and '.join(sorted(formats))} of no known kind, so sizes and missing features "
             "were not checked. Give --kind or --schema for more."
         )
-    if empty := [task.path for task, lanes in loose if not (lanes[0].records or lanes[0].faults)]:
+    if empty := [task.path for task, shares in loose if not (shares[0].records or shares[0].faults)]:
         yield f"No records in {empty[0]}" + (f" and {len(empty) - 1:,} more." if empty[1:] else ".")
-    compressions = {lanes[0].compression: task.path for task, lanes in loose if lanes[0].records}
+    compressions = {shares[0].compression: task.path for task, shares in loose if shares[0].records}
     if len(compressions) > 1:
         examples = ", ".join(f"{name} ({path})" for name, path in compressions.items())
         yield f"These files differ in compression, so they cannot be read together: {examples}."
 
 
-def _plan_tasks(paths: Sequence[str], rules: Rules, report: Report) -> list[Task]:
+def _plan_tasks(paths: Sequence[str], rules: Rules, report: Report) -> list[CheckTask]:
     """A task for each file, however often it is named. What a dataset's listing shows goes into the report."""
-    tasks: dict[str, Task] = {}
+    tasks: dict[str, CheckTask] = {}
     for path in dict.fromkeys(paths):
         if foreign.is_dataset(path):
             tasks |= _by_file(check_listing(path, rules, report))
         else:
             for file, size in foreign.find_files(path).items():
-                tasks.setdefault(storage.absolute(file), Task(file, size, rules))
+                tasks.setdefault(storage.absolute(file), CheckTask(file, size, rules))
     loose = _with_guessed_places([task for task in tasks.values() if not task.listing], report)
     tasks |= _by_file(loose if rules.decoders else _with_sampled_rules(loose, rules))
     return list(tasks.values())
 
 
-def _by_file(tasks: Iterable[Task]) -> dict[str, Task]:
+def _by_file(tasks: Iterable[CheckTask]) -> dict[str, CheckTask]:
     return {storage.absolute(task.path): task for task in tasks}
 
 
-def _with_guessed_places(loose: list[Task], report: Report) -> list[Task]:
+def _with_guessed_places(loose: list[CheckTask], report: Report) -> list[CheckTask]:
     splits = foreign.guess_splits(task.path for task in loose)
     unknown = splits.pop(foreign.UNKNOWN, [])
     if len(splits) < 2:
         return loose
     if unknown:
         report.notes.append(f"Files that name no split, such as {unknown[0]}, were compared with none.")
-    places = {file: Place(None, split) for split, files in splits.items() for file in files}
+    places = {file: DatasetSplit(None, split) for split, files in splits.items() for file in files}
     return [replace(task, place=places.get(task.path)) for task in loose]
 
 
-def _with_sampled_rules(loose: list[Task], rules: Rules) -> list[Task]:
+def _with_sampled_rules(loose: list[CheckTask], rules: Rules) -> list[CheckTask]:
     """Each folder is sampled alone, as it may hold another kind of record than the next."""
-    folders: dict[str, list[Task]] = defaultdict(list)
+    folders: dict[str, list[CheckTask]] = defaultdict(list)
     for task in loose:
         folders[posixpath.dirname(storage.absolute(task.path))].append(task)
     tasks = []
     for own in folders.values():
-        sample = foreign.sample_files({task.path: task.size for task in own})
+        sample = inspection.sample_files({task.path: task.size for task in own})
         if sample:
             sampled = rules.with_sample(sample, recognise=rules.kind is None)
         else:

@@ -7,10 +7,10 @@ from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 
+from shardwright.dataset.check.duplicates import DatasetSplit
 from shardwright.dataset.check.repeats import may_repeat
 from shardwright.dataset.check.report import LISTED_PER_FILE, Fault, Report
-from shardwright.dataset.check.shard import Listing, Task, differs
-from shardwright.dataset.check.twins import Place
+from shardwright.dataset.check.shard import CheckTask, Listing, differs
 from shardwright.dataset.check.values import Rules
 from shardwright.dataset.foreign import holds_records
 from shardwright.dataset.index_rows import each_row, open_index, read_rows
@@ -23,7 +23,7 @@ from shardwright.formats.scratch import scratch_database
 _MISSING = "it belongs to the dataset, but is missing"
 
 
-def check_listing(path: str, rules: Rules, report: Report) -> list[Task]:
+def check_listing(path: str, rules: Rules, report: Report) -> list[CheckTask]:
     """Adds the dataset's own faults to the report, and gives a task for each shard that is there."""
     try:
         manifest = read_manifest(path)
@@ -44,16 +44,17 @@ def check_listing(path: str, rules: Rules, report: Report) -> list[Task]:
     has_other_splits = sum(bool(split.shards) for split in manifest.splits.values()) > 1
     for name, split in manifest.splits.items():
         index = storage.join(path, split.index.path)
-        if fault := _index_fault(index, split) if split.index.path in sizes else _MISSING:
+        fault = _index_fault(index, split) if split.index.path in sizes else _MISSING
+        if fault:
             report.add([Fault(index, fault)])
         else:
             indexes[name] = index
-        place = Place(path, name) if has_other_splits else None
+        place = DatasetSplit(path, name) if has_other_splits else None
         rows = 0
         for shard in split.shards:
             if shard.path in sizes:
                 listing = Listing(shard, name, manifest.compression, indexes.get(name), rows, schema)
-                tasks.append(Task(storage.join(path, shard.path), sizes[shard.path], rules, listing, place))
+                tasks.append(CheckTask(storage.join(path, shard.path), sizes[shard.path], rules, listing, place))
             else:
                 report.add([Fault(storage.join(path, shard.path), _MISSING)])
             rows += shard.records
@@ -63,7 +64,8 @@ def check_listing(path: str, rules: Rules, report: Report) -> list[Task]:
     for attachment in manifest.attachments:
         file = storage.join(path, attachment.path)
         size = sizes.get(attachment.path)
-        if fault := _MISSING if size is None else differs(size, sha256_of(file), attachment):
+        fault = _MISSING if size is None else differs(size, sha256_of(file), attachment)
+        if fault:
             report.add([Fault(file, fault)])
     if manifest.is_interim:
         report.notes.append(
@@ -83,7 +85,8 @@ def _unlisted_faults(path: str, manifest: Manifest, present: Collection[str]) ->
         if holds_records(file := storage.join(path, name)):
             yield Fault(file, intruder)
     rejects = storage.join(path, REJECTS)
-    if fault := _rejects_fault(rejects, manifest) if REJECTS in present else _MISSING:
+    fault = _rejects_fault(rejects, manifest) if REJECTS in present else _MISSING
+    if fault:
         yield Fault(rejects, fault)
 
 

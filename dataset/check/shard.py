@@ -12,9 +12,9 @@ from functools import cached_property, partial
 from itertools import islice
 from typing import IO, BinaryIO, cast
 
+from shardwright.dataset.check.duplicates import DatasetSplit, FingerprintFile, fingerprint, fingerprint_rows
 from shardwright.dataset.check.report import LISTED_PER_FILE, Fault
 from shardwright.dataset.check.rows import MOST_RECORD_BYTES, Doubt, is_flat, read_sound_rows
-from shardwright.dataset.check.twins import Place, Spill, fingerprint, fingerprint_rows
 from shardwright.dataset.check.values import Rules, check_values, labels_in
 from shardwright.dataset.foreign import compression_of
 from shardwright.dataset.index_rows import each_row
@@ -31,7 +31,7 @@ _READ_BYTES = 1 << 20
 BYTES_PER_PROCESS = 8 << 20
 """Less than this is checked sooner than a process starts."""
 
-_MOST_LANES = 8  # Each lane reads the whole file, so more would only repeat that.
+_MOST_SHARES = 8  # Each share reads the whole file, so more would only repeat that.
 _SPARE_PARTS = 0.25  # A file that is a little over a worker's part is not worth a second reading.
 
 
@@ -48,8 +48,8 @@ class Listing:
 
 
 @dataclass(frozen=True)
-class Task:
-    """One of `lanes` passes over a file. Each decodes its share of the records, and the first checks all else.
+class CheckTask:
+    """Checks one share of a file. Each decodes its own records, and the first also checks all else.
 
     Attributes:
         place: Its split, where there are others to compare its records with.
@@ -59,9 +59,9 @@ class Task:
     size: int
     rules: Rules
     listing: Listing | None = None
-    place: Place | None = None
-    lane: int = 0
-    lanes: int = 1
+    place: DatasetSplit | None = None
+    share: int = 0
+    shares: int = 1
 
     @cached_property
     def flat_schema(self) -> Schema | None:
@@ -106,41 +106,41 @@ class Outcome:
     has_labels: bool = False
     has_sequences: bool = False
     raw: RawRecords = field(default_factory=RawRecords)
-    spill: Spill | None = None
+    fingerprints: FingerprintFile | None = None
 
 
-def _check_shard(scratch: str, task: Task) -> Outcome:
+def _check_shard(scratch: str, task: CheckTask) -> Outcome:
     if task.suits_bulk:
         with suppress(Doubt):
             return _check_in_bulk(scratch, task)
     return _check_each_record(scratch, task)
 
 
-def _check_in_bulk(scratch: str, task: Task) -> Outcome:
+def _check_in_bulk(scratch: str, task: CheckTask) -> Outcome:
     listing, schema = cast(Listing, task.listing), cast(Schema, task.flat_schema)
     outcome = Outcome(listing.compression, listing.info.bytes)
     with ExitStack() as stack:
         file = stack.enter_context(storage.open(task.path))
-        spill = _open_spill(scratch, task, outcome, stack)
+        fingerprints = _open_fingerprints(scratch, task, outcome, stack)
         place = str(listing.index), listing.first_row, listing.split
         for rows in read_sound_rows(file, listing.info, listing.compression, *place, schema):
-            if spill:
-                spill.write(fingerprint_rows(rows, outcome.records))
+            if fingerprints:
+                fingerprints.write(fingerprint_rows(rows, outcome.records))
             outcome.records += len(rows.payloads)
             outcome.not_finite += rows.not_finite
     return outcome
 
 
-def _open_spill(scratch: str, task: Task, outcome: Outcome, stack: ExitStack) -> IO[bytes] | None:
+def _open_fingerprints(scratch: str, task: CheckTask, outcome: Outcome, stack: ExitStack) -> IO[bytes] | None:
     if not task.place:
         return None
-    spill = stack.enter_context(tempfile.NamedTemporaryFile(dir=scratch, delete=False))  # noqa: SIM115
-    outcome.spill = Spill(spill.name, task.path, task.place)
-    return spill
+    fingerprints = stack.enter_context(tempfile.NamedTemporaryFile(dir=scratch, delete=False))  # noqa: SIM115
+    outcome.fingerprints = FingerprintFile(fingerprints.name, task.path, task.place)
+    return fingerprints
 
 
-def _check_each_record(scratch: str, task: Task) -> Outcome:
-    listing = task.listing if task.lane == 0 else None
+def _check_each_record(scratch: str, task: CheckTask) -> Outcome:
+    listing = task.listing if task.share == 0 else None
     with ExitStack() as stack:
         file = stack.enter_context(storage.open(task.path))
         size = file.seek(0, os.SEEK_END)  # The listed size of an object with a Content-Encoding is smaller.
@@ -148,15 +148,15 @@ def _check_each_record(scratch: str, task: Task) -> Outcome:
         outcome = Outcome(task.listing.compression if task.listing else compression_of(file), size)
         hashing = _Hashing(file)
         index = _IndexRows(task.path, listing, stack) if listing and listing.index else None
-        spill = _open_spill(scratch, task, outcome, stack)
+        fingerprints = _open_fingerprints(scratch, task, outcome, stack)
         was_read_whole = True
         try:
             for stored in tfrecord.read_records(cast(BinaryIO, hashing) if listing else file, outcome.compression):
                 if index and (disagreement := index.compare(stored)):
                     outcome.faults.append(Fault(task.path, disagreement, outcome.records, stored.offset))
                     index = None  # The rows after it would only repeat the news.
-                if outcome.records % task.lanes == task.lane:
-                    _check_record(task, stored, outcome, spill)
+                if outcome.records % task.shares == task.share:
+                    _check_record(task, stored, outcome, fingerprints)
                 outcome.records += 1
         except tfrecord.DamagedRecord as error:
             was_read_whole = False
@@ -190,11 +190,11 @@ def _features_of(payload: bytes, rules: Rules, outcome: Outcome) -> Features:
     return Features({"record": Feature("bytes", [payload])}, {})
 
 
-def _check_record(task: Task, stored: tfrecord.Stored, outcome: Outcome, spill: IO[bytes] | None) -> None:
+def _check_record(task: CheckTask, stored: tfrecord.Stored, outcome: Outcome, fingerprints: IO[bytes] | None) -> None:
     try:
         features = _features_of(stored.payload, task.rules, outcome)
-        if spill:
-            spill.write(
+        if fingerprints:
+            fingerprints.write(
                 fingerprint(features, outcome.records, stored.offset, bool(task.rules.layout), bool(task.flat_schema))
             )
         outcome.has_sequences |= bool(features.sequences)
@@ -275,30 +275,30 @@ class _IndexRows:
         return whole and self._segment.startswith(payload, skip + tfrecord.HEADER_BYTES)
 
 
-def check_tasks(tasks: Sequence[Task], workers: int, scratch: str) -> Iterator[list[Outcome]]:
-    """Yields the outcomes of each task's lanes, in the order of the tasks. Spills go in the folder `scratch`."""
+def check_tasks(tasks: Sequence[CheckTask], workers: int, scratch: str) -> Iterator[list[Outcome]]:
+    """Yields the outcomes of each task's shares, in the order of the tasks. Fingerprints go to `scratch`."""
     total = sum(task.size for task in tasks)
     workers = max(1, min(workers, total // BYTES_PER_PROCESS))
-    lanes = [_lanes(task, parts=task.size * workers / max(total, 1)) for task in tasks]
-    workers = min(workers, max(1, sum(map(len, lanes))))
-    with closing(_run([lane for own in lanes for lane in own], workers, scratch)) as outcomes:
-        for own in lanes:
+    shares = [_shares(task, parts=task.size * workers / max(total, 1)) for task in tasks]
+    workers = min(workers, max(1, sum(map(len, shares))))
+    with closing(_run([share for own in shares for share in own], workers, scratch)) as outcomes:
+        for own in shares:
             yield list(islice(outcomes, len(own)))
 
 
-def _lanes(task: Task, parts: float) -> list[Task]:
+def _shares(task: CheckTask, parts: float) -> list[CheckTask]:
     """Shares out a file that is more than one worker's part of the whole. Remote ones would be fetched again."""
-    count = 1 if storage.is_remote(task.path) or task.suits_bulk else min(_MOST_LANES, math.ceil(parts - _SPARE_PARTS))
-    return [replace(task, lane=lane, lanes=count) for lane in range(count)] if count > 1 else [task]
+    count = 1 if storage.is_remote(task.path) or task.suits_bulk else min(_MOST_SHARES, math.ceil(parts - _SPARE_PARTS))
+    return [replace(task, share=share, shares=count) for share in range(count)] if count > 1 else [task]
 
 
-def _run(tasks: Sequence[Task], workers: int, scratch: str) -> Generator[Outcome, None, None]:
+def _run(tasks: Sequence[CheckTask], workers: int, scratch: str) -> Generator[Outcome, None, None]:
     if workers == 1:
         yield from map(partial(_check_shard, scratch), tasks)
         return
     children = Pool(scratch)
 
-    def check_in_child(task: Task) -> Outcome:
+    def check_in_child(task: CheckTask) -> Outcome:
         with children.lease() as child:
             return child.call(_check_shard, task)
 

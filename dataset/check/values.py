@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from shardwright.dataset.foreign import Foreign, layout_of
+from shardwright.dataset.inspection import Foreign, layout_of
 from shardwright.schemas import Jpeg, Png, Raw, Schema, SchemaError
 from shardwright.schemas.encoding.wire import Feature, Features
 from shardwright.schemas.fields import Sequence, only_validating, per_step

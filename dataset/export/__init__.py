@@ -1,1 +1,1 @@
-"""Writes a dataset's records in the formats of other loaders."""
+"""Writes a dataset's records, or its schema, in the formats of other programs."""

@@ -14,7 +14,7 @@ from shardwright.schemas import SchemaError
 
 _OWN_FOLDER = ".shardwright-export"
 
-_Ledger = dict[str, str | None]
+_WrittenFiles = dict[str, str | None]
 """Names the files that exports have written in a folder, with the mark of each finished shard."""
 
 
@@ -45,14 +45,14 @@ class ExportFolder:
             for file in folder.files:
                 if not is_stray(file.name):
                     raise UsageError(
-                        f"OUTPUT {self.output} holds {storage.join(folder.name, file.name)}, and is no earlier export. "
+                        f"OUTPUT {self.output} holds {storage.join(folder.name, file.name)}, and is not an export. "
                         "Name a new or empty folder."
                     )
 
     def stage(self, target: Target, splits: Mapping[str, Dataset], task: ShardTask) -> int:
         """Writes a shard, unless this or an earlier export has, and returns its size."""
         staged = self.path("staged", task.fingerprint)
-        if finished := storage.stat(staged) or self._published(task, self._read_ledger()):
+        if finished := storage.stat(staged) or self._published(task, self._read_written()):
             return finished.size
         reading = _Reading(splits[task.split], task.numbers)
         try:
@@ -71,11 +71,11 @@ class ExportFolder:
         for task, size in zip(tasks, sizes, strict=True):
             splits.setdefault(task.split, []).append(ExportedShard(task.name, len(task.numbers), size))
         described = target.describe(splits)
-        old = self._read_ledger()
+        old = self._read_written()
         new = [task for task in tasks if not self._published(task, old)]
         names = [*described, *(task.name for task in tasks)]
         # Until the end a reader finds no description to start from, and no replaced shard counts as finished.
-        self._write_ledger(dict.fromkeys(names) | old | dict.fromkeys(task.name for task in new))
+        self._record_written(dict.fromkeys(names) | old | dict.fromkeys(task.name for task in new))
         for name in [*reversed(described), *(old.keys() - set(names))]:
             storage.delete(storage.join(self.output, name))
         list(map_requests(self._put_in_place, new, self.output))
@@ -83,7 +83,7 @@ class ExportFolder:
             storage.write(storage.join(self.output, name), data, durable=True)
         storage.delete_tree(self.path("staged"))  # This comes first, as it changes the stamps of linked files.
         files = {file.name: file for file in storage.files(self.output)}
-        self._write_ledger(dict.fromkeys(described) | {task.name: _mark(task, files[task.name]) for task in tasks})
+        self._record_written(dict.fromkeys(described) | {task.name: _mark(task, files[task.name]) for task in tasks})
         return {
             split: {"records": sum(s.records for s in own), "shards": len(own), "bytes": sum(s.bytes for s in own)}
             for split, own in splits.items()
@@ -92,19 +92,19 @@ class ExportFolder:
     def _put_in_place(self, task: ShardTask) -> None:
         storage.copy(self.path("staged", task.fingerprint), storage.join(self.output, task.name))
 
-    def _published(self, task: ShardTask, ledger: _Ledger) -> storage.File | None:
+    def _published(self, task: ShardTask, written: _WrittenFiles) -> storage.File | None:
         file = storage.stat(storage.join(self.output, task.name))
-        return file if file and ledger.get(task.name) == _mark(task, file) else None
+        return file if file and written.get(task.name) == _mark(task, file) else None
 
-    def _read_ledger(self) -> _Ledger:
+    def _read_written(self) -> _WrittenFiles:
         try:
-            ledger = json.loads(storage.read(self.path("files.json")))
+            written = json.loads(storage.read(self.path("files.json")))
         except (FileNotFoundError, ValueError):
             return {}
-        return {name: mark for name, mark in ledger.items() if "/" not in name}
+        return {name: mark for name, mark in written.items() if "/" not in name}
 
-    def _write_ledger(self, ledger: _Ledger) -> None:
-        storage.write(self.path("files.json"), json.dumps(ledger).encode(), durable=True)
+    def _record_written(self, written: _WrittenFiles) -> None:
+        storage.write(self.path("files.json"), json.dumps(written).encode(), durable=True)
 
 
 def _mark(task: ShardTask, file: storage.File) -> str:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import BinaryIO, ClassVar, NamedTuple, Self
 
-from shardwright.dataset import foreign
+from shardwright.dataset import inspection
 from shardwright.dataset.labels import label_fields
 from shardwright.dataset.manifest import Manifest
 from shardwright.dataset.reader import schema_of
@@ -67,16 +67,16 @@ class Contents:
         return record
 
     @cached_property
-    def _fit(self) -> foreign.ExactFit:
-        return foreign.ExactFit(self.schema)
+    def _fit(self) -> inspection.ExactFit:
+        return inspection.ExactFit(self.schema)
 
 
 def _sampled_schema(path: str, manifest: Manifest) -> Schema:
     """A field that some records lack becomes a list, which is empty in those."""
     shards = [shard for split in manifest.splits.values() for shard in split.shards]
-    sample = foreign.sample_for_copying({storage.join(path, shard.path): shard.bytes for shard in shards})
+    sample = inspection.sample_for_copying({storage.join(path, shard.path): shard.bytes for shard in shards})
     if sample is None:
-        raise DataError(f"The records of {path} are no Examples, so they have no fields to export.")
+        raise DataError(f"The records of {path} are not Examples, so they have no fields to export.")
     declared = dict(sample.schema.fields)
     for name in sample.optional:
         match field := declared[name]:

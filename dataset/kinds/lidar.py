@@ -1,6 +1,5 @@
 """Sweeps as a 3-D detector is fed them, and as a picture from above and in 3-D."""
 
-import base64
 import math
 import os
 from collections.abc import Mapping
@@ -13,7 +12,7 @@ from pydantic import Field, PositiveFloat, field_validator
 from shardwright.dataset.loaders.training_view import Chance, Output, Steps, shapes_of
 from shardwright.dataset.manifest import Manifest
 from shardwright.dataset.view.cards import Card, Pick, Picture, picture
-from shardwright.dataset.view.charts import COLOURS, Figure, literal, shorten
+from shardwright.dataset.view.charts import COLOURS, Figure, literal, packed_floats, shorten
 from shardwright.formats import UsageError
 from shardwright.formats.wording import counted
 from shardwright.schemas.kinds.lidar.targets import Targets
@@ -139,13 +138,15 @@ def _draw(pick: Pick, options: Mapping[str, Any]) -> Card:
 def _dots(points: NDArray[Any], chart: str, axes: str) -> dict[str, Any]:
     """Higher points are darker."""
     low, high = np.percentile(points[:, 2], [5, 95]).tolist() if len(points) else (0, 1)
-    marker = {"size": 1.5, "color": _packed(points[:, 2]), "colorscale": _HEIGHT_COLOURS, "cmin": low, "cmax": high}
-    columns = {axis: _packed(points[:, at]) for at, axis in enumerate(axes)}
+    marker = {
+        "size": 1.5,
+        "color": packed_floats(points[:, 2]),
+        "colorscale": _HEIGHT_COLOURS,
+        "cmin": low,
+        "cmax": high,
+    }
+    columns = {axis: packed_floats(points[:, at]) for at, axis in enumerate(axes)}
     return {"type": chart, "mode": "markers", "marker": marker, "hoverinfo": "skip", "showlegend": False, **columns}
-
-
-def _packed(numbers: NDArray[Any]) -> dict[str, str]:
-    return {"dtype": "f4", "bdata": base64.b64encode(numbers.astype("<f4").tobytes()).decode()}
 
 
 def _outlines(name: str, boxes: NDArray[Any], path: Any, axes: str, line: Mapping[str, Any]) -> dict[str, Any]:
@@ -153,7 +154,7 @@ def _outlines(name: str, boxes: NDArray[Any], path: Any, axes: str, line: Mappin
     ahead, left, up = (np.array([*path, (np.nan,) * 3]) * boxes[:, None, 3:6]).transpose(2, 0, 1)
     cos, sin = np.cos(boxes[:, 6:]), np.sin(boxes[:, 6:])
     offsets = ahead * cos - left * sin, ahead * sin + left * cos, up
-    columns = {axis: _packed(boxes[:, at, None] + offsets[at]) for at, axis in enumerate(axes)}
+    columns = {axis: packed_floats(boxes[:, at, None] + offsets[at]) for at, axis in enumerate(axes)}
     chart = "scatter3d" if "z" in axes else "scatter"
     return {"type": chart, "mode": "lines", "name": literal(shorten(name, 40)), "line": line, **columns}
 

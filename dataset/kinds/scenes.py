@@ -1,6 +1,5 @@
 """Scenes as a 3-D detector is fed them, and as a picture of their views, anchors and voxels."""
 
-import base64
 import itertools
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -12,7 +11,7 @@ from numpy.typing import NDArray
 from shardwright.dataset.loaders.training_view import Output, Steps, shapes_of
 from shardwright.dataset.manifest import Manifest
 from shardwright.dataset.view.cards import Card, Pane, Pick, Picture, Player, eight_bits, picture, steps_shown
-from shardwright.dataset.view.charts import COLOURS, Figure
+from shardwright.dataset.view.charts import COLOURS, Figure, packed_integers
 from shardwright.formats.wording import counted
 from shardwright.schemas.kinds.scenes import Anchors
 
@@ -104,15 +103,10 @@ def surface(grid: NDArray[np.bool_]) -> Surface:
 
 def _mesh(voxels: Surface) -> dict[str, Any]:
     triangles = np.concatenate([voxels.quads[:, :3], voxels.quads[:, [0, 2, 3]]])
-    columns = dict(zip("xyzijk", map(_packed, (*voxels.vertices.T, *triangles.T)), strict=True))
+    columns = dict(zip("xyzijk", map(packed_integers, (*voxels.vertices.T, *triangles.T)), strict=True))
     light = {"ambient": 0.55, "diffuse": 0.6, "specular": 0, "facenormalsepsilon": 0}
     style = {"name": "voxels", "showlegend": True, "color": "#9fb4d8", "flatshading": True, "lighting": light}
     return {"type": "mesh3d", "hoverinfo": "skip", **style, **columns}
-
-
-def _packed(numbers: NDArray[Any]) -> dict[str, str]:
-    dtype = "u2" if numbers.max(initial=0) < 2**16 else "u4"
-    return {"dtype": dtype, "bdata": base64.b64encode(numbers.astype(f"<{dtype}").tobytes()).decode()}
 
 
 def _outlines(name: str, boxes: NDArray[Any], line: dict[str, Any]) -> dict[str, Any]:

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from shardwright.dataset.kind import kind_names, load_part
+from shardwright.dataset.kind import kind_names, load_component
 from shardwright.dataset.loaders.collating import for_torch
 from shardwright.dataset.manifest import Manifest, read_manifest
 from shardwright.dataset.reader import Dataset, schema_of
@@ -84,7 +84,7 @@ def open_view(
     """
     path = os.fspath(path)
     manifest = read_manifest(path)
-    steps_type: type[Steps] | None = load_part(manifest.kind, "training", type)
+    steps_type: type[Steps] | None = load_component(manifest.kind, "training", type)
     if steps_type is None:
         reason = "has no training view" if manifest.kind in kind_names() else "is not installed"
         raise UsageError(f"{path} is of the kind {manifest.kind!r}, which {reason}. Use open_dataset.")

@@ -3,6 +3,7 @@
 The charts' common style is in page.js.
 """
 
+import base64
 import html
 import textwrap
 from collections import Counter, defaultdict
@@ -254,3 +255,16 @@ class ClassBalance:
             summary += f"; the {_CLASSES_DRAWN:,} commonest"
         figure = bars([name or "(no label)" for name in names], series, "records read", upright=len(names) > 10)
         return Distribution("classes", summary, figure)
+
+
+def packed_floats(numbers: NDArray[Any]) -> dict[str, str]:
+    return _packed(numbers, "f4")
+
+
+def packed_integers(numbers: NDArray[Any]) -> dict[str, str]:
+    return _packed(numbers, "u2" if numbers.max(initial=0) < 2**16 else "u4")
+
+
+def _packed(numbers: NDArray[Any], dtype: str) -> dict[str, str]:
+    """Returns numbers in plotly's base64 form, which is far shorter than a list in JSON."""
+    return {"dtype": dtype, "bdata": base64.b64encode(numbers.astype(f"<{dtype}").tobytes()).decode()}

@@ -15,8 +15,9 @@ import numpy as np
 from plotly.offline import get_plotlyjs
 from rich.filesize import decimal
 
-from shardwright.dataset.foreign import Paths, inspect_files, is_dataset, listed
-from shardwright.dataset.kind import load_part
+from shardwright.dataset.foreign import Paths, is_dataset, listed
+from shardwright.dataset.inspection import inspect_files
+from shardwright.dataset.kind import load_component
 from shardwright.dataset.manifest import REJECTS, Manifest, read_manifest
 from shardwright.dataset.reader import Dataset, schema_of
 from shardwright.dataset.view.cards import Pick, Picture, cells
@@ -78,7 +79,7 @@ def spread(total: int, count: int, seed: str) -> list[int]:
 def _dataset(path: str, records: int | None, shown: int | None, seed: int) -> Subject:
     """`records` is how many to read, and `shown` how many of those get a card. None means a usual number."""
     manifest = read_manifest(path)
-    picture = load_part(manifest.kind, "picture", Picture)
+    picture = load_component(manifest.kind, "picture", Picture)
     undecoded = picture.undecoded(manifest) if picture and picture.undecoded else ()
     datasets = [Dataset(path, manifest, name, None, undecoded) for name, own in manifest.splits.items() if own.records]
     if not datasets:
@@ -120,7 +121,7 @@ def _picks(path: str, places: list[tuple[Dataset, int]], carded: set[int]) -> It
 
 def _loose_files(paths: list[str], records: int | None, shown: int | None) -> Subject:
     found = inspect_files(paths)
-    picture = load_part(found.kind, "picture", Picture) if found.kind else None
+    picture = load_component(found.kind, "picture", Picture) if found.kind else None
     # A kind's card needs sound values. In other records, a NaN or a size that the sample did not show is worth seeing.
     decode = found.decode if found.kind else found.decode_all
     each = max(1, (records or _affordable(next(found.records(1)))) // len(found.splits))

@@ -119,7 +119,7 @@ def _decompress(text: str) -> NDArray[np.int64]:
     firsts = np.concatenate([[0], lasts[:-1] + 1])
     is_whole = len(lasts) and lasts[-1] == len(codes) - 1 and not (codes >> 6).any()
     if not is_whole or (lengths := lasts + 1 - firsts).max() > _MOST_CHARACTERS:
-        raise malformed("the counts of its mask are no compressed RLE.")
+        raise malformed("the counts of its mask are not valid compressed RLE.")
     digits = codes & 31
     digits[lasts] -= 2 * (codes[lasts] & 16)
     runs: NDArray[np.int64] = np.add.reduceat(digits << 5 * (np.arange(len(codes)) - firsts.repeat(lengths)), firsts)

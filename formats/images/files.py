@@ -123,7 +123,7 @@ class ImageFile:
         with self._decoding():
             return np.asarray(image if image.mode == "RGB" else image.convert("RGB"))
 
-    def require_sound(self) -> None:
+    def require_undamaged(self) -> None:
         """Decodes it only to find damage. A JPEG is decoded at an eighth of its size, which still reads every byte."""
         self.rgb(_SMALLEST)
 

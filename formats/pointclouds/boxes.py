@@ -32,7 +32,7 @@ _MOST_RADIANS = 2 * math.pi + 0.01
 _LARGEST = 1e30
 
 
-class Box(NamedTuple):
+class Box3D(NamedTuple):
     """`values` are x, y, z of the centre, dx, dy, dz, and the heading in radians."""
 
     name: str
@@ -57,7 +57,7 @@ class BoxColumns:
         self._in_degrees = "°" in turn or heading_key(turn) in map(heading_key, _DEGREES)
         self._states_unit = self._in_degrees or heading_key(turn) in map(heading_key, _RADIANS)
 
-    def box(self, row: Row) -> Box | None:
+    def box(self, row: Row) -> Box3D | None:
         """Returns None for a row with no box in it. A row that is no sound box raises `BadInput`."""
         table = self._table
         if not any(row.cell(column) for column in (*self._numbers, self.class_column)):
@@ -73,16 +73,16 @@ class BoxColumns:
         written = row.cell(self._difficulty)
         difficulty = whole_number(written)
         if written and (difficulty is None or abs(difficulty) >= 2**31):
-            raise BadInput("bad_box", f"{table.where(row)}: the difficulty {written!r} is no small whole number.")
+            raise BadInput("bad_box", f"{table.where(row)}: the difficulty {written!r} is not a small whole number.")
         if not row.cell(self.class_column):
             raise BadInput("bad_box", f"{table.where(row)}: the box has no class.")
         if min(values[3:]) <= 0 or max(map(abs, values)) > _LARGEST:
             raise BadInput("bad_box", f"{table.where(row)}: the box's sizes must be above 0, and all values in metres.")
         radians = math.radians(heading) if self._in_degrees else heading
-        return Box(row.cell(self.class_column), (*values, radians), difficulty)
+        return Box3D(row.cell(self.class_column), (*values, radians), difficulty)
 
 
-def parse_own_boxes(name: str, text: str) -> list[Box]:
+def parse_own_boxes(name: str, text: str) -> list[Box3D]:
     """Reads the file that holds the boxes of one cloud. Any fault in it raises `BadInput`."""
     if not text.strip():
         return []
@@ -90,7 +90,9 @@ def parse_own_boxes(name: str, text: str) -> list[Box]:
         table = parse_table(name, text, BOX_HEADINGS)
         if not table.rows:
             return []
-        columns = BoxColumns(table := table if table.header else _with_usual_header(table))
+        if not table.header:
+            table = _with_usual_header(table)
+        columns = BoxColumns(table)
         return [box for row in table.rows if (box := columns.box(row))]
     except UsageError as error:
         raise BadInput("bad_box", str(error)) from None

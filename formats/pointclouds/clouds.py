@@ -108,7 +108,7 @@ def _bare(name: str, data: bytes, channels: Channels) -> Points:
     if len(data) % (4 * width):
         raise BadInput(
             "truncated",
-            f"{name} has {len(data):,} bytes, which is no whole number of points of {width} float32 values. "
+            f"{name} has {len(data):,} bytes, which is not a whole number of points of {width} float32 values. "
             "It is cut off, or has another number of channels.",
         )
     return values.reshape(-1, width)
@@ -158,7 +158,7 @@ def _parse(name: str, data: bytes) -> tuple[NDArray[Any] | _Fields, bool]:
             return _parse_ply(name, data) if extension == "ply" else _parse_array(name, data), False
     except _PARSING_ERRORS as error:
         fault = " ".join(str(error).split())[:200].rstrip(".")
-        raise BadInput("undecodable", f"{name} is cut off, or is no {extension.upper()} file: {fault}.") from None
+        raise BadInput("undecodable", f"{name} is cut off, or is not a {extension.upper()} file: {fault}.") from None
 
 
 def _parse_array(name: str, data: bytes) -> NDArray[Any] | _Fields:

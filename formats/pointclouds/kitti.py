@@ -81,7 +81,7 @@ def read_calibration(path: str) -> Calibration:
     if not are_rigid(rectified_from_lidar[None])[0]:
         raise BadInput("bad_calibration", f"{name}: R0_rect or Tr_velo_to_cam holds no rotation.")
     if abs(np.linalg.det(matrices["P2"])) < 1e-9:
-        raise BadInput("bad_calibration", f"{name}: P2 is no camera's matrix, as it has no inverse.")
+        raise BadInput("bad_calibration", f"{name}: P2 has no inverse, so it is not a camera matrix.")
     return Calibration(rectified_from_lidar, matrices["P2"][:3])
 
 

@@ -114,7 +114,8 @@ class Tables:
             own = self._box_order[self._box_starts[sample] : self._box_starts[sample + 1]]
             seen = own[self._is_seen[own]] if sample != _NONE else own[:0]
             names = [self.categories[at] if at != _NONE else "" for at in self._box_categories[seen].tolist()]
-            scene, camera = None if sample == _NONE else self._scenes[sample], picture and self._reading(*picture)
+            scene = None if sample == _NONE else self._scenes[sample]
+            camera = self._reading(*picture) if picture else None
             sweeps = [self._reading(each) for each in rows]
             yield Sample(scene, sweeps, camera, self._boxes[seen], names, len(own) - len(seen))
 

@@ -5,6 +5,7 @@ KITTI have a pose for each frame.
 """
 
 import posixpath
+import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
@@ -18,8 +19,9 @@ from shardwright.formats.documents import PastLimit, parse_yaml
 from shardwright.formats.images.framing import Intrinsics
 from shardwright.formats.inputs import input_bytes, input_names, input_text, name_of
 from shardwright.formats.names import is_stray
+from shardwright.formats.poses.columns import LEAST_WIDTH, find_columns, read_poses, require_euroc_order
 from shardwright.formats.poses.conventions import Conventions, TimeUnit, axes_in_frd
-from shardwright.formats.poses.logs import LEAST_WIDTH, find_columns, read_log, read_poses, require_euroc_order
+from shardwright.formats.poses.logs import read_log
 from shardwright.formats.poses.recording import Clock, ImageFiles, Recording, VideoFile
 from shardwright.formats.poses.screening import NO_TIME, logged_path, too_many_bad
 from shardwright.formats.poses.trajectory import (
@@ -179,7 +181,7 @@ def _global_pose(folder: str, name: str, shape: tuple[int, ...]) -> Floats:
     try:
         values = parse_npy(data).astype(np.float64)
     except (ValueError, TypeError) as error:
-        raise BadInput("bad_poses", f"{name} is no NumPy array of numbers: {error}") from None
+        raise BadInput("bad_poses", f"{name} is not a NumPy array of numbers: {error}") from None
     if shape == (-1,) and values.size:
         return values.reshape(-1)
     if values.shape != shape:
@@ -244,7 +246,7 @@ def _camera_on(imu: Trajectory, folder: str) -> tuple[Trajectory, Intrinsics]:
     if not (intrinsics.fx > 0 and intrinsics.fy > 0):
         raise BadInput("bad_calibration", f"P_rect_02 in {name_of(cameras)} has no positive focal length.")
     if np.linalg.matrix_rank(projection[:, :3]) < 3:
-        raise BadInput("bad_calibration", f"P_rect_02 in {name_of(cameras)} is singular, so it is no camera's.")
+        raise BadInput("bad_calibration", f"P_rect_02 in {name_of(cameras)} is singular, so it is not a camera matrix.")
     # The projection's last column is how far camera 2 is from camera 0.
     second_from_first = _rigid(
         _matrix(cameras, "R_rect_00", 3, 3), np.linalg.solve(projection[:, :3], projection[:, 3])
@@ -294,7 +296,8 @@ def _dates(folder: str, count: int) -> Stamps:
     lines = [row.line for row in split_rows(input_text(path), LINES)]
     require_paired(len(lines), "timestamps", count, "OXTS files")
     try:
-        return np.array(lines, "datetime64[ns]").astype(np.int64)
+        with warnings.catch_warnings(action="ignore"):  # NumPy applies a time zone, and warns that it keeps none.
+            return np.array(lines, "datetime64[ns]").astype(np.int64)
     except ValueError as error:
         raise BadInput("bad_poses", f"timestamps.txt: {error}") from None
 

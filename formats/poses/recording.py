@@ -68,7 +68,7 @@ class Recording:
     Attributes:
         trajectory: In the axes of its layout or its table.
         clock: When each frame was taken, in nanoseconds, where the recording says so.
-        remarks: For the summary. Each reads on from a number of recordings.
+        remarks: Notes for the summary, which puts a count before each, as in "3 recordings have ...".
     """
 
     frames: Frames

@@ -155,7 +155,7 @@ def from_matrices(matrices: Floats, what: str = "pose") -> tuple[Floats, "Rotati
         errors, signs = _distortions(matrices)
         raise BadInput(
             "bad_rotation",
-            f"The matrix of {_which(wrong, len(turns), what)} is no rotation: its determinant is "
+            f"The matrix of {_which(wrong, len(turns), what)} is not a rotation: its determinant is "
             f"{signs[wrong[0]]:.4g}, and its rows are {errors[wrong[0]]:.4g} from orthonormal.",
         )
     return matrices[:, :3, 3], rotation_of(turns)
@@ -200,7 +200,10 @@ class Posed:
 
 def require_paired(count: int, things: str, other_count: int, others: str) -> None:
     if count != other_count:
-        raise BadInput("count_mismatch", f"It has {count:,} {things} and {other_count:,} {others}, paired by index.")
+        raise BadInput(
+            "count_mismatch",
+            f"It has {count:,} {things} and {other_count:,} {others}. They pair in order, so there must be as many.",
+        )
 
 
 def pair_by_index(frames: int, poses: Trajectory, max_gap_s: float | None) -> Posed:

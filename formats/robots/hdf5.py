@@ -90,7 +90,8 @@ class Hdf5Episode:
         observed = _OBSERVED.match(path)
         name = episode.free_name(OBSERVATION + path[observed.end() :] if observed else _RENAMED.get(path, path))
         if observed and array.dtype == np.uint8 and array.ndim == 4 and 3 in (array.shape[1], array.shape[3]):
-            limit_pixels(f"An image of {path}", *(array.shape[2:0:-1] if array.shape[3] == 3 else array.shape[:1:-1]))
+            height, width = array.shape[1:3] if array.shape[3] == 3 else array.shape[2:]
+            limit_pixels(f"An image of {path}", width, height)
             episode.cameras[name] = StillCamera(len(array), _Frames(self.path, name, array).image)
         elif observed and _holds_image_files(array):
             # Recorders hand RGB arrays to OpenCV's encoder, which takes them for BGR.
@@ -144,7 +145,9 @@ def _column(path: str, array: Any) -> NDArray[Any]:
     if array.nbytes > MOST_WHOLE_BYTES:
         raise BadInput("too_large", f"It has {array.nbytes:,} bytes, and a record must be under 2 GiB.")
     if array.dtype.kind not in "biufSO":
-        raise BadInput("invalid", f"Its values are of the type {array.dtype}, which RLDS cannot hold. See --omit.")
+        raise BadInput(
+            "invalid", f"Its values are of the type {array.dtype}, which RLDS cannot hold. Leave it out with --omit."
+        )
     with _reading(path):
         return np.asarray(array[()] if array.dtype.kind in "biuf" else array.asstr("utf-8")[()])
 
@@ -210,4 +213,4 @@ def _reading(path: str) -> Iterator[None]:
             raise
         if "truncated file" in str(error):
             raise BadInput("truncated", f"{name_of(path)} is cut short. Copy it again.") from None
-        raise BadInput("undecodable", f"{name_of(path)} is not sound HDF5: {error}") from None
+        raise BadInput("undecodable", f"{name_of(path)} is damaged or is not HDF5: {error}") from None

@@ -93,7 +93,8 @@ class LeRobotEpisode:
         if len(falls := np.flatnonzero(np.diff(times_s) <= 0)):
             before, after = times_s[falls[0] : falls[0] + 2]
             raise BadInput(
-                "invalid", f"The timestamp goes from {before:.3f} s to {after:.3f} s in row {falls[0] + 1:,}."
+                "invalid",
+                f"The timestamp goes from {before:.3f} s to {after:.3f} s in row {falls[0] + 1:,}. It must rise.",
             )
         return times_s
 
@@ -142,7 +143,9 @@ def as_array(column: pa.ChunkedArray) -> NDArray[Any]:
     if not (
         is_text or values.type == pa.bool_() or pa.types.is_integer(values.type) or pa.types.is_floating(values.type)
     ):
-        raise BadInput("invalid", f"Its values are of the type {values.type}, which RLDS cannot hold. See --omit.")
+        raise BadInput(
+            "invalid", f"Its values are of the type {values.type}, which RLDS cannot hold. Leave it out with --omit."
+        )
     try:
         return np.asarray(values.to_numpy(zero_copy_only=False)).reshape(shape)
     except pa.ArrowException:

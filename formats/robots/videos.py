@@ -52,7 +52,7 @@ class VideoCamera:
             return [images[number] for number in numbers]
 
         if (path := self.footage.path) is None:
-            raise BadInput("missing", "There is no video of this episode.")
+            raise BadInput("missing", "There is no video of this episode. Add it, or leave the camera out with --omit.")
         with Video(path, framing, untagged_is_bt601=True) as video:
             try:
                 is_shared = self.footage.between_s is not None

@@ -70,7 +70,7 @@ class Store(ObjectStore):
         if isinstance(error, _NETWORK_ERRORS):
             return Transient(str(error))
         if isinstance(error, exceptions.ParamValidationError):
-            return UsageError(f"{at} is no valid S3 address. Write s3://BUCKET/FOLDER.")
+            return UsageError(f"{at} is not a valid S3 address. Write s3://BUCKET/FOLDER.")
         if isinstance(error, exceptions.BotoCoreError | RuntimeError):  # The latter for credentials that stay expired.
             return StorageError(f"{at}: {error}. {_SIGN_IN}")
         if isinstance(error, OSError) and not str(error.filename).startswith("s3://"):  # such as a token's file

@@ -28,7 +28,7 @@ def read_json_columns(path: str, name: str, columns: pa.Schema) -> Iterator[pa.T
                 yield _parse(name, f"{held}{piece[: border.start()]}}}]", columns)
                 held = f"[{piece[border.end() :]}"
             elif len(held := held + piece) > 8 * _PIECE_BYTES:
-                raise BadInput("undecodable", f"{name} is no JSON list of small objects.")
+                raise BadInput("undecodable", f"{name} is not a JSON list of small objects.")
         yield _parse(name, held, columns)
 
 
@@ -40,7 +40,7 @@ def _parse(name: str, text: str, columns: pa.Schema) -> pa.Table:
         parsed = pyarrow.json.read_json(pa.BufferReader(data), pyarrow.json.ReadOptions(False, len(data) + 1), parsing)
     except pa.ArrowInvalid as error:
         fault = re.sub(r"^JSON parse error: |\.? in row [0-9]+$|/rows/\[\]/", "", str(error)).rstrip(".")
-        raise BadInput("undecodable", f"{name} is cut off, or is no JSON list of such objects: {fault}.") from None
+        raise BadInput("undecodable", f"{name} is cut off, or is not a JSON list of such objects: {fault}.") from None
     if parsed["rows"].null_count:
-        raise BadInput("undecodable", f"{name} is cut off, or is no JSON list of such objects: it is null.")
+        raise BadInput("undecodable", f"{name} is cut off, or is not a JSON list of such objects: it is null.")
     return pa.Table.from_struct_array(parsed["rows"].combine_chunks().flatten())

@@ -1,4 +1,4 @@
-"""Numbers and times as people spell them. A `ValueError`'s text reads on from "which"."""
+"""Numbers and times as people spell them. A `ValueError`'s text is shown after the word "which"."""
 
 import math
 import re

@@ -26,7 +26,7 @@ from shardwright.pipelines.cli.rebuild import rebuild
 
 if TYPE_CHECKING:
     from shardwright.dataset.check.report import Report
-    from shardwright.transforms.engine.state import Summary
+    from shardwright.transforms.engine.summary import Summary
 
 _CONTROLS = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _REPORTS = {"check": "shardwright.dataset.check.report:Report", "audit": "shardwright.dataset.audit.report:Report"}
@@ -228,8 +228,9 @@ def show(
 
     PATH is a dataset's folder, or anyone's TFRecord files by name, folder or pattern.
     """
-    from shardwright.dataset.foreign import choose_decoder
-    from shardwright.dataset.show import export_schema, show_records
+    from shardwright.dataset.export.schema import export_schema
+    from shardwright.dataset.inspection import choose_decoder
+    from shardwright.dataset.show import show_records
     from shardwright.schemas.schema import Schema
 
     if record is not None and key is not None:
@@ -309,7 +310,7 @@ def _stop(number: int, frame: object) -> NoReturn:
 def _report(error: BaseException, building: bool) -> "Summary":
     """Explains a failure on standard error, and returns its summary."""
     from shardwright.pipelines.cli.build import summary_lines
-    from shardwright.transforms.engine.state import stopped_by
+    from shardwright.transforms.engine.summary import stopped_by
 
     summary = stopped_by(error, None)
     if isinstance(error, click.ClickException):

@@ -30,15 +30,8 @@ from shardwright.formats.wording import counted
 from shardwright.pipelines.cli import say
 from shardwright.pipelines.cli.diff import changes_line
 from shardwright.pipelines.options import BuildOptions
-from shardwright.transforms.engine.state import (
-    Changes,
-    Progress,
-    Projection,
-    Summary,
-    attach_summary,
-    stopped_by,
-    to_json,
-)
+from shardwright.transforms.engine.state import Progress, to_json
+from shardwright.transforms.engine.summary import Changes, Projection, Summary, attach_summary, stopped_by
 from shardwright.transforms.options import flag
 from shardwright.transforms.recipe import job_of
 
@@ -137,15 +130,15 @@ def _option(name: str, field: FieldInfo) -> click.Option:
 def _metavar(name: str, field: FieldInfo) -> str:
     if isinstance(field.json_schema_extra, dict):
         return str(field.json_schema_extra["metavar"])
-    kinds = _kinds(field.annotation)
-    if choices := [kind for kind in kinds if isinstance(kind, str)]:
+    types = _types_in(field.annotation)
+    if choices := [member for member in types if isinstance(member, str)]:
         return "|".join(choices)
-    return "N" if int in kinds or float in kinds else name.rpartition("_")[2].upper()
+    return "N" if int in types or float in types else name.rpartition("_")[2].upper()
 
 
-def _kinds(annotation: Any) -> list[Any]:
+def _types_in(annotation: Any) -> list[Any]:
     inner = typing.get_args(annotation)
-    return [kind for each in inner for kind in _kinds(each)] if inner else [annotation]
+    return [member for each in inner for member in _types_in(each)] if inner else [annotation]
 
 
 @contextmanager

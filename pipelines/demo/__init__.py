@@ -11,7 +11,7 @@ import click
 import numpy as np
 from numpy.typing import NDArray
 
-from shardwright.dataset.kind import BrokenKind, kind_names, load_part
+from shardwright.dataset.kind import BrokenKind, kind_names, load_component
 from shardwright.formats import UsageError, storage
 from shardwright.pipelines.cli import cli, say
 
@@ -26,7 +26,7 @@ def run_demo(folder: str) -> None:
     outputs, broken = [], []
     for kind in kind_names():
         try:
-            if make_inputs := load_part(kind, "demo", object):
+            if make_inputs := load_component(kind, "demo", object):
                 outputs.append(_show_kind(kind, make_inputs, top))
         except BrokenKind as error:
             broken.append(str(error))

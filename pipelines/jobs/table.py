@@ -17,7 +17,9 @@ if TYPE_CHECKING:
 class TableOptions(BuildOptions, RowSettings, ImageSettings, SoundSettings):
     limit: int | None = option(None, "Take only the first N rows or files.", ge=1)
     compression: Compression = compressed_by_default("gzip")
-    compression_level: int = option(3, "From 1, the fastest, to 9, the smallest. Images default to 1.", ge=1, le=9)
+    compression_level: int = option(
+        3, "From 1, the fastest, to 9, the smallest. Records with images take 1 unless this is given.", ge=1, le=9
+    )
 
 
 def _prepare(search: Search, options: TableOptions) -> Prepared:

@@ -11,8 +11,9 @@ from tensorflow_metadata.proto.v0 import schema_pb2
 
 from shardwright.dataset import check_paths, inspect_files
 from shardwright.dataset.check import shard as checking
+from shardwright.dataset.export.schema import export_schema
 from shardwright.dataset.foreign import guess_splits
-from shardwright.dataset.show import export_schema, show_records
+from shardwright.dataset.show import show_records
 from shardwright.formats.errors import DataError, UsageError
 from shardwright.pipelines import build
 from shardwright.pipelines.cli import cli
@@ -92,7 +93,7 @@ def test_one_path_need_not_be_in_a_list(write, tmp_path, monkeypatch):
 
 
 def test_records_beyond_the_sample_may_differ_in_size(write, monkeypatch):
-    monkeypatch.setattr("shardwright.dataset.foreign.SAMPLE_RECORDS", 2)
+    monkeypatch.setattr("shardwright.dataset.inspection.SAMPLE_RECORDS", 2)
     path = write("data", [{"a": 1, "b": 1}, {"a": 2, "b": 2}, {"a": [3, 4], "b": 3}])
     assert list(inspect_files([path]).records(3))[2] == {"b": 3}
     assert check_paths(path).ok

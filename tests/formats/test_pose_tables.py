@@ -2,9 +2,10 @@ import numpy as np
 import pytest
 
 from shardwright.formats.errors import BadInput, UsageError
+from shardwright.formats.poses.columns import LEAST_WIDTH, find_columns, read_poses
 from shardwright.formats.poses.conventions import Conventions
 from shardwright.formats.poses.layouts import read_euroc, read_image_list, read_table
-from shardwright.formats.poses.logs import LEAST_WIDTH, find_columns, parse_log, read_poses
+from shardwright.formats.poses.logs import parse_log
 from shardwright.transforms.kinds.egomotion.layouts import VIDEO, RecordingSpec, read_recording
 
 ROWS = "1305031098.665900001 1234.5 -2.25 0.125 0 0 0.6 0.8\n1305031098.7 1235 -2.5 0.25 0 0 0.6 0.8\n"

@@ -8,7 +8,7 @@ import pytest
 
 from shardwright.formats import UsageError, storage
 from shardwright.formats.names import as_text, natural_key
-from shardwright.transforms.engine.state import describe
+from shardwright.transforms.engine.summary import describe
 from tests.support.store_contract import StoreContract, walked
 
 

@@ -74,7 +74,7 @@ def test_another_export_writes_only_the_shards_that_were_changed(dataset, tmp_pa
 
 def test_a_folder_with_other_files_is_refused(dataset):
     before = files_of(dataset)
-    with pytest.raises(UsageError, match=r"and is no earlier export\. Name a new or empty folder"):
+    with pytest.raises(UsageError, match=r"and is not an export\. Name a new or empty folder"):
         export(dataset, dataset, "tfds")
     assert files_of(dataset) == before
 

@@ -16,7 +16,8 @@ from shardwright.formats import UsageError
 from shardwright.pipelines import BuildFailed, build, build_status
 from shardwright.pipelines.runners.cluster import build_wheel
 from shardwright.transforms.engine import identity
-from shardwright.transforms.engine.state import BuildFolder, Started, Summary
+from shardwright.transforms.engine.state import BuildFolder, Started
+from shardwright.transforms.engine.summary import Summary
 from shardwright.transforms.engine.versions import CODE, version_of
 from tests.support.lines import LINES, write_sources
 

@@ -11,8 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from shardwright.formats.columns import Integers, starts_of
-from shardwright.transforms.engine.grouping import each_row
+from shardwright.formats.columns import Integers, as_tuples, starts_of
 from shardwright.transforms.hashing import hash_column, shuffled
 from shardwright.transforms.inputs.splits import TRAIN, Member, PublishedSplits, Splitter, in_usual_order
 from shardwright.transforms.options import WriteOptions
@@ -38,7 +37,7 @@ class Balance:
         _, self._firsts, self._group_of = np.unique(groups, return_index=True, return_inverse=True)
         self._drawn = self._places_of(rows["split"])
         self._splits = self._drawn[self._firsts]
-        members = each_row(rows.select(["name", "own_split", "group", "row_hash"]))
+        members = as_tuples(rows.select(["name", "own_split", "group", "row_hash"]))
         is_final = np.fromiter((splitter.given(Member(*each[:3]), each[3]).is_final for each in members), bool)
         self._is_free = ~self._any_in_group(is_final)
         # The shares are of what the input has in train, or in no split.

@@ -17,13 +17,14 @@ from shardwright.formats import storage
 from shardwright.formats.columns import as_list, table_of, with_columns
 from shardwright.formats.processes.pool import Child, Died, Pool
 from shardwright.transforms.engine import parts
-from shardwright.transforms.engine.commit import ORDER_BITS, SPOOLED, commit_part, label_records, notes_table
+from shardwright.transforms.engine.commit import ORDER_BITS, SPOOLED, commit_part, notes_table, place_records
 from shardwright.transforms.engine.parts import ENTRIES, Part
 from shardwright.transforms.engine.plan import Work
 from shardwright.transforms.engine.reuse import Copier
 from shardwright.transforms.engine.spool import Maker, Outcome, PickledSource, identify_contents, spool
-from shardwright.transforms.engine.state import Damaged, Run
+from shardwright.transforms.engine.state import Run
 from shardwright.transforms.engine.state.stored import Stored
+from shardwright.transforms.engine.summary import Damaged
 from shardwright.transforms.engine.tasks import CopyPart, CopyShard, Decode, KeepPart, Span, Task
 from shardwright.transforms.inputs.splits import Splitter
 from shardwright.transforms.options import WriteOptions
@@ -90,8 +91,8 @@ def decode(children: Pool, task: Decode, splitter: Splitter, options: WriteOptio
             ids = sources["source_id"].to_pylist()
             notes = notes_table((id, note) for id, outcome in zip(ids, outcomes, strict=True) for note in outcome.notes)
             entries = _entries(sources, span, outcomes)
-            labelled = label_records(records, owners, splitter, options) if records else None
-            return commit_part(path, labelled, child.scratch.fileno(), [notes], entries, timing)
+            placed = place_records(records, owners, splitter, options) if records else None
+            return commit_part(path, placed, child.scratch.fileno(), [notes], entries, timing)
     raise Indivisible
 
 
@@ -127,9 +128,11 @@ def _spool_with_retries(child: Child, source: PickledSource, name: str, span: Sp
             return child.call(spool, [source], span.pickled, child.scratch.fileno(), offset)[0]
         except Died as error:
             death = error
-    outcome, limit_s = Outcome(contents_id=_identify_contents(child, source, name)), child.pool.stall_s
+    outcome = Outcome(contents_id=_identify_contents(child, source, name))
     if death.stalled:
-        return outcome.reject("stalled", f"no progress for {limit_s} s in {_TRIES} tries; see --stall-timeout", limit_s)
+        limit_s = child.pool.stall_s
+        detail = f"decoding made no progress for {limit_s} s in {_TRIES} tries. If it is slow, raise --stall-timeout."
+        return outcome.reject("stalled", detail, limit_s)
     # It may only have lacked memory, so the next build tries again.
     return outcome.reject("crashed", f"decoding ended its process in {_TRIES} tries, with {death}", stands_until_s=0)
 
@@ -159,7 +162,7 @@ def _entries(sources: pa.Table, span: Span, outcomes: Sequence[Outcome]) -> pa.T
     columns = {
         "source_id": sources["source_id"],
         "contents_id": [outcome.contents_id for outcome in outcomes],
-        "label": sources["label"],
+        "placement": sources["placement"],
         "span": [span.index] * len(outcomes),
         "spans": [span.count] * len(outcomes),
         "records": [outcome.count for outcome in outcomes],

@@ -5,7 +5,8 @@ from contextlib import suppress
 from shardwright.dataset.diff import compare
 from shardwright.dataset.manifest import Manifest
 from shardwright.formats import DataError
-from shardwright.transforms.engine.state import BuildFolder, Changes, published
+from shardwright.transforms.engine.state import BuildFolder, published
+from shardwright.transforms.engine.summary import Changes
 
 
 def count_changes(folder: BuildFolder, staged: Manifest) -> Changes | None:

@@ -34,7 +34,7 @@ _READ_AT_ONCE_BYTES = 48 << 20
 _SMALL_RECORD_BYTES = 8 << 10
 
 
-def label_records(records: pa.Table, owners: pa.Table, splitter: Splitter, options: WriteOptions) -> pa.Table:
+def place_records(records: pa.Table, owners: pa.Table, splitter: Splitter, options: WriteOptions) -> pa.Table:
     """Gives `SPOOLED` records their names, splits and places. `owners` has the row of the source of each."""
     records, owners = records.combine_chunks(), owners.combine_chunks()
     is_row = owners["has_rows"].combine_chunks()
@@ -82,7 +82,7 @@ def commit_part(
     """Writes a part with its records in the order of the shards, so that each shard needs one range of it.
 
     Args:
-        records: As `label_records` gives them.
+        records: As `place_records` gives them.
         scratch: The descriptor of the file that holds them.
         about: Gives the footer's facts, once all else is written.
     """

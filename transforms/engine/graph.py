@@ -26,8 +26,9 @@ from shardwright.transforms.engine.parts import Part
 from shardwright.transforms.engine.plan import Plan
 from shardwright.transforms.engine.plan_shards import ShardPlan, plan_shards
 from shardwright.transforms.engine.publish import publish
-from shardwright.transforms.engine.state import BuildFailed, Damaged, Run, Summary
+from shardwright.transforms.engine.state import Run
 from shardwright.transforms.engine.statistics import described_fields
+from shardwright.transforms.engine.summary import BuildFailed, Damaged, Summary
 from shardwright.transforms.engine.tasks import Decode, Task, cut_into_spans
 from shardwright.transforms.engine.write_shards import Shard, write_shard
 from shardwright.transforms.hashing import record_hash

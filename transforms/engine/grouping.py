@@ -10,7 +10,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import groupby, starmap
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -18,7 +18,7 @@ import pyarrow.compute as pc
 import xxhash
 
 from shardwright.formats import BadInput, storage
-from shardwright.formats.columns import Integers, Positions, with_columns
+from shardwright.formats.columns import Integers, Positions, as_tuples, with_columns
 from shardwright.formats.names import is_stray
 from shardwright.formats.storage.store import FOLDER_STAMP
 from shardwright.formats.threads import map_ordered, usable_cores
@@ -101,7 +101,7 @@ def group_sources(sources: SourceTable, splitter: Splitter) -> Grouping:
     is_tied = (np.bincount(clusters)[clusters] > 1) | families.is_valid().to_numpy(zero_copy_only=False)
     tied = with_columns(rows, cluster=clusters, contents=contents, family=families).select(_Tied._fields)
     divided = []
-    in_order = starmap(_Tied, each_row(tied.filter(is_tied).sort_by("cluster")))
+    in_order = starmap(_Tied, as_tuples(tied.filter(is_tied).sort_by("cluster")))
     for _, own in groupby(in_order, lambda source: source.cluster):
         cluster = list(_follow_leader(list(own), splitter, grouping.moved))
         grouping.left_out |= _copies_to_leave_out(cluster)
@@ -131,7 +131,7 @@ def _find_ties(rows: pa.Table, contents: Integers, *, with_families: bool) -> di
 
 
 def _by_group(rows: pa.Table, splitter: Splitter) -> _Ties:
-    named = each_row(rows.select(["name", "group", "has_rows"]))
+    named = as_tuples(rows.select(["name", "group", "has_rows"]))
     groups = (None if has_rows else splitter.group_of(Member(name, None, group)) for name, group, has_rows in named)
     return _by_text(pa.array(groups, pa.string()))
 
@@ -150,11 +150,6 @@ def _connect(count: int, ties: Sequence[_Ties]) -> Integers:
     graph = coo_array((np.ones(len(numbers), bool), (numbers, firsts)), shape=(count, count))
     clusters: Integers = csgraph.connected_components(graph, directed=False)[1]
     return clusters
-
-
-def each_row(rows: pa.Table) -> Iterator[tuple[Any, ...]]:
-    for batch in rows.to_batches(_AT_ONCE):
-        yield from zip(*(column.to_pylist() for column in batch.columns), strict=True)
 
 
 def _follow_leader(cluster: Sequence[_Tied], splitter: Splitter, moved: dict[int, str]) -> Iterator[_Tied]:

@@ -20,8 +20,8 @@ import xxhash
 from shardwright.formats import storage
 from shardwright.formats.columns import table_of
 from shardwright.formats.threads import map_requests
-from shardwright.transforms.engine.state import Damaged
 from shardwright.transforms.engine.state.stored import read_range
+from shardwright.transforms.engine.summary import Damaged
 
 SUFFIX = ".part"
 
@@ -57,7 +57,7 @@ ENTRIES = pa.schema(
     {
         "source_id": pa.uint64(),
         "contents_id": pa.uint64(),  # 0 in every span but the first
-        "label": pa.uint64(),  # a hash of all that the records' names, splits and places follow from
+        "placement": pa.uint64(),  # a hash of all that the records' names, splits and places follow from
         "span": pa.int32(),
         "spans": pa.int32(),
         "records": pa.int64(),

@@ -24,8 +24,9 @@ from shardwright.transforms.engine.results import list_rejects
 from shardwright.transforms.engine.reuse import EarlierWork
 from shardwright.transforms.engine.split_checks import SPLIT_COLUMNS, binding_dataset, require_same_splits
 from shardwright.transforms.engine.spool import Maker
-from shardwright.transforms.engine.state import WORK_FOLDER, Changes, Run, SplitSummary, Summary, published
+from shardwright.transforms.engine.state import WORK_FOLDER, Run, published
 from shardwright.transforms.engine.state.stored import Stored, ValueFile
+from shardwright.transforms.engine.summary import Changes, SplitSummary, Summary
 from shardwright.transforms.engine.tasks import FOR_GROUPING, SourceTable, Task
 from shardwright.transforms.hashing import digest
 from shardwright.transforms.inputs.archives import Archives

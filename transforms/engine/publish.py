@@ -16,7 +16,7 @@ import pyarrow.compute as pc
 
 from shardwright.dataset.index import COLUMNS, ROW_GROUP, index_path, write_index
 from shardwright.dataset.index_rows import read_rows
-from shardwright.dataset.kind import load_part
+from shardwright.dataset.kind import load_component
 from shardwright.dataset.manifest import DROPPED, MANIFEST, REJECTS, FileInfo, Manifest, SplitInfo, sha256_of
 from shardwright.formats import UsageError, storage
 from shardwright.formats.columns import Positions, in_batches, with_columns
@@ -29,9 +29,10 @@ from shardwright.transforms.engine.plan import Plan
 from shardwright.transforms.engine.plan_shards import Draft, failure
 from shardwright.transforms.engine.results import last_rejects_path
 from shardwright.transforms.engine.split_checks import SPLIT_COLUMNS, require_one_split_each, require_same_splits
-from shardwright.transforms.engine.state import STAGED, BuildFolder, Run, SplitSummary, Summary, published
+from shardwright.transforms.engine.state import STAGED, BuildFolder, Run, published
 from shardwright.transforms.engine.state.requests import note_request
 from shardwright.transforms.engine.statistics import describe_split, described_fields
+from shardwright.transforms.engine.summary import SplitSummary, Summary
 from shardwright.transforms.engine.write_shards import Shard
 from shardwright.transforms.hashing import digest
 from shardwright.transforms.inputs.splits import in_usual_order
@@ -122,7 +123,7 @@ def _stage(plan: Plan, draft: Draft, results: Footer, shards: Sequence[Shard], f
 def _stage_attachments(run: Run, draft: Draft, manifest: Manifest) -> tuple[FileInfo, ...]:
     """Stages the list of dropped records, and the files that the kind keeps beside its shards."""
     paths = {DROPPED: draft.dropped} if manifest.dropped else {}
-    attach = load_part(manifest.kind, "attachments", Callable)  # type: ignore[arg-type]
+    attach = load_component(manifest.kind, "attachments", Callable)  # type: ignore[arg-type]
     for number, (name, data) in enumerate(attach(manifest.in_place()).items() if attach else ()):
         paths[name] = f"{draft.results}.attachment{number}"
         storage.write(paths[name], data)

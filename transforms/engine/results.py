@@ -22,7 +22,8 @@ from shardwright.formats.wording import list_first_few
 from shardwright.transforms.engine.commit import current_keys, notes_table
 from shardwright.transforms.engine.parts import ENTRIES, Footer, read_blocks
 from shardwright.transforms.engine.spool import Note
-from shardwright.transforms.engine.state import WORK_FOLDER, Damaged, Run, Summary
+from shardwright.transforms.engine.state import WORK_FOLDER, Run
+from shardwright.transforms.engine.summary import Damaged, Summary
 from shardwright.transforms.options import WriteOptions
 from shardwright.transforms.recipe import DUPLICATE, Dropped, Reject
 
@@ -225,7 +226,10 @@ class Results:
         if len(lost) > options.allowed_rejects(files):  # Nobody knows how many rows that is.
             name = self.sources["name"][lost[0]].as_py()
             detail = next(reject.detail for reject in self.rejects() if reject.source == name)
-            raise DataError(f"{name} could not be read, so all its rows would be lost: {detail}")
+            raise DataError(
+                f"{name} could not be read, so all its rows would be lost: {detail.rstrip('.')}. "
+                "Fix it, or leave it out with --exclude."
+            )
 
     def require_every_class(self, classes: Mapping[str, int], unread: Iterable[Reject]) -> None:
         """A class may have no source, but a model would never learn of one whose sources were all rejected."""
@@ -250,7 +254,7 @@ class Results:
             raise Damaged(f"the finished work on {self.sources['name'][missing[0]]}")
         merged = entries.take(Positions(numbers).of(np.arange(count)))  # That is each source's first span.
         sums = {name: np.bincount(numbers, entries[name].to_numpy(), count) for name in ("records", "made", "rejects")}
-        constant = {"label": np.zeros(count), "span": np.zeros(count), "spans": np.ones(count)}
+        constant = {"placement": np.zeros(count), "span": np.zeros(count), "spans": np.ones(count)}
         return with_columns(merged, **sums, **constant).cast(ENTRIES)
 
 

@@ -22,12 +22,13 @@ from shardwright.formats.columns import Integers, Positions, in_batches, join_by
 from shardwright.formats.deflate import Compression, Envelope, inflate
 from shardwright.formats.tfrecord import FRAMING_BYTES
 from shardwright.formats.threads import map_ordered, map_requests, usable_cores
-from shardwright.transforms.engine.commit import SPOOLED, commit_part, label_records
+from shardwright.transforms.engine.commit import SPOOLED, commit_part, place_records
 from shardwright.transforms.engine.encoder import SEGMENT_BYTES
 from shardwright.transforms.engine.identity import DESCRIPTION_BITS, contents_id
 from shardwright.transforms.engine.parts import REPEAT, SUFFIX, Footer, Part, as_blocks, read_footer, require_footer
-from shardwright.transforms.engine.state import BuildFolder, Damaged, Run, published
+from shardwright.transforms.engine.state import BuildFolder, Run, published
 from shardwright.transforms.engine.state.stored import ValueFile
+from shardwright.transforms.engine.summary import Damaged
 from shardwright.transforms.engine.tasks import CopyPart, CopyShard, KeepPart, PublishedShard, SourceTable, Task
 from shardwright.transforms.inputs.splits import Splitter
 
@@ -74,7 +75,7 @@ class EarlierWork:
             stored = values.add(numbers)
             yield CopyPart(name, size / _COPIED_BYTES_PER_S, footer.path, stored)
             for number, shard in enumerate(self._shards if footer is self._published else ()):
-                if shard.is_sound:
+                if shard.is_undamaged:
                     yield CopyShard(f"shard{number}", shard.info.bytes / _COPIED_BYTES_PER_S, shard, stored)
 
     def _match(self, footers: Sequence[Footer]) -> list[Integers]:
@@ -123,14 +124,14 @@ class EarlierWork:
     def _is_usable_as_it_is(self, footer: Footer, numbers: Integers) -> bool:
         if footer is self._published or (numbers < 0).any():
             return False
-        own = self._sources.rows.select(["source_id", "label"])
+        own = self._sources.rows.select(["source_id", "placement"])
         return bool(own.take(numbers).equals(footer.entries.select(own.column_names)))
 
     def _entries_in_damaged_shards(self) -> Integers | slice:
         entries = [np.empty(0, np.int64)]
         try:
             for shard in self._shards:
-                if not shard.is_sound:
+                if not shard.is_undamaged:
                     entries += [np.unique(rows["entry"].to_numpy()) for rows in shard.read_owners()]
         except Damaged:
             return slice(None)
@@ -176,7 +177,7 @@ class Copier:
             return with_columns(rows, **own).drop_columns("number")
 
         notes = (renamed(numbered(rows), "source_id") for rows in footer.read("notes"))
-        entries = renamed(_wanted(footer.entries, numbers), "source_id", "label")
+        entries = renamed(_wanted(footer.entries, numbers), "source_id", "placement")
         return [self._commit(task.name, map(numbered, footer.read("records")), notes, entries)]
 
     def copy_shard(self, task: CopyShard) -> list[Part]:
@@ -205,11 +206,11 @@ class Copier:
                 rows = with_columns(rows, length=pc.binary_length(data)).select([*SPOOLED.names, "number"])
                 spooled.append(rows.take(np.arange(len(rows))))  # A copy lets go of the block that holds the data.
             scratch.flush()
-            labelled = None
+            placed = None
             if spooled:
                 rows = pa.concat_tables(spooled)
-                labelled = label_records(rows, self.sources.take(rows["number"]), self.splitter, self.run.options)
-            return commit_part(self.run.scratch("copies", name), labelled, scratch.fileno(), notes, entries)
+                placed = place_records(rows, self.sources.take(rows["number"]), self.splitter, self.run.options)
+            return commit_part(self.run.scratch("copies", name), placed, scratch.fileno(), notes, entries)
 
 
 def _wanted(rows: pa.Table, numbers: Integers) -> pa.Table:

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from scipy.special import betaincinv, stdtrit
 
 from shardwright.formats.columns import Integers, starts_of
-from shardwright.transforms.engine.state import Estimate
+from shardwright.transforms.engine.summary import Estimate
 from shardwright.transforms.hashing import hash_column, shuffled
 from shardwright.transforms.inputs.drawn import random_for
 

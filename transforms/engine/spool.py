@@ -30,17 +30,18 @@ if TYPE_CHECKING:
 _Made = Record | Serialized | Rows
 
 PickledSource = tuple[bytes, int | None]
-"""A source as it is sent to a child, with its description. A span other than the first is sent none."""
+"""Pairs a pickled source with the hash of its description, which is None for every span but the first."""
 
-_RUN = 64
+_AT_ONCE = 64
 _SMALL_BYTES = 1 << 20
 _BUFFER_BYTES = 64 << 10
 
 
 class Note(NamedTuple):
-    """A reject. Without a reason it is a tally, or the record `key` that the step named by `detail` has dropped.
+    """Holds a reject, a tally or a dropped record.
 
-    No source stands for the one that is being read.
+    A reject has a `reason`. A dropped record has a `key`, and `detail` names the step. A tally has neither.
+    `source` is None for the source that is being read.
     """
 
     source: str | None
@@ -135,7 +136,7 @@ def spool(
     They pass through the steps as one stream, so that a batch can hold records of several sources.
     """
     outcomes = [Outcome() for _ in sources]
-    made = _in_runs(_read_all(maker.recipe, sources, outcomes, span))
+    made = _decoded_ahead(_read_all(maker.recipe, sources, outcomes, span))
     current = Outcome()
     with open(descriptor, "wb", _BUFFER_BYTES, closefd=False) as file:
         file.seek(offset)
@@ -153,18 +154,18 @@ def spool(
 def _read_all(
     recipe: Recipe[Any, Any], sources: Sequence[PickledSource], outcomes: Sequence[Outcome], span: bytes | None
 ) -> Iterator[tuple[_Owner, _Made]]:
-    """Takes the sources in runs: it fetches their photos, has the recipe read them, and identifies their contents.
+    """Yields the records of the sources, whose small photos it fetches a batch at a time.
 
-    That comes last, to find any source that changed meanwhile.
+    Each batch is checked after it has been read, to find any source that changed meanwhile.
     """
-    for start in range(0, len(sources), _RUN):
-        run = sources[start : start + _RUN]
-        owners = [_Owner(pickle.loads(each), outcomes[number]) for number, (each, _) in enumerate(run, start)]
+    for start in range(0, len(sources), _AT_ONCE):
+        batch = sources[start : start + _AT_ONCE]
+        owners = [_Owner(pickle.loads(each), outcomes[number]) for number, (each, _) in enumerate(batch, start)]
         with reading_ahead([path for owner in owners if (path := _small_photo(owner.source))]) as photos:
             for owner in owners:
                 for made in _read(recipe, owner, span):
                     yield owner, made
-            for (_, description), (source, outcome, _) in zip(run, owners, strict=True):
+            for (_, description), (source, outcome, _) in zip(batch, owners, strict=True):
                 if description is not None:
                     outcome.contents_id = contents_id(description, source.stamp, photos)
         require_unchanged([owner.source.stamp for owner in owners])
@@ -179,16 +180,16 @@ def _small_photo(source: Source[Any]) -> str | None:
     return path if is_wanted else None
 
 
-def _in_runs(made: Iterable[tuple[_Owner, _Made]]) -> Iterator[tuple[_Owner, _Made]]:
+def _decoded_ahead(made: Iterable[tuple[_Owner, _Made]]) -> Iterator[tuple[_Owner, _Made]]:
     """Lets the recipe run ahead by some records, and yields them in the same order.
 
-    For small images, taking turns between decoding and encoding in runs is a quarter quicker than doing so for each.
+    Small images take a quarter less time if many are decoded before any is encoded.
     A record waits for at most one more of its own source, so which fault is found first does not depend on the others.
     """
     waiting: list[tuple[_Owner, _Made]] = []
     for owner, record in made:
         is_second = bool(waiting) and waiting[-1][0] is owner
-        if len(waiting) >= _RUN:
+        if len(waiting) >= _AT_ONCE:
             yield from waiting
             waiting = []
         if not is_second and isinstance(record, Record) and _may_wait(record.values):

@@ -11,7 +11,7 @@ from contextlib import ExitStack
 
 import pyarrow as pa
 
-from shardwright.dataset.kind import load_part
+from shardwright.dataset.kind import load_component
 from shardwright.dataset.manifest import Manifest, Statistics
 from shardwright.dataset.statistics import Vectors
 from shardwright.formats import tfrecord
@@ -24,7 +24,7 @@ from shardwright.transforms.engine.parts import PartWriter, require_footer
 
 def described_fields(manifest: Manifest) -> dict[str, int]:
     """Returns the width of the vectors in each field that is to have statistics."""
-    choose = load_part(manifest.kind, "statistics", Callable)  # type: ignore[arg-type]
+    choose = load_component(manifest.kind, "statistics", Callable)  # type: ignore[arg-type]
     if choose is None or manifest.record_schema is None:
         return {}
     schema = Schema.from_json(manifest.record_schema)

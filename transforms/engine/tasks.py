@@ -49,7 +49,7 @@ class Task:
 
 @dataclass(frozen=True)
 class Span:
-    """Says that a task reads only a stretch of its one source: number `index` of `count`."""
+    """Says that a task reads only one span of its source: number `index` of `count`."""
 
     index: int
     count: int
@@ -105,7 +105,7 @@ class PublishedShard:
     Attributes:
         first: The number of its first record in the split's `index`.
         owners: The blocks of the dataset's `footer` that give the entry of each record. They match the index's groups.
-        is_sound: Whether it and its index are there, and not known to be damaged.
+        is_undamaged: Whether it and its index are there, and not known to be damaged.
     """
 
     info: ShardInfo
@@ -113,7 +113,7 @@ class PublishedShard:
     first: int
     footer: str
     owners: tuple[Block, ...]
-    is_sound: bool
+    is_undamaged: bool
 
     def read_owners(self) -> Iterator[pa.Table]:
         skip, left = self.first % ROW_GROUP, self.info.records
@@ -234,7 +234,10 @@ class SourceTable:
             yield from map(Member, *(named[column].to_pylist() for column in Member._fields))
 
     def assign_splits(self, splitter: Splitter, options: WriteOptions) -> None:
-        """Settles each source's `split` and `label`. A file of rows keeps the split that its rows start from."""
+        """Settles each source's `split`, and its `placement`: a hash of all that decides where its records go.
+
+        A file of rows keeps the split that its rows start from.
+        """
         rows = self.rows.combine_chunks()
         splits, is_row = rows["split"].combine_chunks().fill_null(TRAIN), rows["key"].combine_chunks().is_valid()
         if is_row.true_count:
@@ -260,15 +263,15 @@ class SourceTable:
         layout = digest(options.seed, options.shuffle, options.splits, options.group_by, splitter.file_digest)
         texts = [rows["name"], rows["key"], rows["row_hash"], splits, None if options.shuffle else rows["number"]]
         texts = [text.cast(pa.string()) for text in texts if text is not None]
-        labels = pc.binary_join_element_wise(layout, *texts, "\0", null_handling="replace")
-        hashes = np.concatenate([hash_column(labels[at : at + _AT_ONCE]) for at in range(0, len(rows), _AT_ONCE)])
-        self.rows = with_columns(rows, split=splits, label=hashes)
+        joined = pc.binary_join_element_wise(layout, *texts, "\0", null_handling="replace")
+        hashes = np.concatenate([hash_column(joined[at : at + _AT_ONCE]) for at in range(0, len(rows), _AT_ONCE)])
+        self.rows = with_columns(rows, split=splits, placement=hashes)
 
     @property
     def digest(self) -> str:
         """Changes with any source and with its split, once that is assigned."""
         groups = pc.binary_join_element_wise(self.rows["own_split"], self.rows["group"], "", null_handling="replace")
-        columns = self.rows["source_id"].to_numpy(), self.rows["label"].to_numpy(), hash_column(groups)
+        columns = self.rows["source_id"].to_numpy(), self.rows["placement"].to_numpy(), hash_column(groups)
         return digest([xxhash.xxh3_128_hexdigest(column.data) for column in columns])
 
     def count_by_split(self) -> dict[str, int]:

@@ -167,11 +167,11 @@ def _segments(records: pa.Table, edges: Integers, options: WriteOptions) -> Iter
     sizes, checksums, data = records["size"].to_numpy(), records["checksum"].to_numpy(), records["data"]
     for start, stop in pairwise(edges.tolist()):
         chunks = [join_bytes(chunk) for chunk in data[start:stop].chunks if len(chunk)]
-        run = chunks[0] if len(chunks) == 1 else b"".join(chunks)  # Where the chunks end must not shape the bytes.
+        joined = chunks[0] if len(chunks) == 1 else b"".join(chunks)  # Where the chunks end must not shape the bytes.
         if sizes[start] >= SEGMENT_BYTES:
-            yield Segment(run, int(sizes[start]), int(checksums[start]))
+            yield Segment(joined, int(sizes[start]), int(checksums[start]))
         else:
-            yield deflate([run], options.compression, options.compression_level)
+            yield deflate([joined], options.compression, options.compression_level)
 
 
 class _ShardFile:

@@ -256,7 +256,9 @@ def _by_file(entries: Sequence[Entry], folders: Sequence[str | None], file: Clas
                     f"but {classes.ids[name] - shift} by {file.path}. Correct one of them."
                 )
         elif meant is None:
-            raise UsageError(f"{entry.where}: {file.path} has no class with id {entry.class_id}.")
+            raise UsageError(
+                f"{entry.where}: {file.path} has no class with id {entry.class_id}. Add it, or correct the id."
+            )
         else:
             names[place] = meant
     return Labelling(classes.ids, names, notices)

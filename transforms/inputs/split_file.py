@@ -1,6 +1,5 @@
-"""The names of splits, and `--split-file`: a table that puts sources in them."""
+"""Reads `--split-file`, a table that puts sources in splits."""
 
-import re
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
@@ -8,11 +7,11 @@ from shardwright.formats.errors import UsageError
 from shardwright.formats.tables import Row, Table, read_table
 from shardwright.transforms.inputs.matching import NAME_HEADINGS, Matcher, divide_lines, trimmed_suffix
 from shardwright.transforms.inputs.split_names import USUAL_SPLITS as USUAL_SPLITS
+from shardwright.transforms.inputs.split_names import check_split_name
 
 SPLIT_HEADINGS = ("split", "subset", "set", "partition")
 START_HEADINGS = ("start", "time_start", "start_time", "start_s", "start_sec", "start_seconds", "begin")
 END_HEADINGS = ("end", "time_end", "end_time", "end_s", "end_sec", "end_seconds", "stop", "stop_time")
-_SPLIT_NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_-]*")
 
 
 @dataclass(frozen=True)
@@ -21,13 +20,6 @@ class SplitFile:
 
     splits: dict[str, str]
     unmatched: list[str]
-
-
-def check_split_name(name: str) -> str:
-    """Returns the name if it is safe as the start of a file's name, and raises `ValueError` if not."""
-    if not _SPLIT_NAME.fullmatch(name):
-        raise ValueError(f"{name!r} cannot name a split. Use letters, digits, '_' and, after the first of them, '-'.")
-    return name
 
 
 def split_in(table: Table, row: Row, column: int) -> str:

@@ -30,6 +30,9 @@ class _Mention(NamedTuple):
     is_rare: bool
 
 
+_SPLIT_NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_-]*")
+
+
 def split_named(name: str, beside: Iterable[str] = ()) -> str | None:
     """Returns `train`, `val` or `test` for the name of a folder, file or list, or for a cell, and else None.
 
@@ -119,3 +122,10 @@ def _mention(name: str) -> _Mention | None:
         return None
     others = (word for word in words if word not in USUAL_SPLITS and word not in _RARE_SPLITS)
     return _Mention(min(splits), tuple(word for word in others if not re.fullmatch(_FILLER, word)), not usual)
+
+
+def check_split_name(name: str) -> str:
+    """Returns the name if it is safe as the start of a file's name, and raises `ValueError` if not."""
+    if not _SPLIT_NAME.fullmatch(name):
+        raise ValueError(f"{name!r} cannot name a split. Use letters, digits, '_' and, after the first of them, '-'.")
+    return name

@@ -19,7 +19,6 @@ from shardwright.transforms.hashing import digest, hash64, hash_column, record_h
 from shardwright.transforms.inputs.families import family_of
 from shardwright.transforms.inputs.split_file import read_split_file
 from shardwright.transforms.inputs.split_names import TRAIN as TRAIN
-from shardwright.transforms.inputs.split_names import split_named as split_named
 from shardwright.transforms.options import WriteOptions
 from shardwright.transforms.recipe import Source
 
@@ -131,7 +130,7 @@ class Splitter:
     def _read(self, path: str, names: Sequence[str] | None) -> Mapping[str, str]:
         table = read_split_file(path, names)
         if names and not table.splits:
-            raise UsageError(f"{path} names none of the sources, such as {names[0]}.")
+            raise UsageError(f"{path} names none of the sources. Name each by its path under INPUT, as in {names[0]}.")
         if unmatched := table.unmatched:
             self.notices.append(
                 f"No source fits {counted(len(unmatched), 'row')} of the split file: {list_first_few(unmatched)}"
@@ -144,7 +143,10 @@ class Splitter:
         if members is not None:
             known = [source._replace(split=split) for source in members if (split := kept.of_name(source.name))]
             if not known:
-                raise UsageError(f"The dataset {dataset} has none of the sources, such as {next(iter(members)).name}.")
+                raise UsageError(
+                    f"The dataset {dataset} has none of the sources, such as {next(iter(members)).name}. "
+                    "Give --split-file a dataset that was built from this INPUT."
+                )
             self._kept_groups = self._by_group(known)
         elif pattern := self._pattern:
             self._kept_groups = self._by_group(row for row in kept.members() if re.search(pattern, row.name))
@@ -153,7 +155,8 @@ class Splitter:
         """Puts each group where the split file or the input has any of its sources."""
         has_groups = has_splits = False
         for source in members:
-            has_groups, has_splits = has_groups or bool(source.group), has_splits or bool(source.split)
+            has_groups |= bool(source.group)
+            has_splits |= bool(source.split)
         if listed or self._pattern or has_groups:
             placed = (source._replace(split=listed.get(source.name, source.split)) for source in members)
             self._given = self._by_group(source for source in placed if source.split)

@@ -1,6 +1,7 @@
 """Draws an image with its boxes and masks, a colour for each class, and charts the objects of each split."""
 
 import colorsys
+import math
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
@@ -152,7 +153,7 @@ class ObjectCharts:
         charts.append(Distribution("Box sizes", of_sides, _histogram(self._sides, _SIDE_STEPS, "boxes", 0)))
         if len(boxes := np.concatenate(self._fed_boxes)):
             is_sample = any(total != len(self._counts[split]) for split, total in self._totals.items())
-            shown = boxes[:: -(-len(boxes) // _BOXES_MATCHED)]
+            shown = boxes[:: math.ceil(len(boxes) / _BOXES_MATCHED)]
             fit = describe_fit(self._anchors, self._frame, shown, is_sample=is_sample or len(shown) < len(boxes))
             charts.append(Distribution("Anchors", fit))
         return [self._describe_classes("objects"), *charts]

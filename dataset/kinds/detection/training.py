@@ -133,7 +133,8 @@ class DetectionSteps(Steps):
         }
         start = 0
         for level, grid in anchors.grids(frame).items():
-            rows = slice(start, start := start + math.prod(grid) * anchors.per_cell)
+            rows = slice(start, start + math.prod(grid) * anchors.per_cell)
+            start = rows.stop
             sample[f"cls_targets/{level}"] = targets.cls_targets[rows].reshape(*grid, -1)
             sample[f"box_targets/{level}"] = targets.box_targets[rows].reshape(*grid, -1)
         id = record.get(records.SOURCE_ID, "")
@@ -158,4 +159,4 @@ class DetectionSteps(Steps):
         try:
             return Anchors.from_options(manifest.options | self.model_dump(exclude_none=True))
         except ValueError as error:
-            raise UsageError(f"These anchors cannot be: {error}.") from None
+            raise UsageError(f"The anchor options are not valid: {error}.") from None

@@ -8,6 +8,7 @@ from typing import Any
 from shardwright.dataset.loaders.training_view import TrainingView
 from shardwright.dataset.reader import Dataset
 from shardwright.formats.errors import UsageError, needs_extra
+from shardwright.formats.wording import counted
 from shardwright.schemas.schema import Schema
 
 
@@ -59,10 +60,11 @@ def tf_dataset(
     if not 0 <= host < hosts:
         raise UsageError(f"host counts from 0, so with {hosts} hosts it must be 0 to {hosts - 1}, not {host}.")
     if hosts > len(dataset):
-        raise UsageError(f"Split {dataset.split!r} has {len(dataset):,} records, too few for {hosts:,} hosts.")
+        raise UsageError(f"Split {dataset.split!r} has {counted(len(dataset), 'record')}, too few for {hosts:,} hosts.")
     if drop_remainder and batch_size and batch_size > len(dataset) // hosts:
         raise UsageError(
-            f"A host has {len(dataset) // hosts:,} records, so drop_remainder leaves no batch of {batch_size:,}."
+            f"A host has {counted(len(dataset) // hosts, 'record')}, so drop_remainder "
+            f"leaves no batch of {batch_size:,}."
         )
     # A run of records, not of shards, so that the shares are even however few or unequal the shards are.
     share = range(len(dataset) * host // hosts, len(dataset) * (host + 1) // hosts)

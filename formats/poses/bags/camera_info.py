@@ -19,7 +19,7 @@ class UnknownIntrinsics(Exception):
 
 
 @dataclass(frozen=True, slots=True)
-class Calibration:
+class CameraCalibration:
     """What one message says.
 
     Attributes:
@@ -55,7 +55,7 @@ class Calibration:
         return Intrinsics(fx * across, fy * down, cx * across, cy * down)
 
 
-def intrinsics_of(calibrations: Iterable[Calibration | None], image: Size) -> Intrinsics | None:
+def intrinsics_of(calibrations: Iterable[CameraCalibration | None], image: Size) -> Intrinsics | None:
     """Returns the intrinsics that all of a recording's messages agree on, or None if none is calibrated."""
     cameras = [each.of_image(image) for each in calibrations if each]
     if not cameras:

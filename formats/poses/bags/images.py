@@ -122,7 +122,8 @@ class _RawImage(BagImage):
         self.name, self.size, self._message = name, Size(message.width, message.height), message
         if message.encoding not in _ENCODINGS and message.encoding not in _PLANAR:
             raise BadInput(
-                "undecodable", f"The images are {message.encoding}, which is no encoding of grey or colour pictures."
+                "undecodable",
+                f"The images are {message.encoding}, which is not an encoding of grey or colour pictures.",
             )
         self.is_deep = message.encoding not in _PLANAR and _ENCODINGS[message.encoding].dtype != "u1"
         if message.encoding in ("nv12", "nv21") and len(message.data) == message.step * message.height:

@@ -14,7 +14,7 @@ import numpy as np
 
 from shardwright.formats.errors import BadInput
 from shardwright.formats.images.framing import Framing
-from shardwright.formats.poses.bags.camera_info import Calibration, UnknownIntrinsics, intrinsics_of
+from shardwright.formats.poses.bags.camera_info import CameraCalibration, UnknownIntrinsics, intrinsics_of
 from shardwright.formats.poses.bags.images import image_of
 from shardwright.formats.poses.bags.messages import Bag, lost, open_bag, stamp_ns
 from shardwright.formats.poses.bags.tf import FrameTree, PoseLog, frame_name
@@ -70,7 +70,7 @@ class _Contents:
         self.arrivals_ns, self.frame_stamps_ns = array("q"), array("q")
         self.white = 0.0
         self.poses, self.tree = PoseLog(), FrameTree()
-        self.calibrations: dict[Calibration | None, None] = {}  # A set that keeps its order.
+        self.calibrations: dict[CameraCalibration | None, None] = {}  # A set that keeps its order.
         self.firsts: dict[str, Any] = {}
         for topic, arrival_ns, message in bag.messages([*topics.required, *topics.static]):
             self.firsts.setdefault(topic, message)
@@ -80,7 +80,9 @@ class _Contents:
                 self.arrivals_ns.append(arrival_ns)
                 self.frame_stamps_ns.append(stamp_ns(message))
             elif topic == topics.camera_info:
-                self.calibrations[Calibration.of(message, rectified=bool(_RECTIFIED.search(topics.images)))] = None
+                self.calibrations[CameraCalibration.of(message, rectified=bool(_RECTIFIED.search(topics.images)))] = (
+                    None
+                )
             elif topic in topics.static or topics.poses_are_tree:
                 self.tree.add(message, is_static=topic in topics.static)
             else:

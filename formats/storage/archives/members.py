@@ -44,7 +44,7 @@ class Member(NamedTuple):
 
 
 class BadArchive(DataError):
-    """An archive cannot be read. The message reads on from its name."""
+    """An archive cannot be read. The message is shown after its name."""
 
 
 class Allowance:

@@ -1,4 +1,4 @@
-"""A recipe runs ahead of the encoder in runs of small records, and no record may show it."""
+"""A recipe runs ahead of the encoder in batches of small records, and no record may show it."""
 
 import pickle
 import tempfile
@@ -15,7 +15,7 @@ from shardwright.transforms.engine.encoder import Encoder
 from shardwright.transforms.engine.identity import contents_id
 from shardwright.transforms.engine.spool import Maker, spool
 
-MANY = 150  # More than two runs.
+MANY = 150  # More than two batches.
 
 
 @dataclass
@@ -69,7 +69,7 @@ def test_a_recipe_may_fill_the_same_object_again(reused, tf):
     assert spooled(script, numbered(), tf)[1] == [(number, bytes([number])) for number in range(MANY)]
 
 
-def test_a_source_with_two_faults_has_one_reason_wherever_it_stands_in_a_run(tf):
+def test_a_source_with_two_faults_has_one_reason_wherever_it_stands_in_a_batch(tf):
     def script(source):
         yield Record(source.name, {"number": -1, "data": b""})
         raise BadInput("truncated", "it ends early")

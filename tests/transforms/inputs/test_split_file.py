@@ -1,7 +1,8 @@
 import pytest
 
 from shardwright.formats.errors import UsageError
-from shardwright.transforms.inputs.split_file import SplitFile, check_split_name, read_split_file
+from shardwright.transforms.inputs.split_file import SplitFile, read_split_file
+from shardwright.transforms.inputs.split_names import check_split_name
 
 NAMES = ["cat/a 1.mp4", "dog/b.mp4"]
 

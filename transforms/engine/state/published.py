@@ -7,7 +7,8 @@ from pydantic import BaseModel
 
 from shardwright.dataset.manifest import FileInfo, Manifest, NewerFormat, read_manifest
 from shardwright.formats import DataError, UsageError, storage
-from shardwright.transforms.engine.state import BuildFolder, Summary, load, save
+from shardwright.transforms.engine.state import BuildFolder, load, save
+from shardwright.transforms.engine.summary import Summary
 from shardwright.transforms.hashing import digest
 
 UNPUBLISHED_REJECTS = "unpublished-rejects.jsonl"

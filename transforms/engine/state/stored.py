@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import BinaryIO, Generic, TypeVar, cast
 
 from shardwright.formats import storage
-from shardwright.transforms.engine.state import Damaged
+from shardwright.transforms.engine.summary import Damaged
 
 Value = TypeVar("Value")
 

@@ -1,28 +1,27 @@
-"""Reads the tables that `--labels` and `--boxes` name, and matches each row to its source."""
+"""Reads the lists that `--labels` names, and matches each row to its source."""
 
 import posixpath
 import re
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from shardwright.formats import UsageError, storage
 from shardwright.formats.names import is_image
 from shardwright.formats.tables import Row, Table, heading_key, read_table, whole_number
-from shardwright.formats.wording import list_first_few
 from shardwright.transforms.inputs import matching, split_file
 from shardwright.transforms.inputs.labels import Entry, Limits
 from shardwright.transforms.inputs.matching import NAME_HEADINGS, Matcher
 from shardwright.transforms.inputs.split_file import SPLIT_HEADINGS
 from shardwright.transforms.inputs.split_names import (
     USUAL_SPLITS,
+    check_split_name,
     partner_names,
     split_folders,
     split_mentioned,
     split_of,
 )
 from shardwright.transforms.kinds.clips.columns import Cells, find_columns, listed, read_cells
-from shardwright.transforms.kinds.clips.footage import Box
 from shardwright.transforms.kinds.clips.options import ClipInputs, ClipSettings
 from shardwright.transforms.kinds.clips.segment_columns import LIMIT_HEADINGS, NO_VALUE, SegmentColumns
 from shardwright.transforms.kinds.clips.several_labels import one_label_per_row
@@ -34,21 +33,6 @@ ONE_CLASS = "A plain clip has one class, and with --layout media-sequence it may
 
 _HMDB_LIST = re.compile(r"(.+)_test_split[0-9]+\.txt")
 _HMDB_SPLITS = {"1": "train", "2": "test", "0": None}
-
-_FRAME_HEADINGS = ("frame", "frame_index", "frame_idx", "frame_id", "frame_number", "frame_no")
-_LEFT = ("left", "x1", "xmin", "x", "bb_left")
-_TOP = ("top", "y1", "ymin", "y", "bb_top")
-_WIDTH = ("w", "width", "bb_width")
-_HEIGHT = ("h", "height", "bb_height")
-_CENTRE = ("cx", "x_center", "center_x"), ("cy", "y_center", "center_y")
-_ToEdges = Callable[[float, float, float, float], tuple[float, float, float, float]]
-# The headings of each way to give a box. Corners come first: beside them, `width` and `height` are the picture's.
-_BOX_FORMS: dict[tuple[tuple[str, ...], ...], _ToEdges] = {
-    (("x0",), ("y0",), ("x1",), ("y1",)): lambda *edges: edges,
-    (_LEFT, _TOP, ("right", "x2", "xmax"), ("bottom", "y2", "ymax")): lambda *edges: edges,
-    (_LEFT, _TOP, _WIDTH, _HEIGHT): lambda x, y, w, h: (x, y, x + w, y + h),
-    (*_CENTRE, _WIDTH, _HEIGHT): lambda x, y, w, h: (x - w / 2, y - h / 2, x + w / 2, y + h / 2),
-}
 
 
 @dataclass(frozen=True, slots=True)
@@ -103,6 +87,8 @@ def read_lists(
 
 def classes_in_partner_lists(inputs: ClipInputs, settings: ClipSettings, own: Collection[str]) -> set[str]:
     """Returns the classes of lists such as `train.csv` beside a given `test.csv`, so that separate builds agree."""
+    if not own:
+        return set()
     given = {path for _, path in map(_split_and_path, inputs.labels)}
     partners = {
         storage.join(posixpath.dirname(path), name)
@@ -110,7 +96,7 @@ def classes_in_partner_lists(inputs: ClipInputs, settings: ClipSettings, own: Co
         for name in partner_names(posixpath.basename(path))
     }
     classes: set[str] = set()
-    for path in sorted(partners - given) if own else ():
+    for path in sorted(partners - given):
         with suppress(UsageError):  # It is absent, or no list of this sort.
             entries, _ = _read_list(path, None, inputs, settings, Matcher(()))
             names = {entry.class_name for entry in entries if entry.class_name}
@@ -170,7 +156,7 @@ def _split_and_path(option: str) -> tuple[str | None, str]:
     if not equals or "/" in split or storage.stat(storage.absolute(option)):
         return None, option
     try:
-        return split_file.check_split_name(split), path
+        return check_split_name(split), path
     except ValueError as error:
         raise UsageError(f"--labels {option}: {error}") from None
 
@@ -267,8 +253,17 @@ def _entry(table: Table, row: Row, columns: _Columns, split: str | None, matcher
     if class_id is not None and class_id < 0:
         raise table.error(row, f"the class id is {class_id}. Ids start at 0 or 1, and -1 means no label.")
     class_name = _class_name(table, row, columns.class_name)
-    said = table.where(row), "/".join(steps), source, class_name, class_id, split, limits, not table.header
-    return EntryWithCells(*said, cells=read_cells(table, row, columns.carried))
+    return EntryWithCells(
+        where=table.where(row),
+        name="/".join(steps),
+        source=source,
+        class_name=class_name,
+        class_id=class_id,
+        split=split,
+        limits=limits,
+        bare=not table.header,
+        cells=read_cells(table, row, columns.carried),
+    )
 
 
 def _class_name(table: Table, row: Row, column: int | None) -> str | None:
@@ -280,60 +275,3 @@ def _class_name(table: Table, row: Row, column: int | None) -> str | None:
     if table.header and heading_key(table.header[column]) == "template":  # Something-Something
         return name.replace("[", "").replace("]", "")
     return name
-
-
-def read_boxes(path: str, matcher: Matcher, first_frame: int | None) -> tuple[dict[str, tuple[Box, ...]], list[str]]:
-    """Returns the boxes of each source that has a row, in order of frame, and notices."""
-    corners = (heading for form in _BOX_FORMS for headings in form for heading in headings)
-    table = read_table(path, (*NAME_HEADINGS, *_FRAME_HEADINGS, *corners))
-    name_column, frame_column, to_edges, columns = _box_columns(table)
-    sources: dict[str, str | None] = {}
-    boxes: dict[str, set[Box]] = {}
-    for row in table.rows:
-        if (name := row.cell(name_column)) not in sources:
-            sources[name] = matcher.find_row(table, row, name)
-        if source := sources[name]:
-            is_empty = not any(row.cell(column) for column in columns)
-            left, top, right, bottom = to_edges(*(0 if is_empty else table.number(row, column) for column in columns))
-            if is_empty and not row.cell(frame_column):  # The video has no foreground at all.
-                boxes.setdefault(source, set())
-                continue
-            if right < left or bottom < top:
-                raise table.error(
-                    row, "the box ends before it begins. If these are a width and a height, head the columns x,y,w,h."
-                )
-            frame = _frame_number(table, row, frame_column, first_frame or 0)
-            boxes.setdefault(source, set()).add(Box(frame, left, top, right, bottom))
-    if not any(box.right > box.left for found in boxes.values() for box in found):
-        raise UsageError(f"{path} has a box for no source. It names {list_first_few(sources) or 'nothing'}.")
-    if all(box.right < 2 and box.bottom < 2 for found in boxes.values() for box in found):
-        raise UsageError(f"{path}: the boxes look like fractions of the picture. Give them in pixels.")
-
-    notices = []
-    if unmatched := [name for name, source in sources.items() if source is None]:
-        notices.append(f"{path} names videos that were not found ({len(unmatched):,}): {list_first_few(unmatched)}")
-    if first_frame is None and min(box.frame for found in boxes.values() for box in found) == 1:
-        raise UsageError(
-            f"{path} begins at frame 1, and may count from 0 or from 1. Pass --boxes-first-frame 0 or "
-            "--boxes-first-frame 1."
-        )
-    return {source: tuple(sorted(found)) for source, found in boxes.items()}, notices
-
-
-def _box_columns(table: Table) -> tuple[int, int, _ToEdges, list[int]]:
-    name, frame = table.column(NAME_HEADINGS), table.column(_FRAME_HEADINGS)
-    for form, to_edges in _BOX_FORMS.items():
-        columns = [column for headings in form if (column := table.column(headings)) is not None]
-        if name is not None and frame is not None and len(columns) == len(form):
-            return name, frame, to_edges, columns
-    raise UsageError(
-        f"{table.path} needs the columns video,frame and then left,top,right,bottom or x,y,w,h. "
-        f"{table.describe_columns()}"
-    )
-
-
-def _frame_number(table: Table, row: Row, column: int, first: int) -> int:
-    frame = table.number(row, column)
-    if not frame.is_integer() or frame < first:
-        raise table.error(row, f"the frame is {row.cell(column)}, and should be a whole number from {first}.")
-    return int(frame) - first

@@ -29,9 +29,9 @@ from shardwright.transforms.kinds.clips.annotations import (
     ONE_CLASS,
     EntryWithCells,
     classes_in_partner_lists,
-    read_boxes,
     read_lists,
 )
+from shardwright.transforms.kinds.clips.box_table import read_boxes
 from shardwright.transforms.kinds.clips.columns import CarriedColumns, Cells
 from shardwright.transforms.kinds.clips.footage import Box, Footage, Segment
 from shardwright.transforms.kinds.clips.options import ClipInputs, ClipSettings
@@ -204,15 +204,16 @@ def _cells(rows: Sequence[_Labelled]) -> list[Cells]:
 def _segment(rows: Sequence[_Labelled], ids: Mapping[str, int], columns: CarriedColumns, several: bool) -> Segment:
     """Joins the rows of one segment. Only a record that takes `several` labels may get more than one from them."""
     named = [(entry, name) for entry, name in rows if name]
-    for entry, name in () if several else named:
+    for entry, name in named:
         earlier, earlier_name = named[0]
-        if name != earlier_name:
+        if name != earlier_name and not several:
             raise UsageError(
                 f"{entry.where}: conflicting labels: {entry.source} is {name!r} here, and {earlier_name!r} in "
                 f"{earlier.where}. Remove a row, or give each its own start and end. {ONE_CLASS}"
             )
-    (text, label), *others = sorted({(name, ids[name]) for _, name in named}, key=lambda each: each[1]) or [("", 0)]
-    return Segment(label, text, *rows[0][0].limits, tuple(others), columns.of(_cells(rows)))
+    labels = sorted({(name, ids[name]) for _, name in named}, key=lambda each: each[1])
+    text, label = labels[0] if labels else ("", 0)
+    return Segment(label, text, *rows[0][0].limits, tuple(labels[1:]), columns.of(_cells(rows)))
 
 
 def _label_ids(segments: _Segments) -> tuple[int, ...]:

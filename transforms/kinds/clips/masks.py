@@ -40,7 +40,10 @@ class MaskFolder:
     def __init__(self, path: str, frame_names: Sequence[str] | None) -> None:
         names = list(filter(is_image, input_names(path, "The folder of masks")))
         if not names:
-            raise BadInput("missing_masks", "Its folder under --masks does not exist, or holds 0 images.")
+            raise BadInput(
+                "missing_masks",
+                "Its folder under --masks does not exist, or holds no images. Add them, or --exclude it.",
+            )
         self._path = path
         self._frame_names = frame_names
         self._count = len(names)

@@ -15,7 +15,7 @@ from shardwright.transforms.kinds.clips.footage import Footage, Segment, first_t
 from shardwright.transforms.kinds.clips.layouts import Clip, layout_for
 from shardwright.transforms.kinds.clips.masks import Masks
 from shardwright.transforms.kinds.clips.options import ClipSettings
-from shardwright.transforms.kinds.clips.sampling import ClipSpan, ClipTimes, Run, divide_plan, plan_clips
+from shardwright.transforms.kinds.clips.sampling import ClipSpan, ClipTimes, SegmentClips, divide_plan, plan_clips
 from shardwright.transforms.kinds.clips.sound import open_sound
 from shardwright.transforms.recipe import Recipe, Record, Reject, Source, Tally
 
@@ -79,8 +79,8 @@ class ClipRecipe(Recipe[Footage, ClipSpan]):
                 return ()
             timeline = reel.timeline()
             everything = plan_clips(settings, footage.segments, timeline, Masks(footage, settings.size).annotated)
-            parts = divide_plan(everything, span_frames, least_clips=_CLIPS_PER_SPAN * self._span_s / SPAN_S)
-            return parts if len(parts) > 1 and reel.can_start_at(timeline, parts[1].timeline.frames[0]) else ()
+            spans = divide_plan(everything, span_frames, least_clips=_CLIPS_PER_SPAN * self._span_s / SPAN_S)
+            return spans if len(spans) > 1 and reel.can_start_at(timeline, spans[1].timeline.frames[0]) else ()
 
     def records(self, source: Source[Footage], span: ClipSpan | None) -> Iterator[Record | Reject | Tally]:
         footage, settings = source.spec, self.settings
@@ -102,12 +102,12 @@ class ClipRecipe(Recipe[Footage, ClipSpan]):
                 yield self._record(source, group, images, times, excerpt)
                 if excerpt and not excerpt.coverage:
                     yield Tally("clips have no sound, and hold silence with audio_coverage 0")
-        total, summed_up = clips.plan.timeline.total, clips.plan.summed_up
+        total, all_segments = clips.plan.timeline.total, clips.plan.all_segments
         if total < listed.total:
             yield Tally("videos have packets that show no frame")
-        if summed_up:
-            masks.check_fit((run.frames for run in summed_up), total)
-            yield from self._remarks(source, summed_up, total)
+        if all_segments:
+            masks.check_fit((run.frames for run in all_segments), total)
+            yield from self._remarks(source, all_segments, total)
 
     def _record(
         self,
@@ -123,7 +123,7 @@ class ClipRecipe(Recipe[Footage, ClipSpan]):
         place = f"{group.series}-" if len(segments) > 1 else ""
         return Record(f"{source.name}#{place}{group.start:06}", self._layout.values(clip))
 
-    def _remarks(self, source: Source[Footage], runs: Sequence[Run], total: int) -> Iterator[Reject | Tally]:
+    def _remarks(self, source: Source[Footage], runs: Sequence[SegmentClips], total: int) -> Iterator[Reject | Tally]:
         short = [self._shortfall(source.spec.segments[run.segment], run, total) for run in runs if not run.starts]
         if len(short) == len(runs):
             others = f" Its other {len(short) - 1:,} segments are too short as well." if len(short) > 1 else ""
@@ -138,7 +138,7 @@ class ClipRecipe(Recipe[Footage, ClipSpan]):
             if first_gap(frames_among(images)):
                 yield Tally("folders of frames skip numbers, and were read as they are")
 
-    def _shortfall(self, segment: Segment, run: Run, total: int) -> str:
+    def _shortfall(self, segment: Segment, run: SegmentClips, total: int) -> str:
         settings, what, how = self.settings, segment.describe(), ""
         if not run.samples:
             return f"{what} holds none of the video's {total:,} frames."

@@ -22,8 +22,8 @@ _ROUNDED_END_NS = 10**9
 
 
 @dataclass(frozen=True, slots=True)
-class Run:
-    """Clips of one segment. A *sample* is a place in the series of frames that sampling takes from it.
+class SegmentClips:
+    """Says which clips one segment gives. A *sample* is the position of a frame among those that are sampled.
 
     Attributes:
         segment: The segment's place among those of its video.
@@ -69,13 +69,13 @@ class Sampler:
         self._edges_ns = timeline.edges_ns()
         self._rounding_ns = timeline.rounding_ns
 
-    def runs(self, segments: Sequence[Segment], annotated: range | None) -> list[Run]:
+    def runs(self, segments: Sequence[Segment], annotated: range | None) -> list[SegmentClips]:
         """All clips of a whole video. A segment that is too short gives a run without any."""
         if self._settings.fps and (longest_s := np.diff(self._edges_ns).max() / 1e9) > _LONGEST_FRAME_S:
             raise BadInput("bad_timestamps", f"One frame is shown for {longest_s:,.0f} s, so --fps cannot apply.")
         return [self._run(place, segment, annotated) for place, segment in enumerate(segments)]
 
-    def frames_at(self, run: Run, samples: Integers) -> Integers:
+    def frames_at(self, run: SegmentClips, samples: Integers) -> Integers:
         """The numbers of the frames that these samples take. Padding repeats the last sample."""
         settings = self._settings
         if settings.sample == "uniform":
@@ -89,12 +89,12 @@ class Sampler:
         shown = self._first + self._edges_ns.searchsorted(times_ns, "right") - 1
         return np.minimum(shown, run.frames.stop - 1)
 
-    def clips(self, run: Run) -> Iterator[Group]:
+    def clips(self, run: SegmentClips) -> Iterator[Group]:
         """Yields the frames of each clip of a segment. Each segment is a series."""
         offsets = np.arange(run.length)
         return (Group(self.frames_at(run, start + offsets).tolist(), start, run.segment) for start in run.starts)
 
-    def times(self, run: Run, clip: Group) -> ClipTimes:
+    def times(self, run: SegmentClips, clip: Group) -> ClipTimes:
         """A clip lasts until the sample after its last. One that stands for a whole segment lasts as long as that."""
         settings, samples = self._settings, clip.start + np.arange(run.length + 1)
         if settings.sample == "uniform":
@@ -107,11 +107,11 @@ class Sampler:
         end_ns = end_ns if settings.length else run.end_ns
         return ClipTimes(frames_ns[0], end_ns, frames_ns, min(end_ns, run.end_ns))
 
-    def _shown_ns(self, run: Run, frames: Integers) -> Integers:
+    def _shown_ns(self, run: SegmentClips, frames: Integers) -> Integers:
         beyond = np.maximum(frames - run.frames.stop, 0)
         return self._edges_ns[frames - beyond - self._first] + np.rint(beyond * run.period_ns).astype(np.int64)
 
-    def _run(self, place: int, segment: Segment, annotated: range | None) -> Run:
+    def _run(self, place: int, segment: Segment, annotated: range | None) -> SegmentClips:
         settings, edges_ns, rounding_ns = self._settings, self._edges_ns, self._rounding_ns
         start_ns, end_ns = self._limits_ns(segment)
         first, stop = edges_ns[:-1].searchsorted([start_ns - rounding_ns, end_ns - rounding_ns]).tolist()
@@ -136,7 +136,7 @@ class Sampler:
         frames = range(first, stop)
         period_ns = float(edges_ns[stop] - edges_ns[first]) / len(frames) if frames else 0
         end_ns = end_ns if settings.fps else int(edges_ns[stop])
-        return Run(place, frames, start_ns, samples, starts, length, end_ns, period_ns)
+        return SegmentClips(place, frames, start_ns, samples, starts, length, end_ns, period_ns)
 
     def _limits_ns(self, segment: Segment) -> tuple[int, int]:
         edges_ns = self._edges_ns
@@ -150,8 +150,9 @@ class Sampler:
         if start_ns < length_ns and end_ns > 2 * length_ns + _ROUNDED_END_NS:
             raise BadInput(
                 "wrong_frames",
-                f"{segment.describe()} ends long after the video, which has {length_ns / 1e9:g} s. If those are no "
-                "seconds, name the unit in the heading, as in end_frame or end_ms. An empty end is the video's own.",
+                f"{segment.describe()} ends long after the video, which has {length_ns / 1e9:g} s. If the times are "
+                "not in seconds, name the unit in the heading, as in end_frame or end_ms. "
+                "An empty end is the video's own.",
             )
         return start_ns, min(end_ns, length_ns)
 
@@ -167,14 +168,14 @@ class ClipSpan:
     Attributes:
         reads: The frames to decode, in order. They include those between and after the clips, so that damage is
             found wherever it is in a segment.
-        summed_up: The runs of the whole video, in the one span that reports on it as a whole.
+        all_segments: The runs of the whole video, in the one span that reports on it as a whole.
     """
 
     settings: ClipSettings
     timeline: Timeline
-    runs: tuple[Run, ...]
+    runs: tuple[SegmentClips, ...]
     reads: tuple[range, ...]
-    summed_up: tuple[Run, ...] = ()
+    all_segments: tuple[SegmentClips, ...] = ()
 
     @cached_property
     def _sampler(self) -> Sampler:
@@ -222,7 +223,7 @@ def divide_plan(everything: ClipSpan, span_frames: float, least_clips: float) ->
             # A clip's time ends a whole step after its last frame.
             extents.append(range(low, min(timeline.total, joined[-1].stop + everything.settings.step - 1)))
     return [
-        replace(span, timeline=window, summed_up=everything.runs if span is spans[-1] else ())
+        replace(span, timeline=window, all_segments=everything.runs if span is spans[-1] else ())
         for span, window in zip(spans, timeline.windows(extents), strict=True)
     ]
 

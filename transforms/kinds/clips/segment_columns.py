@@ -97,8 +97,8 @@ class SegmentColumns:
         if (start or 0) < 0 or (end is not None and end <= earliest_end):
             raise table.error(
                 row,
-                f"from {start or 0:g} to {'the end' if end is None else f'{end:g}'} is no stretch of time. "
-                "Start and end both count from the video's first frame.",
+                f"from {start or 0:g} to {'the end' if end is None else f'{end:g}'} is not a valid segment. "
+                "Both count from the video's first frame, and the end must come after the start.",
             )
         return Limits(
             start_s=None if starts_in_frames else start,

@@ -1,6 +1,5 @@
 """Makes a source of each image that has boxes, or that is known to have none."""
 
-import heapq
 import os
 import pickle
 import tempfile
@@ -19,7 +18,7 @@ from shardwright.formats.names import is_photo
 from shardwright.formats.threads import map_requests
 from shardwright.formats.wording import list_first_few
 from shardwright.schemas.kinds.detection.anchors import USUAL_SIZE, Anchors, describe_fit, scaled_to_fit
-from shardwright.transforms.hashing import hash64
+from shardwright.transforms.hashing import sample_by_name
 from shardwright.transforms.inputs.classes import Classes, class_key, near_twins, read_class_file
 from shardwright.transforms.kinds.detection.files import Images, Listed, is_mask_folder, stem_key
 from shardwright.transforms.kinds.detection.numbering import number_images, settle_labels
@@ -199,11 +198,11 @@ def _account_for_the_rest(
             unlisted.append(image.name)
         elif image.name in annotations.entries or image.name in rejected:
             continue
-        elif image.folder in reader.open_folders and stem_key(image.own_name) not in reader.unpaired:
+        elif image.folder in reader.folders_omitting_empty and stem_key(image.own_name) not in reader.unpaired:
             annotations.add(Described(image, Annotation("", split=images.split_of(image.folder)), ""))
             empty.append(image.name)
-        elif image.folder in reader.closed_folders or image.folder in reader.open_folders:
-            detail = "No annotation is its own, though others in its folder have one. Give it one, or --exclude it."
+        elif image.folder in reader.folders_fully_annotated or image.folder in reader.folders_omitting_empty:
+            detail = "It has no annotation, though other images in its folder do. Give it one, or --exclude it."
             rejected[image.name] = Reject(image.name, "no_annotation", detail)
         elif not is_mask_folder(image.folder):
             unread.append(image.name)
@@ -220,7 +219,7 @@ def _describe_anchors(
     annotations: _Annotations, entries: Sequence[_Entry], stored: ImageSettings, settings: ObjectSettings
 ) -> list[str]:
     """Matches anchors with the boxes of a sample, which is smaller where images must be opened for their sizes."""
-    sample = heapq.nsmallest(_IMAGES_SAMPLED, entries, key=lambda entry: hash64(entry.image.name))
+    sample = sample_by_name(entries, _IMAGES_SAMPLED, lambda entry: entry.image.name)
     loaded = [(entry.image, annotations.load(entry)) for entry in sample]
     if any(annotation.objects and not annotation.size for _, annotation in loaded):
         loaded = loaded[:_IMAGES_OPENED]

@@ -119,7 +119,7 @@ class Images:
         by_folder, hints = self._by_stem.get(stem_key(name), {}), (tuple(steps), folder, title)
         near = [own for own in self._best_folders(*hints) if own in by_folder] if len(by_folder) > _FEW_FOLDERS else []
         ranked = [
-            ((merit, image.own_name.casefold() == name, image.own_name == last_step(spelled)), image)
+            ((merit, image.own_name.casefold() == name, image.own_name == base_name(spelled)), image)
             for own in near or by_folder
             if (merit := self._merit(own, *hints))
             for image in by_folder[own]
@@ -146,7 +146,7 @@ class Images:
         if names_another or (len(splits) > 1 and not (steps and steps[-1] in own)):
             return ()
         return (
-            shared_steps(own[::-1], steps[::-1]),
+            count_shared_folders(own[::-1], steps[::-1]),
             candidate == folder,
             not is_mask_folder(candidate),
             len({*near, *_WORDS.split(title.casefold())}.intersection(own)),
@@ -155,14 +155,14 @@ class Images:
         )
 
 
-def last_step(path: str) -> str:
+def base_name(path: str) -> str:
     return (path_parts(path) or [""])[-1]
 
 
-def shared_steps(one: Sequence[str], other: Sequence[str]) -> int:
-    """Counts the steps that two paths start with alike."""
+def count_shared_folders(one: Sequence[str], other: Sequence[str]) -> int:
+    """Counts the leading folders that two paths share."""
     pairs = enumerate(zip(one, other, strict=False))
-    return next((count for count, (step, its) in pairs if step != its), min(len(one), len(other)))
+    return next((count for count, (own, its) in pairs if own != its), min(len(one), len(other)))
 
 
 def stem_key(name: str) -> str:

@@ -31,7 +31,7 @@ class ImageSettings(Settings):
 
     size: SizeOption | None = option(None, "Resize to one side, or WIDTHxHEIGHT. [default: as it is]")
     fit: Literal["stretch", "pad"] = option("stretch", "Stretch an image to that size, or pad it.")
-    quality: int = option(95, "Of the JPEGs that must be encoded.", ge=1, le=100)
+    quality: int = option(95, "JPEG quality, for images that must be encoded again.", ge=1, le=100)
     drawn_on: Literal["shown", "stored"] = option(
         "shown", "Whether annotations lie on a photo as a viewer turns it, or as it is stored, if no size tells."
     )

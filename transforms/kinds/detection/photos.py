@@ -23,7 +23,7 @@ _LOSSY_EXTENSIONS = (".avif", ".heic", ".heif", ".hif", ".webp", ".jp2", ".j2k",
 
 
 class StoredPhoto:
-    """An image as its record holds it. A sound JPEG or PNG that needs no change keeps its compressed pixels.
+    """An image as its record holds it. An undamaged JPEG or PNG that needs no change keeps its compressed pixels.
 
     Attributes:
         frame: The size of the picture on which it was annotated.
@@ -89,7 +89,7 @@ class StoredPhoto:
             if image.rgba()[..., 3].min() < 255:  # A trainer would show the colours that lie hidden there.
                 return None
         else:
-            image.require_sound()
+            image.require_undamaged()
         with suppress(ValueError):  # It decodes, but is not laid out as the standard says.
             if kind == "PNG" or jpeg_header(data).channels != 4:
                 return without_metadata(data)

@@ -19,9 +19,8 @@ from shardwright.formats.tables import read_text
 from shardwright.formats.threads import map_requests
 from shardwright.transforms.inputs.classes import StatedId
 from shardwright.transforms.inputs.matching import path_parts
-from shardwright.transforms.inputs.split_file import check_split_name
-from shardwright.transforms.inputs.split_names import split_mentioned, split_named
-from shardwright.transforms.kinds.detection.files import Images, Listed, last_step, shared_steps, stem_key
+from shardwright.transforms.inputs.split_names import check_split_name, split_mentioned, split_named
+from shardwright.transforms.kinds.detection.files import Images, Listed, base_name, count_shared_folders, stem_key
 from shardwright.transforms.recipe import Reject
 
 _NAME_LIST = re.compile(r".*\.(names|labels)|(classes|class_names|labels|names)\.txt", re.IGNORECASE)
@@ -79,8 +78,8 @@ class Reader:
     Attributes:
         stated: The ids that the files give their classes, raised by one where they start at 0.
         read: The paths of the files that held annotations.
-        open_folders: Folders of images in a format that has no entry for an image without objects.
-        closed_folders: Those in a format in which every image has a file.
+        folders_omitting_empty: Folders of images in a format that has no entry for an image without objects.
+        folders_fully_annotated: Those in a format in which every image has a file.
         unpaired: The stems of annotations that found no one image. An image with such a stem may have objects.
     """
 
@@ -99,9 +98,9 @@ class Reader:
         self.rejects: list[Reject] = []
         self.notices: list[str] = []
         self.read: list[str] = []
-        self.open_folders: set[str] = set()
+        self.folders_omitting_empty: set[str] = set()
         self.unpaired: set[str] = set()
-        self.closed_folders: set[str] = set()
+        self.folders_fully_annotated: set[str] = set()
 
     def described(self, files: Sequence[Listed]) -> Iterator[Described]:
         """Yields what each file says of each image, taking the richer formats first."""
@@ -116,7 +115,7 @@ class Reader:
                 if isinstance(contents, Collection):
                     yield from self._from_collection(file, contents)
                 elif contents:
-                    yield from self._from_own_file(file, contents, self.closed_folders)
+                    yield from self._from_own_file(file, contents, self.folders_fully_annotated)
 
     def _read_file(self, file: Listed) -> Collection | Annotation | None:
         is_of_one = self._images.has_stem(file.stem)
@@ -143,14 +142,14 @@ class Reader:
             if image := self._find(file, [annotation.image], file.stem):
                 # A table of one split says nothing of the other images in a folder that all splits share.
                 if collection.omits_empty and split_of_file in (None, self._images.split_of(image.folder)):
-                    self.open_folders.add(image.folder)
+                    self.folders_omitting_empty.add(image.folder)
                 split = _split_called(file, annotation.split) or split_of_file
                 yield Described(image, replace(annotation, split=split or self._split_of(image, file)), file.name)
 
     def _from_own_file(self, file: Listed, annotation: Annotation, folders: set[str]) -> Iterator[Described]:
         """Its own name counts for more than the one inside it, which renaming the files leaves as it was."""
         self.read.append(file.path)
-        inner = last_step(annotation.image)
+        inner = base_name(annotation.image)
         own = file.stem if is_photo(file.stem) or not is_photo(inner) else f"{file.stem}.{inner.rpartition('.')[2]}"
         if image := self._find(file, [own, annotation.image]):
             folders.add(image.folder)
@@ -179,7 +178,7 @@ class Reader:
         for file, annotation in _each(files, read):
             if isinstance(annotation, Annotation):
                 numbers.update(() if description else (each.name for each in annotation.objects))
-                yield from self._from_own_file(file, annotation, self.open_folders)
+                yield from self._from_own_file(file, annotation, self.folders_omitting_empty)
         self.stated += [StatedId(name, int(name) + 1, folder or "INPUT") for name in sorted(numbers)]
         if numbers:
             self._notice("No file names YOLO's classes, so each is called by its number. --classes gives them names.")
@@ -188,7 +187,7 @@ class Reader:
         """Returns the nearest. Several datasets in one INPUT may each number their classes in their own way."""
 
         def nearness(file: Listed) -> tuple[int, bool]:
-            shared = shared_steps(path_parts(folder), path_parts(file.folder))
+            shared = count_shared_folders(path_parts(folder), path_parts(file.folder))
             return shared, shared == len(path_parts(file.folder))
 
         best = max(map(nearness, self._descriptions), default=None)
@@ -230,7 +229,7 @@ class Reader:
             raise BadInput("missing", f"{fault} not in INPUT.")
         except BadInput as error:
             self.rejects.append(Reject(name or file.name, error.reason, error.detail))
-            self.unpaired.add(stem_key(last_step(spellings[0])))
+            self.unpaired.add(stem_key(base_name(spellings[0])))
             return None
 
 

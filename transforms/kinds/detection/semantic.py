@@ -1,6 +1,5 @@
 """Pairs images with their masks of classes, and finds out what the masks' values mean."""
 
-import heapq
 import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -12,7 +11,7 @@ from shardwright.formats.tables import read_table, read_text, whole_number
 from shardwright.formats.threads import map_requests
 from shardwright.formats.wording import list_first_few
 from shardwright.schemas.kinds.detection.records import VOID
-from shardwright.transforms.hashing import hash64
+from shardwright.transforms.hashing import sample_by_name
 from shardwright.transforms.inputs.classes import check_published, read_class_file
 from shardwright.transforms.kinds.detection.discovery import SOUGHT
 from shardwright.transforms.kinds.detection.files import Images, Listed, is_mask_folder
@@ -102,7 +101,7 @@ def _pair(images: Images, masks: Sequence[Listed]) -> tuple[dict[Listed, Listed]
 
 def _are_white_on_black(masks: Sequence[Listed]) -> bool:
     """Judges by a sample. A mask outside it that has other levels is then rejected."""
-    sample = heapq.nsmallest(_MASKS_SAMPLED, masks, key=lambda mask: hash64(mask.name))
+    sample = sample_by_name(masks, _MASKS_SAMPLED, lambda mask: mask.name)
     looks = {look for look in map_requests(_look_at, sample, sample[0].path if sample else "") if look}
     return looks == {"white"}
 

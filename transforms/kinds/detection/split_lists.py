@@ -10,7 +10,7 @@ from shardwright.formats.annotations.yolo import Description, has_objects
 from shardwright.formats.tables import read_text
 from shardwright.transforms.inputs.matching import path_parts
 from shardwright.transforms.inputs.split_names import TRAIN, USUAL_SPLITS, split_named, splits_among
-from shardwright.transforms.kinds.detection.files import Images, Listed, last_step
+from shardwright.transforms.kinds.detection.files import Images, Listed, base_name
 from shardwright.transforms.recipe import Reject
 
 _LIST_EXTENSIONS = (".txt", ".lst", ".list")
@@ -28,17 +28,17 @@ class ListedSplits:
 
     Attributes:
         by_image: The split of each image that they name.
-        closed_folders: Those with a list for training. Their other images are in no split, and so are left out.
+        folders_with_train_list: Their other images are in no split, and so are left out.
         read: The paths of the lists.
     """
 
     by_image: dict[str, str | None] = field(default_factory=dict)
-    closed_folders: set[str] = field(default_factory=set)
+    folders_with_train_list: set[str] = field(default_factory=set)
     rejects: list[Reject] = field(default_factory=list)
     read: list[str] = field(default_factory=list)
 
     def leaves_out(self, image: Listed) -> bool:
-        return image.folder in self.closed_folders and image.name not in self.by_image
+        return image.folder in self.folders_with_train_list and image.name not in self.by_image
 
     def add(self, image: Listed, split: str) -> None:
         self.by_image[image.name] = stricter(self.by_image.get(image.name), split)
@@ -56,11 +56,11 @@ class ListedSplits:
         for line, image in zip(lines, found, strict=True):
             if image is None:
                 detail = f"{file.name} lists it, and no image, or several, have that name."
-                self.rejects.append(Reject(last_step(line) or file.name, "missing", detail))
+                self.rejects.append(Reject(base_name(line) or file.name, "missing", detail))
                 continue
             self.add(image, split)
             if split == TRAIN:
-                self.closed_folders.add(image.folder)
+                self.folders_with_train_list.add(image.folder)
 
 
 def _find(line: str, file: Listed, images: Images) -> Listed | None:
@@ -79,7 +79,7 @@ def read_split_lists(
     lists = dict(_named_for_splits(texts, task))
     folders = {image.folder for image in images.all}
     for file, description in descriptions.items():
-        written = tuple(last_step(path) for paths in description.splits.values() for path in paths)
+        written = tuple(base_name(path) for paths in description.splits.values() for path in paths)
         for split, names in _places(file, description, [*folders, *(text.name for text in texts)]).items():
             lists |= {text: split for text in texts if text.name in names and text.name.endswith(written)}
             for image in images.all:

@@ -12,6 +12,7 @@ from shardwright.formats.geometry.rgbd import SEVEN_SCENES_FILE, seven_scenes_li
 from shardwright.formats.inputs import input_text, name_of
 from shardwright.formats.names import as_text, is_video
 from shardwright.formats.poses.bags.copies import copy_bytes
+from shardwright.formats.poses.columns import LEAST_WIDTH, Columns, OpenConvention, find_columns
 from shardwright.formats.poses.conventions import Conventions, spell_axes
 from shardwright.formats.poses.layouts import (
     COMMA2K19_FILES,
@@ -20,7 +21,7 @@ from shardwright.formats.poses.layouts import (
     kitti_shared_poses,
     tum_vi_camchain,
 )
-from shardwright.formats.poses.logs import LEAST_WIDTH, Columns, OpenConvention, find_columns, parse_log
+from shardwright.formats.poses.logs import parse_log
 from shardwright.formats.threads import map_requests
 from shardwright.formats.wording import list_first_few
 from shardwright.transforms.inputs.listing import Stamps, Tree, list_input, with_folder_splits

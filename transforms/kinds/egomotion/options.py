@@ -47,12 +47,12 @@ class EgomotionSettings(Settings):
     )
     quaternion: QuaternionOrder | None = option(None, "The order, where a table's header does not give it.")
     angles: AngleUnit | None = option(None, "The unit of a table's roll, pitch and yaw.")
-    time_unit: TimeUnit | None = option(None, "Of a table's times. [default: s, or by a Unix time's size]")
+    time_unit: TimeUnit | None = option(None, "The unit of a table's times. [default: s, or by a Unix time's size]")
     mount: Annotated[tuple[FiniteFloat, ...], numbers(6)] | None = option(
         None, "The camera on the logged body: metres forward, right and down, then degrees.", "F,R,D,ROLL,PITCH,YAW"
     )
-    image_topic: str | None = option(None, "Of a bag that has several.")
-    pose_topic: str | None = option(None, "Of a bag that has several.")
+    image_topic: str | None = option(None, "The image topic to read, if a ROS bag has several.")
+    pose_topic: str | None = option(None, "The pose topic to read, if a ROS bag has several.")
 
     def conventions(self) -> Conventions:
         offset = self.clock_offset

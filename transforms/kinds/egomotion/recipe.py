@@ -120,8 +120,8 @@ class EgomotionRecipe(Recipe[RecordingSpec, WindowSpan]):
             span_frames = reel.span_frames(self.settings.size, self._span_s)
             if span_frames is None or not (timeline := reel.timeline()).stamped:
                 return ()
-            parts = _divide_plan(self._plan(source.spec, recording, timeline), self.settings.stride, span_frames)
-            return parts if len(parts) > 1 and reel.can_start_at(timeline, parts[1].timeline.frames[0]) else ()
+            spans = _divide_plan(self._plan(source.spec, recording, timeline), self.settings.stride, span_frames)
+            return spans if len(spans) > 1 and reel.can_start_at(timeline, spans[1].timeline.frames[0]) else ()
 
     def records(self, source: Source[RecordingSpec], span: WindowSpan | None) -> Iterator[Record | Tally]:
         if span is not None:

@@ -14,7 +14,9 @@ _Rate = Annotated[float, Field(ge=0.001, le=10_000, allow_inf_nan=False)]
 class EpisodeSettings(Settings):
     """Names are those within a step of the record, such as `qpos` or `cam_high`."""
 
-    size: SizeOption | None = option(None, "Of every camera: one side, or WIDTHxHEIGHT. [default: each one's own]")
+    size: SizeOption | None = option(
+        None, "The size of every camera's frames: one side, or WIDTHxHEIGHT. [default: each one's own]"
+    )
     fit: Fit = option("stretch", "Stretch the picture to that size, crop it about its centre, or pad it with black.")
     quality: int = option(95, "JPEG quality.", ge=1, le=100)
     fps: _Rate | None = option(None, "Keep this many steps a second. [default: all]")
@@ -27,5 +29,5 @@ class EpisodeSettings(Settings):
     state: _Names = option((), "The vectors to join as the state. [default: the format's usual ones]", "NAME,...")
     action: _Names = option((), "The vectors to join as the action. [default: action]", "NAME,...")
     omit: _Names = option((), "Cameras and columns to leave out.", "NAME,...")
-    instruction: str | None = option(None, "For the episodes that have none.", "TEXT")
-    swap_red_blue: bool = option(False, "For a recorder that stored colours the other way round than is usual.")
+    instruction: str | None = option(None, "The instruction for episodes that have none.", "TEXT")
+    swap_red_blue: bool = option(False, "Exchange red and blue, for a recorder that stores them the other way round.")

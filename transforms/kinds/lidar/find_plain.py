@@ -11,7 +11,7 @@ from shardwright.formats import BadInput, UsageError, storage
 from shardwright.formats.inputs import input_text
 from shardwright.formats.names import as_text
 from shardwright.formats.pointclouds import clouds
-from shardwright.formats.pointclouds.boxes import BOX_HEADINGS, Box, BoxColumns, parse_own_boxes
+from shardwright.formats.pointclouds.boxes import BOX_HEADINGS, Box3D, BoxColumns, parse_own_boxes
 from shardwright.formats.pointclouds.clouds import CLOUD_EXTENSIONS, Channels, without_cloud_extension
 from shardwright.formats.tables import Row, Table, parse_table, read_text
 from shardwright.formats.threads import map_requests
@@ -46,7 +46,7 @@ class _Cloud:
 
     split: str | None = None
     drive: str | None = None
-    boxes: list[Box] | None = None
+    boxes: list[Box3D] | None = None
     fault: BadInput | None = None
 
 
@@ -113,7 +113,7 @@ def _read_own_files(tree: Tree, found: _Found) -> None:
     """Reads each cloud's own file of boxes, where it has one."""
     own = {name: file for name in found.clouds if (file := _own_file(tree, name))}
 
-    def read(file: str) -> list[Box] | BadInput:
+    def read(file: str) -> list[Box3D] | BadInput:
         folder, name = posixpath.split(file)
         try:
             text = input_text(storage.join(tree.top, file)) if tree.files[folder][name].size else ""

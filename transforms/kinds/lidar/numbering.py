@@ -58,5 +58,7 @@ class ClassRules:
         file = read_class_file(path, found)
         unknown = [name for name in found if not file.classes.find(name)]
         if unknown and not (file.is_manifest and file.classes.ids == self.published):
-            raise UsageError(f"{path} lacks classes that boxes have ({len(unknown):,}): {list_first_few(unknown)}")
+            raise UsageError(
+                f"{path} lacks classes that boxes have. Add these {len(unknown):,}: {list_first_few(unknown)}"
+            )
         return file.classes.ids, list(file.notices)

@@ -27,7 +27,7 @@ from shardwright.transforms.inputs.pools import Pools, divide_pool
 from shardwright.transforms.inputs.selection import natural_order
 from shardwright.transforms.inputs.splits import draw_split
 from shardwright.transforms.kinds.magnification.options import FrameSettings, SynthesisSettings
-from shardwright.transforms.kinds.magnification.recipe import PackingRecipe, Picture, Prepared, Synthetic
+from shardwright.transforms.kinds.magnification.recipe import ImageAndMask, PackingRecipe, PreparedSample, Synthetic
 from shardwright.transforms.options import WriteOptions
 from shardwright.transforms.recipe import Inventory, Reject, Source
 
@@ -51,7 +51,7 @@ _MASK_END = re.compile(r"[-_.]mask$", re.IGNORECASE)
 
 def find_samples(
     root: str, skip: Callable[[str], bool], settings: FrameSettings
-) -> tuple[PackingRecipe, Inventory[Prepared]]:
+) -> tuple[PackingRecipe, Inventory[PreparedSample]]:
     """INPUT may hold several sets of samples. If one has frameC, all must."""
     sets = _sample_sets(folders_in(root, skip))
     has_frame_c = settings.frame_c and any("frameC" in parts for parts in sets.values())
@@ -98,7 +98,7 @@ def draw_samples(
     return Inventory(sources, "", photos.rejects, notices=notices, settled=True)
 
 
-def _usual_size(sources: Sequence[Source[Prepared]]) -> Size:
+def _usual_size(sources: Sequence[Source[PreparedSample]]) -> Size:
     """The commonest among the first samples, so that one odd file at the start does not reject all the others."""
     from shardwright.formats.images.files import ImageFile
 
@@ -121,7 +121,9 @@ def _sample_sets(folders: Iterable[storage.Folder]) -> dict[str, Parts]:
     return {parent: sets[parent] for parent in sorted(sets, key=natural_key)}
 
 
-def _pair_files(root: str, parent: str, parts: Parts, frames: Sequence[str]) -> Iterator[Source[Prepared] | Reject]:
+def _pair_files(
+    root: str, parent: str, parts: Parts, frames: Sequence[str]
+) -> Iterator[Source[PreparedSample] | Reject]:
     """Yields the samples of the set at `parent` under `root`. A stem that any frame has is a sample, or a reject."""
     files = _by_part_and_stem(parts)
     stems = sorted({stem for part, stem in files if part != _META}, key=natural_key)
@@ -136,7 +138,7 @@ def _pair_files(root: str, parent: str, parts: Parts, frames: Sequence[str]) -> 
             yield Reject(name, "ambiguous", f"It has several files in {doubled[0]}/. Keep one.")
         else:
             paths = tuple(storage.join(root, parts[part].name, files[part, stem][0].name) for part in needed)
-            sample = Prepared(paths[:-1], meta=paths[-1]) if has_meta else Prepared(paths, factors[number])
+            sample = PreparedSample(paths[:-1], meta=paths[-1]) if has_meta else PreparedSample(paths, factors[number])
             stamps: Stamps = {}
             for part, path in zip(needed, paths, strict=True):
                 stamps |= file_stamps(path, files[part, stem][0])
@@ -181,13 +183,15 @@ def _names_its_rows(lines: Sequence[str], stems: Sequence[str]) -> bool:
     return len(lines) > 1 and (sorted(before_commas) == sorted(stems) or before_commas in row_numbers)
 
 
-def _list_images(root: str, skip: Callable[[str], bool]) -> list[Source[Picture]]:
+def _list_images(root: str, skip: Callable[[str], bool]) -> list[Source[ImageAndMask]]:
     ends = [""] if storage.stat(root) else list(IMAGE_EXTENSIONS)  # A file that is named alone may have any extension.
     files = find_files(root, ends, skip).sources
-    return [Source(file.name, Picture(file.spec), file.stamp, 0, split=file.split) for file in files]
+    return [Source(file.name, ImageAndMask(file.spec), file.stamp, 0, split=file.split) for file in files]
 
 
-def _find_objects(root: str, images: Iterable[Source[Picture]], photos: Pools[Picture], seed: int) -> Pools[Picture]:
+def _find_objects(
+    root: str, images: Iterable[Source[ImageAndMask]], photos: Pools[ImageAndMask], seed: int
+) -> Pools[ImageAndMask]:
     """Finds the objects for each split. One that is cut from a photo of the same name shares that photo's split."""
     objects = _with_masks({image.name: image.spec.path for image in sorted(images, key=natural_order)})
     usable = {name: each for name, each in objects.items() if each.mask or not name.lower().endswith(JPEG_EXTENSIONS)}
@@ -209,7 +213,7 @@ def _find_objects(root: str, images: Iterable[Source[Picture]], photos: Pools[Pi
     return Pools(by_split, photos.shares, notices)
 
 
-def _with_masks(images: Mapping[str, str]) -> dict[str, Picture]:
+def _with_masks(images: Mapping[str, str]) -> dict[str, ImageAndMask]:
     """The images that are no masks, each with its best mask. A PNG beside a JPEG of the same stem is its mask."""
     jpeg_stems = {posixpath.splitext(name)[0] for name in images if name.lower().endswith(JPEG_EXTENSIONS)}
     ranks = {name: rank for name in images if (rank := _mask_rank(name)) is not None}
@@ -217,7 +221,9 @@ def _with_masks(images: Mapping[str, str]) -> dict[str, Picture]:
     masks: dict[str, str] = {}
     for name in sorted(ranks, key=lambda name: (ranks[name], name)):
         masks.setdefault(_pairing_key(name), images[name])
-    return {name: Picture(path, masks.get(_pairing_key(name))) for name, path in images.items() if name not in ranks}
+    return {
+        name: ImageAndMask(path, masks.get(_pairing_key(name))) for name, path in images.items() if name not in ranks
+    }
 
 
 def _mask_rank(name: str) -> int | None:

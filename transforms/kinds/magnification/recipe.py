@@ -26,7 +26,7 @@ _LARGEST_FLOAT32 = 3e38
 
 
 @dataclass(frozen=True, slots=True)
-class Prepared:
+class PreparedSample:
     """A sample whose frames are files already.
 
     Attributes:
@@ -40,7 +40,7 @@ class Prepared:
 
 
 @dataclass(frozen=True, slots=True)
-class Picture:
+class ImageAndMask:
     """An image file and perhaps its mask."""
 
     path: str
@@ -63,13 +63,13 @@ class Synthetic:
     seed: int
     number: int
     group: Group
-    photos: Drawn[Picture]
+    photos: Drawn[ImageAndMask]
     object_count: int
-    objects: Drawn[Picture] | None
+    objects: Drawn[ImageAndMask] | None
 
 
 @dataclass(frozen=True)
-class PackingRecipe(Recipe[Prepared, None]):
+class PackingRecipe(Recipe[PreparedSample, None]):
     """Makes one record of each prepared sample, under the sample's name. All share their `frames` and stored `size`."""
 
     settings: FrameSettings
@@ -89,12 +89,12 @@ class PackingRecipe(Recipe[Prepared, None]):
     def options(self) -> Mapping[str, Any]:
         return {"size": str(self.size), "grey": self.settings.grey, "resized": self.settings.size is not None}
 
-    def records(self, source: Source[Prepared], span: None) -> Iterator[Record]:
+    def records(self, source: Source[PreparedSample], span: None) -> Iterator[Record]:
         factor = _factor_of(source.spec)
         frames = self._read_frames(source.spec)
         yield Record(source.name, {**frames, FACTOR: factor, "filename": source.name})
 
-    def _read_frames(self, sample: Prepared) -> dict[str, NDArray[np.uint8]]:
+    def _read_frames(self, sample: PreparedSample) -> dict[str, NDArray[np.uint8]]:
         """With `--size`, samples may differ in size from each other, but the frames of one still may not."""
         from shardwright.formats.images.files import ImageFile, to_grey
         from shardwright.formats.images.series import Series
@@ -144,7 +144,7 @@ class SynthesisRecipe(Recipe[Synthetic, None]):
         yield Record(source.name, {**values, "filename": source.name})
 
 
-def _factor_of(sample: Prepared) -> float:
+def _factor_of(sample: PreparedSample) -> float:
     stated = _in_meta(sample.meta) if sample.meta else sample.factor
     try:
         factor = float(stated.replace(",", "."))
@@ -159,4 +159,4 @@ def _in_meta(path: str) -> str:
     try:
         return str(parse_json(input_text(path, _LARGEST_META_BYTES))[FACTOR])
     except (ValueError, LookupError, TypeError):
-        raise BadInput("bad_factor", f"meta/{name_of(path)} is no JSON object with {FACTOR}.") from None
+        raise BadInput("bad_factor", f"meta/{name_of(path)} is not a JSON object with {FACTOR}.") from None

@@ -23,7 +23,7 @@ from shardwright.formats.images.resize import resize
 from shardwright.schemas.kinds.magnification import FACTOR
 from shardwright.transforms.inputs.drawn import random_for
 from shardwright.transforms.kinds.magnification.options import FrameSettings, Group, SynthesisSettings
-from shardwright.transforms.kinds.magnification.recipe import Picture, Synthetic
+from shardwright.transforms.kinds.magnification.recipe import ImageAndMask, Synthetic
 from shardwright.transforms.recipe import Reject
 
 Photo = NDArray[np.uint8]
@@ -104,7 +104,7 @@ class Synthesiser:
         shown = {FACTOR: factor, "group": sample.group, "displacements": displacements, "colour_changes": changes}
         return {**frames, **shown}
 
-    def _version(self, picture: Picture) -> tuple[str | None, ...]:
+    def _version(self, picture: ImageAndMask) -> tuple[str | None, ...]:
         return tuple(map(self._stamps.get, picture.paths))
 
     def _background(self, photo: Photo, group: Group, random: np.random.Generator) -> Planes:
@@ -157,7 +157,7 @@ class Synthesiser:
 
 
 @lru_cache(maxsize=64)
-def _load_photo(picture: Picture, version: Hashable, shorter_side: int, grey: bool) -> Photo:
+def _load_photo(picture: ImageAndMask, version: Hashable, shorter_side: int, grey: bool) -> Photo:
     """A photo, shrunk if its shorter side is longer than that. `version` keeps a changed file from being remembered."""
     image = ImageFile(picture.path)
     size = _scaled(image.size, min(1, shorter_side / min(image.size)))
@@ -165,7 +165,7 @@ def _load_photo(picture: Picture, version: Hashable, shorter_side: int, grey: bo
 
 
 @lru_cache(maxsize=256)
-def _load_objects(picture: Picture, version: Hashable, longest_side: int, grey: bool) -> list[Planes]:
+def _load_objects(picture: ImageAndMask, version: Hashable, longest_side: int, grey: bool) -> list[Planes]:
     """Each object of an image, cut out, premultiplied and at most so large."""
     image = ImageFile(picture.path)
     if picture.mask:

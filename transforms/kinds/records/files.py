@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import xxhash
 
-from shardwright.dataset import foreign
+from shardwright.dataset import foreign, inspection
 from shardwright.formats import BadInput, DataError, UsageError, heartbeat, storage, tfrecord
 from shardwright.formats.deflate import Compression
 from shardwright.formats.images import codecs as image_codecs
@@ -68,7 +68,7 @@ class FileRecipe(Recipe[RecordFile, RecordSpan]):
 
     def __init__(self, expected: Expected) -> None:
         self._expected = expected
-        self._fit = foreign.ExactFit(expected.schema) if expected.schema and expected.is_sampled else None
+        self._fit = inspection.ExactFit(expected.schema) if expected.schema and expected.is_sampled else None
 
     @property
     def dataset_kind(self) -> str:
@@ -214,7 +214,7 @@ def _first_records(sources: Sequence[Source[RecordFile]], limit: int) -> Iterato
 
 def _expect(files: Mapping[str, int], settings: FileSettings, *, has_steps: bool) -> tuple[Expected, list[str]]:
     """Returns what the options or else a sample say of the records, and notices for the summary."""
-    sample = foreign.sample_for_copying(files)
+    sample = inspection.sample_for_copying(files)
     fields = sample.schema.fields if sample else {}
     source_field = settings.source_field or next((name for name in _SOURCE_FIELDS if name in fields), None)
     if source_field and not fields:
@@ -239,5 +239,5 @@ def _expect(files: Mapping[str, int], settings: FileSettings, *, has_steps: bool
 
 def _shows_its_fields(kind: str, schema: Schema) -> bool:
     """A kind's views cannot use arrays of which a sample shows no more than their bytes."""
-    layout = foreign.layout_of(kind)
+    layout = inspection.layout_of(kind)
     return layout is not None and not any(isinstance(schema.fields[name], Bytes) for name in layout.features)

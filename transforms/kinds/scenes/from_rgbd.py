@@ -130,7 +130,9 @@ class _Views:
         """Infinite where invalid. A depth out of range counts as that, since clipping it would invent a surface."""
         stored, name = read_depth(storage.join(self._folder, frame.depth)), as_text(frame.depth)
         if stored.dtype != np.uint16:
-            raise BadInput("bad_depth", f"{name} has 8 bits a pixel, where a depth has 16. Is it a picture of one?")
+            raise BadInput(
+                "bad_depth", f"{name} has 8 bits a pixel, where a depth has 16. Use the original, and not a preview."
+            )
         if (size := size_of(stored)) != self._size:
             raise BadInput("mixed_sizes", f"{name} is {size}, but the depth camera is {self._size}.")
         (near, far), metres = self._settings.depth_range, stored / self.units_per_metre

@@ -44,7 +44,7 @@ class SceneSettings(Settings):
         if not 0 <= self.depth_range[0] < self.depth_range[1]:
             raise ValueError("--depth-range must be a distance and a larger one, as in 0,20.")
         if not 0 < self.object_size[0] <= self.object_size[1]:
-            raise ValueError("--object-size must be a size and one that is no smaller, as in 20,28.")
+            raise ValueError("--object-size must be two sizes, the smaller first, as in 20,28.")
         if self.intrinsics and min(self.intrinsics[:2]) <= 0:
             raise ValueError("--intrinsics must start with two positive focal lengths, as in 525,525,319.5,239.5.")
         if self.bounds and any(self.bounds[axis] >= self.bounds[axis + 3] for axis in range(3)):

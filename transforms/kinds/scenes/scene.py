@@ -79,7 +79,9 @@ def require_room(objects: int, settings: SceneSettings) -> None:
     if not objects:
         raise BadInput("no_objects", "It has no objects.")
     if objects > settings.max_objects:
-        raise BadInput("too_many_objects", f"It has {objects:,} objects, and --max-objects is {settings.max_objects}.")
+        raise BadInput(
+            "too_many_objects", f"It has {objects:,} objects, and --max-objects is {settings.max_objects}. Raise it."
+        )
 
 
 def require_boxes(boxes: Floats, settings: SceneSettings) -> None:
@@ -88,7 +90,7 @@ def require_boxes(boxes: Floats, settings: SceneSettings) -> None:
         centre, size = (", ".join(f"{value:.6g}" for value in half) for half in (box[:3], box[3:]))
         said = f"Box {number} has its centre at ({centre}) and a size of ({size}) voxels"
         if not (np.isfinite(box).all() and (box[3:] > 0).all()):
-            raise BadInput("bad_box", f"{said}.")
+            raise BadInput("bad_box", f"{said}. Every value must be finite, and every size above 0.")
         if (abs(box[:3] - settings.grid / 2) + box[3:] / 2 > settings.grid / 2 + 1e-6).any():
             raise BadInput("outside_grid", f"{said}, and the grid runs from 0 to {settings.grid}.")
 

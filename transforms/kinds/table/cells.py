@@ -49,7 +49,7 @@ def typed_column(field: Field | Sequence, cells: pa.Array, file: RowFile) -> pa.
 
 
 def value_of(field: Field | Sequence, cell: Any, mark: str | None, typed: bool) -> Any:
-    """Returns what a cell means to a field. The text of a `ValueError` reads on from "which"."""
+    """Returns what a cell means to a field. The text of a `ValueError` is shown after the word "which"."""
     item = per_step(field)
     shape = (field.length,) if isinstance(field, Sequence) else field.shape
     is_number = isinstance(item, Int | Float | Raw)
@@ -104,7 +104,8 @@ def _single(field: Field, cell: Any, mark: str | None) -> Any:
         try:
             cell = float(word) if word in INFINITE or word == "nan" else parse_amount(cell, mark)
         except ValueError as error:
-            raise ValueError(f"{error}{', or give --decimal' * ('could mean' in str(error))}") from None
+            advice = ", or give --decimal" if "could mean" in str(error) else ""
+            raise ValueError(f"{error}{advice}") from None
     if isinstance(cell, float) and is_whole and cell.is_integer() and abs(cell) < 2**53:
         return int(cell)
     return cell

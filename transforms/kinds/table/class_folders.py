@@ -87,9 +87,8 @@ def label_images(
     sources = _Sources(files, layout, classes, listed, labelling.ids, frozenset(labelled), first_label - 1)
 
     notices, rejects, unlabelled = [*layout.notices, *labelling.notices], [], 0
-    for file in files if bare else ():
-        if sources.class_of(file.name):
-            continue
+    without_class = (file for file in files if not sources.class_of(file.name)) if bare else ()
+    for file in without_class:
         if needs_label(layout.place(file.name).split, sources.labelled_splits):
             rejects.append(without_label(file.name))
         else:

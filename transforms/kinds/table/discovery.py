@@ -63,13 +63,13 @@ def open_tables(
         for line in table.file.left_out
     ]
     if left_out:
-        notices.append(f"Rows of units or totals are no records ({len(left_out):,}): {list_first_few(left_out)}")
-    parts = [
-        (file, *part)
+        notices.append(f"Rows of units or totals were left out ({len(left_out):,}): {list_first_few(left_out)}")
+    by_split = [
+        (file, *divided)
         for file, table in opened
-        for part in _by_split(replace(table, bindings=bindings), splits[file.name])
+        for divided in _by_split(replace(table, bindings=bindings), splits[file.name])
     ]
-    sources = _Sources(parts, settings.key)
+    sources = _Sources(by_split, settings.key)
     return TableRecipe(bindings, settings.key), Inventory(sources, "tables with rows", notices=notices)
 
 
@@ -155,7 +155,7 @@ def _inferred(tables: Sequence[Table], rate: int | None) -> tuple[dict[str, Any]
 
     declared, notices = infer(batches(), partial(with_sound, tables=tables, rate=rate) if rate else dict)
     if not declared:
-        raise DataError(faults[0] if faults else "No table has a sound row.")
+        raise DataError(faults[0] if faults else "No table has a row that can be read.")
     return declared, notices
 
 
@@ -178,8 +178,8 @@ def _splits_by_name(names: Sequence[str]) -> dict[str, str | None]:
 def _by_split(table: Table, split: str | None) -> list[tuple[Table, str | None]]:
     """A column may divide a table's rows, unless the table's name has put them all aside for evaluation."""
     with suppress(BadInput):  # The build meets it again, and lists it.
-        if split in (None, TRAIN) and (parts := split_column.find_parts(table.rows.columns, table.batches)):
-            return [(replace(table, part=part), part.split) for part in parts]
+        if split in (None, TRAIN) and (by_split := split_column.find_split_rows(table.rows.columns, table.batches)):
+            return [(replace(table, split_rows=rows), rows.split) for rows in by_split]
     return [(table, split)]
 
 

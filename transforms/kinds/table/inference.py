@@ -134,7 +134,9 @@ class _Seen:
             if kind == "float" and not math.isfinite(value):
                 kind = "infinite"
             elif kind == "int" and abs(value) >= _EXACT_IN_64_BITS:
-                kind, self.has_long_integers = "int" if -(2**63) <= value < 2**63 else "text", True
+                self.has_long_integers = True
+                if not -(2**63) <= value < 2**63:
+                    kind = "text"
             elif kind in ("int", "float"):
                 self.unchecked.append(value)
                 self.has_fractions |= abs(value) >= _EXACT_IN_64_BITS  # Such a float stands for no one integer.

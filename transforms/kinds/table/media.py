@@ -54,7 +54,7 @@ def load_sound(file: str | bytes, field: Sound) -> NDArray[np.float32]:
 
 
 def load_image(path: str, data: bytes, field: Jpeg | Png, fit: Fit) -> bytes | NDArray[Any]:
-    """The file's own bytes where they are sound, upright and what the field declares, and otherwise pixels."""
+    """The file's own bytes where they are undamaged, upright and what the field declares, and otherwise pixels."""
     image = ImageFile(path, data)
     size = _size(field, image.size)
     limit_pixels("The size that --schema gives it", *size)
@@ -68,7 +68,7 @@ def load_image(path: str, data: bytes, field: Jpeg | Png, fit: Fit) -> bytes | N
                 unchecked = field.min is None and field.max is None
                 return data if size == image.size and unchecked else _placed(pixels, field, size, fit)
         elif size == image.size:
-            image.require_sound()
+            image.require_undamaged()
             return data
     if field.dtype != "uint8" or (is_mask and image.is_deep):
         return _placed(_exact_values(image, field), field, size, fit)
@@ -121,7 +121,7 @@ def _is_as_declared(image: ImageFile, data: bytes, field: Jpeg | Png) -> bool:
 def _exact_values(image: ImageFile, field: Jpeg | Png) -> NDArray[Any]:
     """A mask, or a PNG of 16 bits, holds ids or measurements, which no scaling may change."""
     if not image.is_deep:
-        raise BadInput("invalid", f"{image.name} has 8 bits a channel, and the field has 16.")
+        raise BadInput("invalid", f"{image.name} has 8 bits a channel, and the field has 16. Give it dtype: uint8.")
     samples = image.samples()
     if field.channels in (1, 3):
         samples = _without_alpha(samples)
@@ -184,7 +184,7 @@ def _frames(video: Reel, timeline: Timeline, frame: Jpeg | Png, length: int | No
     total = timeline.total
     count = total if length is None else length
     if total < count:
-        raise BadInput("too_short", f"the video has {total} frames, and the field takes {count}.")
+        raise BadInput("too_short", f"the video has {total} frames, and the field takes {count}. Lower its length.")
     wanted = {(2 * step + 1) * total // (2 * count) for step in range(count)}
     return [
         frame.encode(_in_channels(picture.rgb(), frame)).values[0]

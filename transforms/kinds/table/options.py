@@ -19,7 +19,9 @@ class RowSettings(Settings):
         None, "The fields and their columns, in YAML or JSON. [default: inferred, and printed]", "FILE"
     )
     key: str | None = option(None, "The column that names a row. Rows of one name stay in one split.", "COLUMN")
-    encoding: str | None = option(None, "Of text without a byte-order mark, such as cp1252. [default: UTF-8]", "NAME")
+    encoding: str | None = option(
+        None, "The encoding of text without a byte-order mark, such as cp1252. [default: UTF-8]", "NAME"
+    )
     decimal: Literal["point", "comma"] | None = option(
         None, "The decimal mark, which settles what 1,234 means. [default: what the first rows show]"
     )
@@ -40,7 +42,7 @@ class ImageSettings(Settings):
     layout: Literal["classification"] | None = option(
         None, "For class folders: write Model Garden's record, uncompressed and with labels from 0."
     )
-    quality: int = option(95, "For class folders: of the JPEGs that must be encoded.", ge=1, le=100)
+    quality: int = option(95, "For class folders: JPEG quality, where an image is encoded again.", ge=1, le=100)
     classes: Location | None = option(
         None, "For class folders: fixes the ids. A list, a JSON map, or another dataset's manifest.json.", "FILE"
     )

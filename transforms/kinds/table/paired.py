@@ -1,14 +1,11 @@
 """A record of the files that share a stem, with a field for each suffix."""
 
-import heapq
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
-
-from xxhash import xxh3_64_intdigest
 
 from shardwright.formats import BadInput, storage
 from shardwright.formats.documents import parse_json
@@ -19,6 +16,7 @@ from shardwright.formats.names import JPEG_EXTENSIONS, as_text, is_photo, is_sou
 from shardwright.formats.threads import map_requests
 from shardwright.schemas import Bytes, Int, Jpeg, Png, Raw, Schema, Sound, Text
 from shardwright.schemas.fields import Field
+from shardwright.transforms.hashing import sample_by_name
 from shardwright.transforms.kinds.table.class_folders import ImageRecipe, LabelledImage
 from shardwright.transforms.kinds.table.deep_images import deep_field
 from shardwright.transforms.kinds.table.media import load, load_image
@@ -51,12 +49,12 @@ class Paired:
 def infer_fields(
     suffixes: Sequence[str], stems: Iterable[Sequence[str]], top: str, settings: ImageSettings, rate: int | None
 ) -> dict[str, Field | None]:
-    """Returns the field of each suffix, by a sample of the stems' paths. `IMAGE` has one only if its images are deep.
+    """Returns the field of each suffix, by a sample of the stems' paths.
 
-    The sample is drawn by the names' hashes, so it does not depend on their order, and seldom on an added file.
+    `IMAGE` has one only if its images are deep.
     """
     named = ((as_text(paths[0].removeprefix(top)), paths) for paths in stems)
-    sample = heapq.nsmallest(_SAMPLE, named, key=lambda each: xxh3_64_intdigest(each[0].encode()))
+    sample = sample_by_name(named, _SAMPLE, lambda each: each[0])
     fields: dict[str, Field | None] = {}
     for place, suffix in enumerate(suffixes):
         paths, extension = [own[place] for _, own in sample], f".{suffix.rpartition('.')[2]}"
@@ -162,7 +160,9 @@ class PairedRecipe(Recipe[Paired, None]):
         if isinstance(field, Png):
             data = input_bytes(path)
             if (own := _png_for(path, data)).dtype != field.dtype or (field.channels and not own.channels):
-                raise BadInput("invalid", f"{name_of(path)} has other channels or bits than most. Save it as they are.")
+                raise BadInput(
+                    "invalid", f"{name_of(path)} has other channels or bits than most files of its field. Convert it."
+                )
             return load_image(path, data, field, self._fit)
         value = load(path, field, self._fit)
         if isinstance(field, Raw) and value.dtype.name != field.dtype:
@@ -182,5 +182,5 @@ def _text_or_number(path: str, field: Text | Int) -> str | int:
         try:
             parse_json(text)
         except ValueError as error:
-            raise BadInput("malformed", f"{name} is no sound JSON: {error}") from None
+            raise BadInput("malformed", f"{name} is not valid JSON: {error}") from None
     return text

@@ -27,7 +27,7 @@ from shardwright.transforms.kinds.table.paired import IMAGE, SOUND, TEXT_SUFFIXE
 from shardwright.transforms.options import WriteOptions
 from shardwright.transforms.recipe import Inventory, Prepared, Reject, Search, Source
 
-_Split = Callable[[str], tuple[str, str, str]]
+_StemCutter = Callable[[str], tuple[str, str, str]]
 
 _MOST_FIELDS = 64
 _FILE_COST_S, _BYTE_COST_S = 0.001, 2e-8
@@ -51,7 +51,7 @@ def _at_first_dot(name: str) -> tuple[str, str, str]:
 class _Pairing:
     """Says how names are cut into stem and suffix, and which suffixes are fields. The first names the source."""
 
-    split: _Split
+    cut: _StemCutter
     suffixes: Sequence[str]
     files: int
 
@@ -116,7 +116,7 @@ def find_paired(search: Search, options: WriteOptions, settings: ImageSettings, 
 
 def _find_pairing(folders: Iterable[storage.Folder], options: WriteOptions) -> _Pairing | None:
     """WebDataset's stems end at the first dot, and names such as `cat.1.jpg` at the last. The better fit wins."""
-    kinds_of_stem: dict[_Split, Counter[frozenset[str]]] = {_at_last_dot: Counter(), _at_first_dot: Counter()}
+    kinds_of_stem: dict[_StemCutter, Counter[frozenset[str]]] = {_at_last_dot: Counter(), _at_first_dot: Counter()}
     for folder in folders:
         tables = (file.name for file in folder.files if file.name.lower().endswith(EXTENSIONS))
         names = (as_text(posixpath.join(folder.name, name)) for name in tables if not _SHARD_TABLE.fullmatch(name))
@@ -126,11 +126,11 @@ def _find_pairing(folders: Iterable[storage.Folder], options: WriteOptions) -> _
             for counts in kinds_of_stem.values():
                 counts[frozenset([IMAGE])] += len(folder.files)
             continue
-        for split, counts in kinds_of_stem.items():
-            for _, own in _by_stem(folder.files, split):
+        for cut, counts in kinds_of_stem.items():
+            for _, own in _by_stem(folder.files, cut):
                 if len(own) <= _MOST_FIELDS and (len(own) > 1 or "." not in next(iter(own))):
                     counts[frozenset(own)] += 1
-    pairings = [pairing for split, counts in kinds_of_stem.items() if (pairing := _usual_suffixes(split, counts))]
+    pairings = [pairing for cut, counts in kinds_of_stem.items() if (pairing := _usual_suffixes(cut, counts))]
     return max(pairings, key=lambda pairing: pairing.files, default=None)
 
 
@@ -139,7 +139,7 @@ def _has_only_plain_pictures(folder: storage.Folder) -> bool:
     return len(suffixes) == 1 and all("." not in suffix and _is_photo_suffix(suffix) for suffix in suffixes)
 
 
-def _usual_suffixes(split: _Split, kinds_of_stem: Mapping[frozenset[str], int]) -> _Pairing | None:
+def _usual_suffixes(cut: _StemCutter, kinds_of_stem: Mapping[frozenset[str], int]) -> _Pairing | None:
     """The main suffix is a common one, of a picture if possible. The others are those that most of its stems have."""
     overall = _count_suffixes(kinds_of_stem.items())
     most = max(overall.values(), default=0)
@@ -148,7 +148,7 @@ def _usual_suffixes(split: _Split, kinds_of_stem: Mapping[frozenset[str], int]) 
     usual = sorted((suffix for suffix, count in beside.items() if 2 * count > overall[main or ""]), key=_precedence)
     if len(usual) < 2 or all(suffix.partition(".")[0].isdecimal() for suffix in usual):  # as for cat.1.jpg, cat.2.jpg
         return None
-    return _Pairing(split, sorted(usual, key=lambda suffix: suffix != main), sum(beside[suffix] for suffix in usual))
+    return _Pairing(cut, sorted(usual, key=lambda suffix: suffix != main), sum(beside[suffix] for suffix in usual))
 
 
 def _count_suffixes(kinds_of_stem: Iterable[tuple[frozenset[str], int]]) -> Counter[str]:
@@ -170,11 +170,11 @@ def _is_lone_format(suffix: str) -> bool:
     return suffix == SOUND or ("." not in suffix and (_is_photo_suffix(suffix) or is_sound(f"a.{suffix}")))
 
 
-def _by_stem(files: Iterable[storage.File], split: _Split) -> Iterator[tuple[str, dict[str, storage.File]]]:
+def _by_stem(files: Iterable[storage.File], cut: _StemCutter) -> Iterator[tuple[str, dict[str, storage.File]]]:
     """Yields each stem's files by their suffixes. `IMAGE` and `SOUND` stand for those of any format."""
     stems: defaultdict[str, dict[str, storage.File]] = defaultdict(dict)
     for file in sorted(files, key=lambda file: file.name):
-        stem, dot, suffix = split(file.name)
+        stem, dot, suffix = cut(file.name)
         if dot and not (
             file.name.lower().endswith(EXTENSIONS) or is_archive(file.name) or _CAMERA_FILES.search(file.name)
         ):
@@ -192,7 +192,7 @@ def _complete_stems(
 ) -> Iterator[tuple[list[bytes], list[int], list[str]]]:
     """Yields a row of `_LISTED` for each stem that has every field. One with only its main file is a reject."""
     for folder in folders:
-        for stem, own in _by_stem(folder.files, pairing.split):
+        for stem, own in _by_stem(folder.files, pairing.cut):
             if pairing.suffixes[0] not in own:
                 continue
             if lacking := next((suffix for suffix in pairing.suffixes if suffix not in own), None):

@@ -98,8 +98,8 @@ class TableRecipe(Recipe[Table | MediaRow, Sequence[Span]]):
         for row, fault in sorted(faults.items()):
             yield _reject(file, table, batch.numbers[row], names[row].as_py(), *fault)
         if faults:
-            sound = np.delete(np.arange(len(batch)), list(faults))
-            columns = [column and column.take(sound) for column in columns]
+            valid_rows = np.delete(np.arange(len(batch)), list(faults))
+            columns = [column and column.take(valid_rows) for column in columns]
         if len(faults) < len(batch):
             yield Rows(*columns)
 

@@ -1,17 +1,15 @@
 """A record for each sound file in a tree of class folders."""
 
-import heapq
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from typing import Any
-
-from xxhash import xxh3_64_intdigest
 
 from shardwright.formats import BadInput
 from shardwright.formats.threads import map_requests
 from shardwright.formats.video.sound import rate_of, read_sound
 from shardwright.schemas import Int, Schema, Sound, Text
 from shardwright.schemas.sound_rates import HIGHEST_RATE, LOWEST_RATE
+from shardwright.transforms.hashing import sample_by_name
 from shardwright.transforms.kinds.table.class_folders import LabelledImage
 from shardwright.transforms.recipe import Recipe, Record, Source
 
@@ -19,8 +17,8 @@ _SAMPLE = 32
 
 
 def highest_rate(names_and_paths: Iterable[tuple[str, str]]) -> int:
-    """Returns the highest rate in a sample of the files, which is drawn by their names' hashes."""
-    sample = heapq.nsmallest(_SAMPLE, names_and_paths, key=lambda named: xxh3_64_intdigest(named[0].encode()))
+    """Returns the highest rate in a sample of the files."""
+    sample = sample_by_name(names_and_paths, _SAMPLE, lambda named: named[0])
     paths = [path for _, path in sample]
     return min(max(LOWEST_RATE, *map_requests(_rate, paths, paths[0])), HIGHEST_RATE)
 

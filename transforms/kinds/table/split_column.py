@@ -10,8 +10,8 @@ import pyarrow as pa
 
 from shardwright.formats.tables import heading_key
 from shardwright.formats.tables.rows import Batch, cells_of
-from shardwright.transforms.inputs.split_file import SPLIT_HEADINGS, check_split_name
-from shardwright.transforms.inputs.split_names import TRAIN, split_mentioned, split_named
+from shardwright.transforms.inputs.split_file import SPLIT_HEADINGS
+from shardwright.transforms.inputs.split_names import TRAIN, check_split_name, split_mentioned, split_named
 from shardwright.transforms.kinds.table.cells import cell_text
 
 _FLAGS = {"istrain": (TRAIN, "test"), "istraining": (TRAIN, "test"), "istest": ("test", TRAIN), "isval": ("val", TRAIN)}
@@ -24,12 +24,12 @@ _MOST_SPELLINGS = 64
 
 
 @dataclass(frozen=True, slots=True)
-class SplitPart:
+class SplitRows:
     """The rows of a table that are in one split.
 
     Attributes:
         cells: How the column spells that split.
-        known: All cells that name a split. Only the first part has them, and it lists the rows that are in none.
+        known: All cells that name a split. Only the first split has them, and it lists the rows that are in none.
     """
 
     column: str
@@ -49,8 +49,8 @@ class SplitPart:
         return replace(own, faults=[*batch.faults, *faults])
 
 
-def find_parts(columns: Sequence[str], read: Callable[[], Iterable[Batch]]) -> list[SplitPart]:
-    """Returns a part for each split that a column names, and none if no column does."""
+def find_split_rows(columns: Sequence[str], read: Callable[[], Iterable[Batch]]) -> list[SplitRows]:
+    """Returns the rows of each split that a column names, and none if no column does."""
     by_key = {heading_key(column): column for column in columns}
     for key in filter(by_key.__contains__, HEADINGS):
         counts = Counter[str]()
@@ -60,11 +60,11 @@ def find_parts(columns: Sequence[str], read: Callable[[], Iterable[Batch]]) -> l
             if len(counts) > _MOST_SPELLINGS:
                 break
         if splits := _splits_of(key, counts):
-            parts = [
-                SplitPart(by_key[key], split, tuple(sorted(cell for cell in splits if splits[cell] == split)))
+            found = [
+                SplitRows(by_key[key], split, tuple(sorted(cell for cell in splits if splits[cell] == split)))
                 for split in sorted(set(splits.values()))
             ]
-            return [replace(parts[0], known=tuple(sorted(splits))), *parts[1:]]
+            return [replace(found[0], known=tuple(sorted(splits))), *found[1:]]
     return []
 
 

@@ -20,7 +20,7 @@ from shardwright.schemas import Bytes, Float, Jpeg, Png, Raw, Schema, Sequence, 
 from shardwright.schemas.fields import Field, per_step
 from shardwright.transforms.hashing import digest, hash_column
 from shardwright.transforms.kinds.table.cells import cell_text, is_label, json_list
-from shardwright.transforms.kinds.table.split_column import SplitPart
+from shardwright.transforms.kinds.table.split_column import SplitRows
 from shardwright.transforms.recipe import Source, TableRow
 
 _SETTINGS = ("column", "path", "within", "fit")
@@ -155,14 +155,14 @@ class Table:
     Attributes:
         file: How it is read, or the reason and detail of why it cannot be.
         last: The number of the last row to take.
-        part: The rows to take, where a column divides them among splits.
+        split_rows: The rows to take, where a column divides them among splits.
     """
 
     path: str
     file: RowFile | tuple[str, str]
     bindings: tuple[Binding, ...] = ()
     last: int | None = None
-    part: SplitPart | None = None
+    split_rows: SplitRows | None = None
 
     @property
     def rows(self) -> RowFile:
@@ -173,7 +173,7 @@ class Table:
     def batches(self, span: Span | None = None) -> Iterator[Batch]:
         for batch in self.rows.batches(span):
             taken = batch if self.last is None else batch.up_to(self.last)
-            yield self.part.of(taken) if self.part else taken
+            yield self.split_rows.of(taken) if self.split_rows else taken
             if self.last is not None and len(batch) and batch.numbers[-1] >= self.last:
                 return
 

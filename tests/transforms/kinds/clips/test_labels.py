@@ -137,7 +137,7 @@ def test_a_list_of_members_combines_with_a_table_of_labels(tmp_path):
         ("A/1.avi 1\nB/1.avi 1\n", r"line 2: conflicting class ids.*line 1"),
         ("video,label\n2,cat\nA/2.avi,dog\n", r"line 3: conflicting labels.*line 2"),
         ("video,split\n2,train\n2,test\n", r"line 3: A/2.avi is in test here, and in train in .*line 2"),
-        ("video,start,end\n2,5,3\n", "line 2: from 5 to 3 is no stretch"),
+        ("video,start,end\n2,5,3\n", "line 2: from 5 to 3 is not a valid"),
         ("A/2.avi 300 1\n", "line 1: 3 values"),
         ("take,label\n2,cat\n", "--name-column"),
         (KINETICS + "cat,#NAME?,0,10,val\n", "line 2: #NAME. is what a spreadsheet"),

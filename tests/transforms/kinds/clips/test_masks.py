@@ -111,7 +111,7 @@ def test_too_few_masks_are_a_reject_even_in_the_remainder(tmp_path, write, count
     path = write(tmp_path / ("v.mp4" if write is write_video else "v"), FRAMES)
     error = rejection(path, frames=4, masks=write_masks(tmp_path / "m", map(drawn, BOXES[:count])))
     assert error.reason == "missing_masks"
-    assert f" {count} " in error.detail
+    assert f" {count or 'no'} " in error.detail
 
 
 def test_masks_that_are_absent_misshapen_or_doubled_are_rejects(tmp_path):

@@ -7,7 +7,7 @@ import pytest
 
 from shardwright.pipelines import build
 from shardwright.pipelines.options import BuildOptions
-from shardwright.transforms.engine.state import BuildFailed
+from shardwright.transforms.engine.summary import BuildFailed
 from shardwright.transforms.kinds.clips.footage import Segment
 from shardwright.transforms.kinds.clips.options import ClipSettings
 from shardwright.transforms.kinds.clips.recipe import ClipRecipe

@@ -62,6 +62,21 @@ def test_intrinsics_that_cannot_be_known_are_left_out(tmp_path, infos, why):
     assert why in said
 
 
+@pytest.mark.parametrize(("name", "focal_length"), [("image_rect", 80), ("unrectified", 100), ("corrected", 100)])
+def test_only_rectified_images_get_the_projection(tmp_path, name, focal_length):
+    projection = np.array([80.0, 0, 32, 0, 0, 80, 24, 0, 0, 0, 1, 0])
+
+    def edit(messages, new, header):
+        for ns, topic, message in messages:
+            if topic.endswith("info"):
+                yield ns, topic, replace(message, K=K, P=projection)
+            else:
+                yield ns, f"/cam/{name}" if topic.startswith("/cam/") else topic, message
+
+    (record,), _ = run(write.bag(tmp_path / "a.bag", 4, edit=edit))
+    assert record["intrinsics"][0] == focal_length
+
+
 def base(t):
     return write.WORLD @ camera(t, FLU) @ np.linalg.inv(BASE_FROM_LINK)
 

@@ -7,7 +7,7 @@ import pytest
 
 from shardwright.dataset import open_dataset, open_view, tf_dataset
 from shardwright.dataset.check import check_paths
-from shardwright.dataset.foreign import inspect_files
+from shardwright.dataset.inspection import inspect_files
 from shardwright.dataset.view.page import render_page
 from shardwright.formats import UsageError
 from shardwright.pipelines import build

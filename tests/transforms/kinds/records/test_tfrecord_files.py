@@ -3,7 +3,7 @@ import zlib
 
 import pytest
 
-from shardwright.dataset import foreign
+from shardwright.dataset import inspection
 from shardwright.formats import BadInput, DataError, UsageError
 from shardwright.schemas import Float, Int, Jpeg, Schema, Text, clip_schema, encode_plain
 from shardwright.transforms.kinds.records import files
@@ -62,7 +62,7 @@ def test_records_of_a_known_layout_get_its_kind(tmp_path):
 def test_arrays_of_unknown_shape_give_no_kind(tmp_path):
     sweep = example(points=b"\xff" * 16, boxes=b"\xff" * 28, labels=[1], points_per_box=[1], class_names="Car")
     path = write(tmp_path / "x.tfrecord", [sweep])
-    assert (foreign.inspect_files(path).kind, copy(path).recipe.dataset_kind) == ("lidar", "records")
+    assert (inspection.inspect_files(path).kind, copy(path).recipe.dataset_kind) == ("lidar", "records")
 
 
 def test_bad_records_are_rejects_and_plain_copies_them(tmp_path):
@@ -78,7 +78,7 @@ def test_bad_records_are_rejects_and_plain_copies_them(tmp_path):
 
 @pytest.mark.parametrize("late", [{"n": [1, 2]}, {"n": 1, "extra": 1}, {"m": 1}])
 def test_a_sound_record_beyond_the_sample_is_never_lost(tmp_path, monkeypatch, late):
-    monkeypatch.setattr(foreign, "SAMPLE_RECORDS", 1)
+    monkeypatch.setattr(inspection, "SAMPLE_RECORDS", 1)
     path = write(tmp_path / "x.tfrecord", [example(n=1)] * 20 + [example(**late)])
     with pytest.raises(DataError, match=r"The record x.tfrecord:20 differs from .* --schema, .* --plain"):
         copy(path)

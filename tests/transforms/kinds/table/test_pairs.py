@@ -129,7 +129,7 @@ def test_a_missing_or_bad_file_rejects_its_stem(tmp_path):
     assert records["a.jpg"]["cls"] == 1
     assert records["b.jpg"].startswith("b.cls does not exist")
     assert records["c.jpg"] == "c.cls holds 'oak', and must hold one whole number."
-    assert records["d.jpg"].startswith("d.json is no sound JSON")
+    assert records["d.jpg"].startswith("d.json is not valid JSON")
     assert [type(each) for each in read(tmp_path, exclude=["*.cls", "d.jpg"])[1].values()] == [dict] * 3
 
 

@@ -34,7 +34,7 @@ _FIND_REPEATS = """
 
 
 @dataclass(frozen=True, slots=True)
-class Place:
+class DatasetSplit:
     """A file is compared with the other splits of its dataset. Files outside any dataset count as one more."""
 
     dataset: str | None
@@ -42,16 +42,16 @@ class Place:
 
 
 @dataclass(frozen=True, slots=True)
-class Spill:
+class FingerprintFile:
     """The scratch file in which a worker hands over the fingerprints of records of `file`."""
 
     path: str
     file: str
-    place: Place
+    place: DatasetSplit
 
 
 def fingerprint(features: Features, record: int, offset: int, is_built_in: bool, is_flat: bool) -> bytes:
-    """A row of a spill. `filename` says where a record came from, so it is left out if the rest tells records apart.
+    """Returns a row of a `FingerprintFile`. `filename` is left out of the hash if the rest tells records apart.
 
     Where the schema `is_flat`, the hash is that of `fingerprint_rows`, as other shards may be checked in bulk.
     """
@@ -72,14 +72,17 @@ def fingerprint_rows(rows: SoundRows, first_record: int) -> bytes:
     return spilled.tobytes()
 
 
-def check_twins(spills: Sequence[Spill], report: Report) -> None:
+def check_duplicates(files: Sequence[FingerprintFile], report: Report) -> None:
     """Adds a fault for each record that an earlier split holds too, or a note where small ones may match by nature.
 
     That is where they have keys of their own, or repeat within their splits about as often as across them.
     """
-    for dataset in dict.fromkeys(spill.place.dataset for spill in spills):
+    for dataset in dict.fromkeys(each.place.dataset for each in files):
         with scratch_database() as database:
-            found = _Comparison(database, [spill for spill in spills if spill.place.dataset == dataset])
+            found = _Comparison(
+                database,
+                [each for each in files if each.place.dataset == dataset],
+            )
             by_nature = dataset is not None or found.small_ones_repeat_by_nature()
             for distinctive in [True] if by_nature else [True, False]:
                 report.add(listed := found.first_faults(distinctive=distinctive))
@@ -94,18 +97,18 @@ def check_twins(spills: Sequence[Spill], report: Report) -> None:
 class _Comparison:
     """The records that repeat an earlier one among some splits, with `train` as the earliest."""
 
-    def __init__(self, database: sqlite3.Connection, spills: Sequence[Spill]) -> None:
+    def __init__(self, database: sqlite3.Connection, files: Sequence[FingerprintFile]) -> None:
         self._database = database
-        self._split_of = {spill.file: spill.place.split for spill in spills}
+        self._split_of = {each.file: each.place.split for each in files}
         splits = sorted(set(self._split_of.values()), key=lambda split: (split != "train", split))
         self._files = sorted(self._split_of, key=lambda file: splits.index(self._split_of[file]))
         first_places = {file: number * _RECORDS_PER_FILE for number, file in enumerate(self._files)}
         database.execute("CREATE TABLE records (split, hash, place, offset, distinctive)")
         # Few records repeat, and only those need the database.
-        repeated = Positions(repeated_hashes(_short_hashes(rows) for spill in spills for rows in _rows_of(spill)))
-        for spill in spills:
-            values = f"{splits.index(spill.place.split)}, ?, {first_places[spill.file]} + ?, ?, ?"
-            for rows in _rows_of(spill):
+        repeated = Positions(repeated_hashes(_short_hashes(rows) for each in files for rows in _rows_of(each)))
+        for each in files:
+            values = f"{splits.index(each.place.split)}, ?, {first_places[each.file]} + ?, ?, ?"
+            for rows in _rows_of(each):
                 wanted = rows[repeated.of(_short_hashes(rows)) >= 0]
                 database.executemany(f"INSERT INTO records VALUES ({values})", wanted.tolist())
         database.execute(_FIND_REPEATS)
@@ -135,8 +138,8 @@ class _Comparison:
         return Fault(own, message, record, offset)
 
 
-def _rows_of(spill: Spill) -> Iterator[NDArray[Any]]:
-    with open(spill.path, "rb") as file:
+def _rows_of(fingerprints: FingerprintFile) -> Iterator[NDArray[Any]]:
+    with open(fingerprints.path, "rb") as file:
         while data := file.read(_ROWS_AT_ONCE * _ROW.itemsize):
             yield np.frombuffer(data, _ROW)
 
