@@ -52,7 +52,7 @@ def input_names(folder: str, what: str = "The folder") -> list[str]:
 
 @contextmanager
 def reading_ahead(paths: Sequence[str]) -> Iterator[Mapping[str, bytes]]:
-    """Reads some files now, side by side if they lie in a bucket. Within the block, `input_bytes` answers from memory.
+    """Reads some listed files now, side by side if they lie in a bucket, for `input_bytes` to give within the block.
 
     A file that cannot be read is left out, so that its fault is met by whoever asks for it.
     """
@@ -66,8 +66,8 @@ def reading_ahead(paths: Sequence[str]) -> Iterator[Mapping[str, bytes]]:
 
 def _bytes_or_none(path: str) -> bytes | None:
     try:
-        return input_bytes(path)
-    except BadInput:
+        return storage.read_whole(path)
+    except (BadInput, OSError):
         return None
 
 

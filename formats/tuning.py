@@ -12,6 +12,13 @@ KEEP_MEMORY = {
 """Otherwise glibc hands each freed buffer back to the system, and faults its pages in again for the next. Arrow's own
 allocator would keep a second store of freed memory."""
 
+_OBJECTS_PER_COLLECTION = 20_000
+
+
+def collect_seldom() -> None:
+    """For a process of our own. Small records are made by the thousand, and hardly any of them is in a cycle."""
+    gc.set_threshold(_OBJECTS_PER_COLLECTION)
+
 
 @contextmanager
 def importing() -> Iterator[None]:

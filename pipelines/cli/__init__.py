@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import click
 
 from shardwright.formats.errors import ShardwrightError
-from shardwright.formats.tuning import KEEP_MEMORY, importing
+from shardwright.formats.tuning import KEEP_MEMORY, collect_seldom, importing
 from shardwright.formats.wording import counted
 from shardwright.pipelines.cli.audit import audit
 from shardwright.pipelines.cli.diff import diff
@@ -290,6 +290,7 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, _stop)
     os.environ.update(KEEP_MEMORY | os.environ)  # In time for Arrow, which is not loaded yet.
+    collect_seldom()
     atexit.register(gc.freeze)  # A last collection of all that Beam imported would only delay the exit.
     try:
         exit_status = cli.main(arguments[:end], "shardwright", standalone_mode=False, obj=arguments[end + 1 :])

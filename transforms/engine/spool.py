@@ -7,6 +7,7 @@ import math
 import pickle
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from operator import attrgetter
 from typing import IO, TYPE_CHECKING, Any, NamedTuple, Self
 
 import cloudpickle
@@ -51,7 +52,7 @@ class Note(NamedTuple):
     key: str | None = None
 
 
-@dataclass
+@dataclass(slots=True)
 class Outcome:
     """What became of a source or a span.
 
@@ -75,6 +76,10 @@ class Outcome:
     stands_until_s: float = math.inf
     is_indivisible: bool = False
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Pickles the values without their names, since one is sent for each small source."""
+        return Outcome, _values_of(self)
+
     @property
     def count(self) -> int:
         return len(self.records) + sum(map(len, self.rows))
@@ -85,6 +90,9 @@ class Outcome:
             self.records, self.rows, self.made, self.length = [], [], 0, 0
             self.notes, self.failed, self.stands_until_s = [Note(None, reason, detail)], True, stands_until_s
         return self
+
+
+_values_of = attrgetter(*Outcome.__match_args__)
 
 
 @dataclass(frozen=True)
@@ -142,12 +150,11 @@ def spool(
         file.seek(offset)
         for owner, record in _after_steps(maker, made) if maker.steps else made:
             if owner.outcome is not current:
-                offset, current = offset + current.length, owner.outcome
-                if file.tell() != offset:  # A source was rejected after some of its records were written.
+                if current.failed:  # Some of its records may have been written.
                     file.seek(offset)
+                offset, current = offset + current.length, owner.outcome
             if not current.failed:
                 _write(maker.encoder, file, owner, record)
-                current.length = 0 if current.failed else file.tell() - offset
     return outcomes
 
 
@@ -283,7 +290,8 @@ def _one_by_one(encoder: Encoder, owner: _Owner, made: _Made) -> Iterator[Passin
 
 def _write(encoder: Encoder, file: IO[bytes], owner: _Owner, made: _Made | Passing[_Owner]) -> None:
     if isinstance(made, Rows):
-        owner.outcome.rows.append(encoder.write_rows(file, made))
+        owner.outcome.rows.append(rows := encoder.write_rows(file, made))
+        owner.outcome.length += int(rows["length"].to_numpy().sum())
         return
     try:
         if isinstance(made, Record):
@@ -296,6 +304,7 @@ def _write(encoder: Encoder, file: IO[bytes], owner: _Owner, made: _Made | Passi
     except SchemaError as error:
         _reject_invalid(owner, made.key, error)
         return
+    owner.outcome.length += written.length
     records = owner.outcome.records
     if isinstance(made, Passing) and owner.source.has_rows:
         records.append((*written, made.source, owner.row_hash, None))

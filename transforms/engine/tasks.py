@@ -3,11 +3,13 @@
 The table is held in Arrow columns, as a Python object for each source would not scale.
 """
 
+import io
 import os
 import tempfile
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields, is_dataclass, replace
 from functools import cache
+from itertools import islice
 from operator import attrgetter
 from typing import IO, Any
 
@@ -19,7 +21,7 @@ import xxhash
 
 from shardwright.dataset.index import ROW_GROUP
 from shardwright.dataset.manifest import ShardInfo
-from shardwright.formats.columns import Integers, tables_of, with_columns
+from shardwright.formats.columns import Integers, starts_of, with_columns
 from shardwright.formats.names import as_text
 from shardwright.formats.processes.pool import Died, Pool
 from shardwright.formats.storage.store import size_in
@@ -28,7 +30,7 @@ from shardwright.transforms.engine.parts import Block, Part, read_blocks
 from shardwright.transforms.engine.spool import find_spans
 from shardwright.transforms.engine.state.stored import Held, Stored
 from shardwright.transforms.hashing import digest, hash_column, record_hash
-from shardwright.transforms.inputs.families import family_of
+from shardwright.transforms.inputs.families import Family, family_of
 from shardwright.transforms.inputs.selection import natural_order
 from shardwright.transforms.inputs.splits import TRAIN, Member, Splitter
 from shardwright.transforms.options import WriteOptions
@@ -197,6 +199,7 @@ FinishedSpans = Mapping[int, Collection[tuple[int, int]]]
 
 _Keep = Callable[[pa.Table], Stored[pa.Table] | Held[pa.Table]]
 _AT_ONCE = 2048
+_SOURCES_AT_ONCE = 512
 
 
 @dataclass
@@ -212,8 +215,10 @@ class SourceTable:
     @classmethod
     def of(cls, sources: Iterable[Source[Any]], root: str) -> "SourceTable":
         pickles = tempfile.TemporaryFile()  # noqa: SIM115 - It lives as long as the table.
-        pickler = _SourcePickler(pickles)
-        rows = pa.concat_tables(tables_of((_as_row(source, root, pickler) for source in sources), _LISTED))
+        remaining, tables = iter(sources), []
+        while batch := list(islice(remaining, _SOURCES_AT_ONCE)):
+            tables.append(_as_rows(batch, root, pickles))
+        rows = pa.concat_tables(tables)
         pickles.flush()
         rows = rows.drop_columns("natural_order").take(pc.sort_indices(rows["natural_order"]))
         # Two rows of a table can be equal in all that they hold, and still each needs an id of its own.
@@ -296,18 +301,18 @@ class SourceTable:
 
 
 class _SourcePickler(cloudpickle.Pickler):  # type: ignore[misc]  # cloudpickle has no types.
-    """Appends sources to a file. It saves time by asking once for each of our classes how to pickle it."""
+    """Pickles sources end to end. It saves time by asking once for each of our classes how to pickle it."""
 
-    def __init__(self, file: IO[bytes]) -> None:
-        super().__init__(file)
-        self._file = file
+    def __init__(self) -> None:
+        self.written = io.BytesIO()
+        super().__init__(self.written)
 
-    def append(self, source: Source[Any]) -> tuple[int, int]:
-        """Returns the offset and length of a pickle that can be loaded by itself."""
-        offset = self._file.tell()
+    def append(self, source: Source[Any]) -> int:
+        """Returns the length of a pickle that can be loaded by itself."""
+        offset = self.written.tell()
         self.dump(source)
         self.clear_memo()
-        return offset, self._file.tell() - offset
+        return self.written.tell() - offset
 
     def reducer_override(self, value: object) -> Any:
         if isinstance(value, type):
@@ -332,21 +337,44 @@ def _argument_getter(cls: type) -> Callable[[Any], tuple[Any, ...]] | None:
     return attrgetter(*names) if names == positional and len(names) > 1 else None
 
 
-def _as_row(source: Source[Any], root: str, pickler: _SourcePickler) -> tuple[Any, ...]:
-    offset, length = pickler.append(source)
-    row = (source.row.key, source.row.where, source.row.row_hash) if source.row else (None, None, None)
-    named = natural_order(source), source.name, source.split, source.split, source.group, source.has_rows
-    costs = source.cost_s, source.divisible
-    return *named, *row, *_ties(source, root), source.labels, *describe_source(source, root), *costs, offset, length
+def _as_rows(sources: Sequence[Source[Any]], root: str, pickles: IO[bytes]) -> pa.Table:
+    """Appends the sources to `pickles`, and returns their rows. Going a column at a time is quicker than by rows."""
+    pickler = _SourcePickler()
+    lengths = np.array([pickler.append(source) for source in sources])
+    offsets = pickles.tell() + starts_of(lengths)[:-1]
+    pickles.write(pickler.written.getvalue())
+    descriptions, ids = zip(*[describe_source(source, root) for source in sources], strict=True)
+    families = [_family(source, root) for source in sources]
+    mains = [source.main_media for source in sources]
+    rows = [source.row for source in sources]
+    as_given = ("name", "split", "group", "has_rows", "labels", "cost_s", "divisible")
+    columns = {name: list(map(attrgetter(name), sources)) for name in as_given}
+    columns |= {name: [row and getattr(row, name) for row in rows] for name in ("key", "where", "row_hash")}
+    derived = {
+        "natural_order": list(map(natural_order, sources)),
+        "own_split": columns["split"],
+        "rule": [family and family.rule for family in families],
+        "family": [family and family.name for family in families],
+        "media": list(map(_media_hashes, sources, mains)),
+        "media_bytes": [sum(map(size_in, main.values())) for main in mains],
+        "description": descriptions,
+        "source_id": ids,
+        "pickle_offset": offsets,
+        "pickle_length": lengths,
+    }
+    return pa.table(columns | derived, schema=_LISTED)
 
 
-def _ties(source: Source[Any], root: str) -> tuple[str | None, str | None, list[int], int]:
-    """Returns the columns from `rule` to `media_bytes`. A row's family is that of the file that it names."""
-    main = source.main_media
-    family = family_of(as_text(source.media[0]).removeprefix(root) if source.row and source.media else source.name)
+def _family(source: Source[Any], root: str) -> Family | None:
+    """Returns a source's family. That of a row follows from the file that it names."""
+    if source.has_rows:
+        return None
+    return family_of(as_text(source.media[0]).removeprefix(root) if source.row and source.media else source.name)
+
+
+def _media_hashes(source: Source[Any], main: Mapping[str, str]) -> list[int]:
     paths = ["\0".join(main), *source.media[1:]] if main else []
-    rule, name = family if family and not source.has_rows else (None, None)
-    return rule, name, [record_hash(as_text(path)) for path in paths], sum(map(size_in, main.values()))
+    return [record_hash(as_text(path)) for path in paths]
 
 
 def _count_earlier_repeats(values: Integers) -> Integers:
