@@ -156,6 +156,8 @@ class _Reader:
             numbers = self._numbers(row, self._box)
             if _are_shares(numbers) and not is_relative:
                 raise self._table.error(row, "the box is in shares of the image, and most others are in pixels.")
+            if max(numbers) > _LARGEST_SHARE and is_relative:
+                raise self._table.error(row, "the box is in pixels, and most others are in shares of the image.")
             box = self._form.to_box(*numbers)
             is_crowd, is_difficult, is_truncated = (is_yes(row.cell(column)) for column in self._flags)
             yield Object(name or _ONLY_CLASS, box, b"", None, is_crowd, is_difficult, is_truncated)

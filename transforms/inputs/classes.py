@@ -135,6 +135,7 @@ class ClassFile:
 
     Attributes:
         as_written: The file's own ids. Where it only lists names, these are their places from 0.
+        is_counted: Whether it only lists names.
         from_zero: Whether the file's ids start at 0, and so are one less than those of `classes`.
     """
 
@@ -143,6 +144,7 @@ class ClassFile:
     as_written: Mapping[str, int]
     from_zero: bool = False
     is_manifest: bool = False
+    is_counted: bool = False
     notices: Sequence[str] = ()
 
 
@@ -171,7 +173,7 @@ def read_class_file(path: str, found: Collection[str] = ()) -> ClassFile:
         notices.append(f"{stated[0].where}: {stated[0].name!r} took id 1, though no source has that class. {advice}")
     classes = Classes({name: id + from_zero for name, id in ids.items()})
     as_written = {name: id - stated[0].is_counted for name, id in ids.items()}
-    return ClassFile(path, classes, as_written, from_zero, notices=notices)
+    return ClassFile(path, classes, as_written, from_zero, is_counted=stated[0].is_counted, notices=notices)
 
 
 def _is_plain_list(table: Table, stated: Sequence[StatedId]) -> bool:

@@ -125,8 +125,9 @@ def _read_classes(path: str) -> dict[str, int]:
     elif lines and all(map(_COLOURS.fullmatch, lines)):  # CVAT's labelmap.txt
         ids = {line.rsplit(":", 3)[0]: id for id, line in enumerate(lines)}
     else:
-        ids = dict(read_class_file(path).as_written)
-        if ids.get("__ignore__") == 0:  # labelme gives that no id.
+        file = read_class_file(path)
+        ids = dict(file.as_written)
+        if file.is_counted and ids.get("__ignore__") == 0:  # labelme gives that no id.
             ids = {name: id - 1 for name, id in ids.items() if id}
     if max(ids.values(), default=0) > VOID:
         raise UsageError(f"{path} has ids above {VOID}, which a mask of 8 bits cannot hold. Renumber them.")

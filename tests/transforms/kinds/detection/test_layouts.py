@@ -279,14 +279,14 @@ def test_xml_entities_are_refused(tmp_path, entity, encoding):
 
 
 @pytest.mark.parametrize(
-    ("usual", "odd", "reason"),
-    [("0.1,0.1,0.3,0.5", "0.1,0.1,6,0.5", "box_partly_outside"), ("10,5,30,25", "0.1,0.1,0.3,0.5", "malformed")],
+    ("usual", "odd"),
+    [("0.1,0.1,0.3,0.5", "0.1,0.1,6,0.5"), ("10,5,30,25", "0.1,0.1,0.3,0.5")],
 )
-def test_one_odd_row_does_not_change_the_unit_of_a_table(tmp_path, usual, odd, reason):
+def test_one_odd_row_does_not_change_the_unit_of_a_table(tmp_path, usual, odd):
     table = f"file,class,x1,y1,x2,y2\na.jpg,cat,{usual}\nb.jpg,cat,{usual}\nc.jpg,cat,{odd}\n"
     made = make(write(tmp_path, {"boxes.csv": table} | dict.fromkeys(["a.jpg", "b.jpg", "c.jpg"], PHOTO)))
     assert made.objects["a.jpg"][0][1:] == pytest.approx(CAT[1:])
-    assert [(reject.source, reject.reason) for reject in made.rejects] == [("c.jpg", reason)]
+    assert [(reject.source, reject.reason) for reject in made.rejects] == [("c.jpg", "malformed")]
 
 
 def test_a_size_of_nan_is_no_size(tmp_path):

@@ -113,6 +113,11 @@ def test_any_list_of_names_starts_at_the_pixels_of_0(tmp_path, name, text):
     assert make(tmp_path / "in", classes=tmp_path / name).classes == {"ground": 0, "cat": 1, "dog": 2}
 
 
+def test_an_id_that_is_written_is_never_shifted(tmp_path):
+    write(tmp_path, {"images/a.jpg": PHOTO, "masks/a.png": GREY, "classes.txt": "0 __ignore__\n2 road\n15 car"})
+    assert make(tmp_path).classes == {"__ignore__": 0, "road": 2, "car": 15}
+
+
 def test_a_class_cannot_have_the_id_that_training_ignores(tmp_path):
     write(tmp_path, {"images/a.jpg": PHOTO, "masks/a.png": GREY, "classes.txt": "0 ground\n2 road\n255 car"})
     with pytest.raises(UsageError, match="'car' the id 255"):
