@@ -12,9 +12,7 @@ from shardwright.transforms.recipe import Job, Prepared, Search
 class RecordOptions(BuildOptions, RecordInputs, MergeSettings, FileSettings):
     read_by_workers = ("cache", "more_inputs")
 
-    compression: Compression = option(
-        "none", "The compression of the shards. Unless it is given, it is INPUT's."
-    )
+    compression: Compression = option("none", "The compression of the shards. Unless it is given, it is INPUT's.")
 
 
 def _prepare(search: Search, options: RecordOptions) -> Prepared:
