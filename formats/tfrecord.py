@@ -113,7 +113,7 @@ class Framed:
         if size >= _JOIN_BELOW:
             return self._in_chunks(size)
         payload = b"".join(expand(self._payload))
-        self.crc = google_crc32c.value(payload)
+        self.crc = crc32c(payload)
         return iter((_header(size), payload, footer_for(self.crc)))
 
     def _in_chunks(self, size: int) -> Iterator[Chunk]:

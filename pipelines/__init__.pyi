@@ -3,7 +3,7 @@ from .jobs import Job as Job
 from .jobs import Search as Search
 from .launch import BuildFailed as BuildFailed
 from .launch import build as build
-from .launch import build_status as build_status
 from .launch import clean as clean
 from .launch import rebuild as rebuild
 from .options import BuildOptions as BuildOptions
+from .status import build_status as build_status

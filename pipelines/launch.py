@@ -1,8 +1,8 @@
-"""The launcher's side of a build: plans it, hands it to a runner, reports how far it is, and cleans up after it."""
+"""The launcher's side of a build: plans it, hands it to a runner, and cleans up after it."""
 
 import os
 import time
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
@@ -11,14 +11,15 @@ from shardwright.formats import ShardwrightError, StorageError, UsageError, stor
 from shardwright.pipelines import runners
 from shardwright.pipelines.options import BuildOptions, read_job_file
 from shardwright.pipelines.rebuilding import Guard, describe_request, repeated_options, request_to_repeat
-from shardwright.pipelines.runners import Execution, Runner
+from shardwright.pipelines.runners import Runner
 from shardwright.pipelines.runners.graph import BuildGraph
+from shardwright.pipelines.status import OnProgress, follow
 from shardwright.transforms.engine import state
 from shardwright.transforms.engine.identity import versions_of
 from shardwright.transforms.engine.plan import Plan, Planner
 from shardwright.transforms.engine.publish import conclude, finish_publishing
-from shardwright.transforms.engine.state import BuildFolder, Progress, Run, Started, published
-from shardwright.transforms.engine.state.lock import is_held, locked
+from shardwright.transforms.engine.state import BuildFolder, Run, Started, published
+from shardwright.transforms.engine.state.lock import locked
 from shardwright.transforms.engine.state.requests import note_request
 from shardwright.transforms.engine.summary import BuildFailed, Summary, attach_summary, describe
 from shardwright.transforms.inputs.archives import ArchiveFolders
@@ -30,14 +31,11 @@ from shardwright.transforms.recipe import Job, Search, job_of
 from shardwright.transforms.steps.loading import load_steps
 from shardwright.transforms.steps.running import Step, with_step_names
 
-__all__ = ["BuildFailed", "build", "build_status", "clean", "rebuild"]
+__all__ = ["BuildFailed", "build", "clean", "rebuild"]
 
 Path = str | os.PathLike[str]
-_OnProgress = Callable[[Progress], object] | None
 
-_POLL_S = 0.25
-_REMOTE_PAUSE_S = 2.0
-_PAUSE_PER_LOOK = 20  # A look lists a mark for every task, so a large job is looked at less often.
+
 _REPAIRS = 3
 
 
@@ -48,7 +46,7 @@ def build(
     *,
     config: Path | None = None,
     beam_args: Sequence[str] = (),
-    on_progress: _OnProgress = None,
+    on_progress: OnProgress = None,
     **options: Any,
 ) -> Summary:
     """Builds a dataset, as `shardwright build` does.
@@ -76,7 +74,7 @@ def rebuild(
     job: Job[Any] | None = None,
     config: Path | None = None,
     beam_args: Sequence[str] = (),
-    on_progress: _OnProgress = None,
+    on_progress: OnProgress = None,
     **options: Any,
 ) -> Summary:
     """Repeats the build that made the dataset in a folder, as `shardwright rebuild` does. Classes keep their ids.
@@ -111,7 +109,7 @@ class _Launch:
         output: Path,
         given: Mapping[str, Any],
         beam_args: Sequence[str],
-        on_progress: _OnProgress,
+        on_progress: OnProgress,
         overrides: Collection[str] | None = None,
     ) -> None:
         self._began = time.monotonic()
@@ -250,7 +248,7 @@ def _unstored_plan(runner: Runner, planner: Planner) -> Plan:
         return planner.plan(runner.options.runner, runner.cores, nowhere, will_run=runner.rehearses)
 
 
-def _execute(runner: Runner, plan: Plan, on_progress: _OnProgress) -> Summary:
+def _execute(runner: Runner, plan: Plan, on_progress: OnProgress) -> Summary:
     run = plan.run
     started = Started(run_id=run.id, cost_s=plan.work.cost_s if plan.work else 0, forecast=plan.forecast)
     execution = None
@@ -264,7 +262,7 @@ def _execute(runner: Runner, plan: Plan, on_progress: _OnProgress) -> Summary:
             run.folder.note_started(started.model_copy(update={"forecast": running, "detached": runner.detaches}))
         if runner.detaches:
             return running
-        _wait(execution, run.folder, started, on_progress)
+        follow(execution, run.folder, started, on_progress)
     except BaseException as error:
         if execution:
             execution.stop()
@@ -279,15 +277,6 @@ def _execute(runner: Runner, plan: Plan, on_progress: _OnProgress) -> Summary:
     return summary
 
 
-def _wait(execution: Execution, folder: BuildFolder, started: Started, on_progress: _OnProgress) -> None:
-    due_at, least_s = 0.0, _REMOTE_PAUSE_S if storage.is_remote(folder.output) else 0
-    while not execution.wait(_POLL_S):
-        if on_progress and (began := time.monotonic()) >= due_at:
-            with suppress(StorageError):  # A missed look is no reason to cancel a job.
-                on_progress(folder.read_progress(started))
-            due_at = began + max(least_s, _PAUSE_PER_LOOK * (time.monotonic() - began))
-
-
 @contextmanager
 def _storage_errors() -> Iterator[None]:
     try:
@@ -296,42 +285,6 @@ def _storage_errors() -> Iterator[None]:
         raise StorageError(
             f"{describe(error)}. Finished work is kept: fix that, and run the same command again."
         ) from error
-
-
-def build_status(output: Path, *, wait: bool = False, on_progress: _OnProgress = None) -> Summary:
-    """How the latest build in a folder ended, or how far it is. With `wait`, this returns once it has ended."""
-    folder = BuildFolder(storage.absolute(output))
-    while True:
-        began = time.monotonic()
-        summary = _look(folder, on_progress)
-        if summary.state != "running" or not wait:
-            return summary
-        time.sleep(max(_REMOTE_PAUSE_S, _PAUSE_PER_LOOK * (time.monotonic() - began)))
-
-
-def _look(folder: BuildFolder, on_progress: _OnProgress) -> Summary:
-    held = is_held(folder)  # Asked first, so that a build which ends just now is not taken for killed.
-    started = folder.read_started()
-    if started is None:
-        raise UsageError(f"No build has started in {folder.output}.")
-    progress = folder.read_progress(started)
-    if ended := folder.read_ended(started.run_id):
-        return ended
-    if on_progress:
-        on_progress(progress)
-    notices = list(started.forecast.notices)
-    if error := folder.read_worker_error(started.run_id):
-        notices.append(f"A worker failed, and its engine may try again: {error}")
-    if not held and started.forecast.runner == "direct":
-        return folder.summarise_stop(started, KeyboardInterrupt())
-    summary = started.forecast.updated(progress=progress.share, records=progress.records, notices=tuple(notices))
-    if not held and progress.silent_s > state.SILENCE_S:
-        error = (
-            f"The job has finished no task for {progress.silent_s / 60:,.0f} minutes, and has probably died. "
-            "Finished work is kept: run the same build again to continue."
-        )
-        return summary.updated(state="failed", exit_status=1, error=error)
-    return summary.updated(state="running")
 
 
 @contextmanager

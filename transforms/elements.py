@@ -9,7 +9,7 @@ import numpy as np
 from shardwright.formats import UsageError
 from shardwright.schemas import Schema
 from shardwright.schemas.images import StoredImages
-from shardwright.transforms.engine.tasks import SourceTable
+from shardwright.transforms.engine.source_table import SourceTable
 from shardwright.transforms.inputs.splits import TRAIN
 from shardwright.transforms.recipe import Reject, Source
 

@@ -24,9 +24,10 @@ from shardwright.transforms.engine.encoder import PicklingEncoder
 from shardwright.transforms.engine.graph import METRICS_NAMESPACE, Workers, refuse_dask
 from shardwright.transforms.engine.parts import require_footer
 from shardwright.transforms.engine.results import Results
+from shardwright.transforms.engine.source_table import SourceTable
 from shardwright.transforms.engine.spool import Maker
 from shardwright.transforms.engine.state.stored import Held
-from shardwright.transforms.engine.tasks import Decode, SourceTable, cut_into_spans
+from shardwright.transforms.engine.tasks import Decode, cut_into_spans, decode_tasks
 from shardwright.transforms.inputs.archives import Archives
 from shardwright.transforms.inputs.listing import existing_input, skip_nothing
 from shardwright.transforms.inputs.selection import select
@@ -76,7 +77,7 @@ class MakeRecords(beam.PTransform):  # type: ignore[misc]  # Beam has no types.
         sources, workers = replace(self._sources), Workers.of(begin.pipeline)
         reader = _Reader(children, self._recipe.schema, ends_children=workers.threads is not None)
         sources.assign_splits(self._splitter, _IN_ORDER)
-        planned = sources.tasks(np.arange(len(sources.rows)), workers.threads or _PLANNED_WORKERS, Held, {})
+        planned = decode_tasks(sources, np.arange(len(sources.rows)), workers.threads or _PLANNED_WORKERS, Held, {})
         keyed = list(map(workers.keyed, planned))
         tasks = begin | "Tasks" >> beam.Create(keyed, reshuffle=False).with_output_types(tuple[int, Decode])
         results = tasks | "Deal" >> beam.GroupByKey() | "Make" >> beam.FlatMap(reader.read).with_output_types(Any)

@@ -127,7 +127,7 @@ def status(output: str, wait: bool, as_json: bool) -> None:
     The exit status is 0 while it runs and once it has published, and otherwise 1.
     """
     from shardwright.pipelines.cli.build import failing_in, show_progress, summary_lines
-    from shardwright.pipelines.launch import build_status
+    from shardwright.pipelines.status import build_status
     from shardwright.transforms.engine.state import to_json
 
     with failing_in(output), show_progress() as update:

@@ -15,7 +15,16 @@ from numpy.typing import NDArray
 from shardwright.formats.columns import starts_of
 from shardwright.formats.tfrecord import expand
 from shardwright.schemas import Bytes, Field, Float, Int, Raw, Schema, Sequence, Text
-from shardwright.schemas.encoding.wire import FIELD_1, FIELD_2, LIST_TAGS, Features, serialize, varint, varint_groups
+from shardwright.schemas.encoding.wire import (
+    FIELD_1,
+    FIELD_2,
+    LIST_TAGS,
+    Features,
+    entry_key,
+    nested_headers,
+    serialize,
+    varint_groups,
+)
 
 BINARY = pa.large_binary()
 _Plain = Int | Float | Text | Bytes | Raw
@@ -40,13 +49,9 @@ def entries_of(name: str | list[str], field: Field | Sequence, values: pa.Array)
     # Numbers are packed in one field. Each text is a field of its own, which `_lists` has made of them already.
     tags = [*([] if is_list and isinstance(field, Text | Bytes) else [FIELD_1]), LIST_TAGS[field.list_type]]
     if isinstance(name, str):
-        return _nested([encoded], [*tags, _key(name) + FIELD_2, FIELD_1])
-    keys = pa.array(map(_key, name), BINARY).take(np.arange(len(name)).repeat(len(values) // len(name)))
+        return _nested([encoded], [*tags, entry_key(name) + FIELD_2, FIELD_1])
+    keys = pa.array(map(entry_key, name), BINARY).take(np.arange(len(name)).repeat(len(values) // len(name)))
     return _nested([keys, _nested([encoded], [*tags, FIELD_2])], [FIELD_1])
-
-
-def _key(name: str) -> bytes:
-    return FIELD_1 + varint(len(name.encode())) + name.encode()
 
 
 def entry_of(name: str, field: Field | Sequence, value: Any) -> bytes:
@@ -100,16 +105,10 @@ def _lists(field: _Plain, values: pa.Array) -> pa.Array | None:
 
 def _nested(columns: list[pa.Array], tags: list[bytes]) -> pa.Array:
     """Joins each row's values and puts them in fields within fields, given their tags from the inside out."""
-
-    def header(size: int) -> bytes:
-        so_far = b""
-        for tag in tags:
-            so_far = tag + varint(size + len(so_far)) + so_far
-        return so_far
-
     # A header follows from the size alone, and there are few sizes.
     sizes = reduce(pc.add, map(pc.binary_length, columns)).dictionary_encode()
-    return _join(pa.array(map(header, sizes.dictionary.to_pylist()), BINARY).take(sizes.indices), *columns)
+    headers = [nested_headers(tags, size) for size in sizes.dictionary.to_pylist()]
+    return _join(pa.array(headers, BINARY).take(sizes.indices), *columns)
 
 
 def _join(*columns: pa.Array) -> pa.Array:

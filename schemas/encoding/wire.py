@@ -78,17 +78,26 @@ def serialize(features: Features) -> list[Part]:
 
 
 def _entry(name: str, value: list[Part]) -> list[Part]:
-    return _delimit(FIELD_1, _delimit(FIELD_1, [name.encode()]) + _delimit(FIELD_2, value))
+    return _delimit(FIELD_1, [entry_key(name), *_delimit(FIELD_2, value)])
 
 
 @functools.lru_cache(maxsize=1 << 14)
 def _headers_of_single(name: str, list_type: ListType, size: int) -> bytes:
     """Returns all of the `_entry` of a feature that comes before its one stored value, as most features have."""
+    return nested_headers([FIELD_1, LIST_TAGS[list_type], entry_key(name) + FIELD_2, FIELD_1], size)
+
+
+def entry_key(name: str) -> bytes:
+    """Returns the field that names a feature in its entry."""
+    return FIELD_1 + varint(len(name.encode())) + name.encode()
+
+
+def nested_headers(tags: Iterable[bytes], size: int) -> bytes:
+    """Returns what comes before a value of this size in fields within fields, given their tags from the inside out."""
     headers = b""
-    for tag in (FIELD_1, LIST_TAGS[list_type], FIELD_2):  # They are made from the innermost outwards.
+    for tag in tags:
         headers = tag + varint(len(headers) + size) + headers
-    headers = FIELD_1 + varint(len(name.encode())) + name.encode() + headers
-    return FIELD_1 + varint(len(headers) + size) + headers
+    return headers
 
 
 def _steps(steps: Iterable[Feature]) -> list[Part]:

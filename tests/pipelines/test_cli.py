@@ -120,7 +120,7 @@ def test_every_command_prints_json_after_a_failure(in_process, arguments, said, 
 
 
 def test_a_bug_gives_json_beside_its_traceback(in_process, monkeypatch):
-    monkeypatch.setattr("shardwright.pipelines.launch.build_status", lambda *_, **__: 1 / 0)
+    monkeypatch.setattr("shardwright.pipelines.status.build_status", lambda *_, **__: 1 / 0)
     status, printed, errors = in_process("status", "out")
     assert (status, printed["error"]) == (1, "ZeroDivisionError: division by zero")
     assert "Traceback" in errors

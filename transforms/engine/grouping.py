@@ -22,7 +22,7 @@ from shardwright.formats.columns import Integers, Positions, as_tuples, with_col
 from shardwright.formats.names import is_stray
 from shardwright.formats.storage.store import FOLDER_STAMP
 from shardwright.formats.threads import map_ordered, usable_cores
-from shardwright.transforms.engine.tasks import SourceTable
+from shardwright.transforms.engine.source_table import SourceTable
 from shardwright.transforms.hashing import hash_column
 from shardwright.transforms.inputs.splits import Member, Splitter, in_usual_order
 from shardwright.transforms.recipe import DUPLICATE, Reject

@@ -22,12 +22,13 @@ from shardwright.transforms.engine.grouping import Grouping, group_sources
 from shardwright.transforms.engine.identity import recipe_id
 from shardwright.transforms.engine.results import list_rejects
 from shardwright.transforms.engine.reuse import EarlierWork
+from shardwright.transforms.engine.source_table import FOR_GROUPING, SourceTable
 from shardwright.transforms.engine.split_checks import SPLIT_COLUMNS, binding_dataset, require_same_splits
 from shardwright.transforms.engine.spool import Maker
 from shardwright.transforms.engine.state import WORK_FOLDER, Run, published
 from shardwright.transforms.engine.state.stored import Stored, ValueFile
 from shardwright.transforms.engine.summary import Changes, SplitSummary, Summary
-from shardwright.transforms.engine.tasks import FOR_GROUPING, SourceTable, Task
+from shardwright.transforms.engine.tasks import Task, decode_tasks
 from shardwright.transforms.hashing import digest
 from shardwright.transforms.inputs.archives import Archives
 from shardwright.transforms.inputs.exclusions import Exclusions, WithoutRows
@@ -135,9 +136,10 @@ class Planner:
         self._fingerprints = self._fingerprint_without_sources()
         # The sources are gone through only if the listing cannot show that nothing has changed. `plan` does the rest.
         self._has_sources = False
-        if not self._is_as_published():
+        of_dataset = published.read_ledger(run.folder).fingerprints
+        if self._fingerprints.isdisjoint(of_dataset):
             self._take_sources()
-        if not self._is_as_published():
+        if self._fingerprints.isdisjoint(of_dataset):
             self._settle_splits()
 
     @property
@@ -147,7 +149,7 @@ class Planner:
     def find_unchanged(self) -> Summary | None:
         """Returns the summary of the published dataset, if it is the very one that this build would make."""
         ledger = published.read_ledger(self.run.folder)
-        if ledger.summary is None or not self._is_as_published():
+        if ledger.summary is None or self._fingerprints.isdisjoint(ledger.fingerprints):
             return None
         if published.intact_files(self.run.folder) != ledger.stamps.keys():
             return None
@@ -189,7 +191,7 @@ class Planner:
         recipe, options, rows = self._recipe, run.options, self.sources.rows
         earlier = EarlierWork(run, self.sources, self._cache_dir, self._recipe_id)
         left = np.flatnonzero(~earlier.is_done)
-        decodes = list(self.sources.tasks(left, workers, values.add, earlier.finished_spans))
+        decodes = list(decode_tasks(self.sources, left, workers, values.add, earlier.finished_spans))
         tasks = [*decodes, *earlier.tasks(values)]
         schema = schema_after(self._steps, recipe.schema)
         if will_run:
@@ -312,9 +314,6 @@ class Planner:
             source_noun="file" if self._has_rows else "source",
         )
         return list_rejects(run, self._recipe.dataset_kind, found.rejects).add_to(summary)
-
-    def _is_as_published(self) -> bool:
-        return not self._fingerprints.isdisjoint(published.read_ledger(self.run.folder).fingerprints)
 
     def _fingerprint_without_sources(self) -> frozenset[str]:
         """Returns a fingerprint from the listing alone.

@@ -25,10 +25,10 @@ from shardwright.transforms.engine.identity import input_changed
 from shardwright.transforms.engine.parts import Footer, Part, require_footer
 from shardwright.transforms.engine.plan import Plan
 from shardwright.transforms.engine.results import RejectCounts, Results, list_dropped, list_rejects
+from shardwright.transforms.engine.source_table import NO_SOURCES
 from shardwright.transforms.engine.state import cache_size, published
 from shardwright.transforms.engine.state.stored import Stored, ValueFile
 from shardwright.transforms.engine.summary import BuildFailed, Damaged, Summary
-from shardwright.transforms.engine.tasks import NO_SOURCES
 from shardwright.transforms.hashing import digest
 from shardwright.transforms.inputs.splits import in_usual_order, require_filled
 from shardwright.transforms.options import DEFAULT_SHARD_BYTES, WriteOptions, name_shards

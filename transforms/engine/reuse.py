@@ -26,10 +26,11 @@ from shardwright.transforms.engine.commit import SPOOLED, commit_part, place_rec
 from shardwright.transforms.engine.encoder import SEGMENT_BYTES
 from shardwright.transforms.engine.identity import DESCRIPTION_BITS, contents_id
 from shardwright.transforms.engine.parts import REPEAT, SUFFIX, Footer, Part, as_blocks, read_footer, require_footer
+from shardwright.transforms.engine.source_table import SourceTable
 from shardwright.transforms.engine.state import BuildFolder, Run, published
 from shardwright.transforms.engine.state.stored import ValueFile
 from shardwright.transforms.engine.summary import Damaged
-from shardwright.transforms.engine.tasks import CopyPart, CopyShard, KeepPart, PublishedShard, SourceTable, Task
+from shardwright.transforms.engine.tasks import CopyPart, CopyShard, KeepPart, PublishedShard, Task
 from shardwright.transforms.inputs.splits import Splitter
 
 _COPIED_BYTES_PER_S = 300e6

@@ -49,7 +49,7 @@ def divide_pool(found: Inventory[Spec], options: WriteOptions) -> Pools[Spec]:
     """Applies the options that choose sources and their splits to the files, since samples have no names to match."""
     # This loads Arrow, which the child processes that make the samples do not need.
     from shardwright.transforms.engine.grouping import group_sources
-    from shardwright.transforms.engine.tasks import SourceTable
+    from shardwright.transforms.engine.source_table import SourceTable
     from shardwright.transforms.inputs.splits import Splitter, in_usual_order, require_filled
 
     taken = select(found, options)

@@ -1,14 +1,12 @@
 """Finds the sources of clips, with their labels, splits and masks, without opening a video."""
 
-import posixpath
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
 from shardwright.formats import UsageError, storage
-from shardwright.formats.names import VIDEO_EXTENSIONS, as_text, is_image, is_video
-from shardwright.formats.video.series import is_derived
+from shardwright.formats.names import VIDEO_EXTENSIONS
 from shardwright.formats.wording import list_first_few
 from shardwright.schemas import Field
 from shardwright.transforms.inputs.folder_labels import FolderLabels, classes_beside
@@ -21,8 +19,7 @@ from shardwright.transforms.inputs.labels import (
     settle_classes,
     without_label,
 )
-from shardwright.transforms.inputs.listing import Stamps, file_stamps, folder_stamps, folders_in
-from shardwright.transforms.inputs.matching import AmbiguousName, Matcher, without_extension
+from shardwright.transforms.inputs.matching import Matcher, without_extension
 from shardwright.transforms.inputs.other_layouts import Guess
 from shardwright.transforms.inputs.split_names import TRAIN, USUAL_SPLITS
 from shardwright.transforms.kinds.clips.annotations import (
@@ -34,44 +31,13 @@ from shardwright.transforms.kinds.clips.annotations import (
 from shardwright.transforms.kinds.clips.box_table import read_boxes
 from shardwright.transforms.kinds.clips.columns import CarriedColumns, Cells
 from shardwright.transforms.kinds.clips.footage import Box, Footage, Segment
+from shardwright.transforms.kinds.clips.listing import find_mask_folders, list_footage
 from shardwright.transforms.kinds.clips.options import ClipInputs, ClipSettings
 from shardwright.transforms.recipe import Inventory, Reject, Source
-
-# Asking whether a video can be cut costs opening it twice. That repays only for a long one, or one among few.
-_DIVISIBLE_FRAMES = 500
-_DIVISIBLE_BYTES_AMONG_FEW, _DIVISIBLE_BYTES = 2_000_000, 16_000_000
-_FEW = 32
-
-_BYTES_PER_S = 6e6
-_S_PER_FRAME = 0.002
-_LEAST_S = 0.02
-_MOST_COVER_IMAGES = 4
-_FRAME_FOLDERS = frozenset({"rgb", "color", "img", "imgs", "image", "images", "frames"})
-_THUMBNAIL_FOLDERS = frozenset({"thumbs", "thumbnails"})
 
 _Segments = tuple[Segment, ...]
 _Labelled = tuple[Entry, str | None]
 """An entry, and its class as it was settled."""
-
-
-@dataclass(frozen=True, slots=True)
-class _ListedFiles:
-    """A video, or a folder with this many `frames`."""
-
-    path: str
-    stamps: Stamps
-    size: int
-    frames: int = 0
-
-    @property
-    def cost_s(self) -> float:
-        return max(_LEAST_S, self.size / _BYTES_PER_S, self.frames * _S_PER_FRAME)
-
-    def is_divisible(self, total_bytes: int) -> bool:
-        if self.frames:
-            return self.frames > _DIVISIBLE_FRAMES
-        among_few = self.size * _FEW > total_bytes
-        return self.size > (_DIVISIBLE_BYTES_AMONG_FEW if among_few else _DIVISIBLE_BYTES)
 
 
 @dataclass(frozen=True)
@@ -103,7 +69,7 @@ def find_footage(
     mask_root = storage.absolute(inputs.masks) if inputs.masks else None
     if mask_root == root:
         raise UsageError(f"--masks {inputs.masks} is INPUT itself. Name the folder that holds only the masks.")
-    found, notices = _scan(root, lambda path: path == mask_root or skip(path))
+    found, notices = list_footage(root, lambda path: path == mask_root or skip(path))
     sought = f"videos ({' '.join(sorted(VIDEO_EXTENSIONS))}) and folders of images"
     if not found:
         return FoundFootage((), sought, notices=notices)
@@ -137,7 +103,7 @@ def find_footage(
     notices += _surprises(found, splits, kept, layout, settings)
     splits = {name: split for name, split in splits.items() if name not in unlabelled}
 
-    masks = _find_masks(mask_root, splits, lambda path: path == root or skip(path)) if mask_root else {}
+    masks = find_mask_folders(mask_root, splits, lambda path: path == root or skip(path)) if mask_root else {}
     boxes: dict[str, tuple[Box, ...]] = {}
     if inputs.boxes:
         boxes, remarks = read_boxes(inputs.boxes, matcher, inputs.boxes_first_frame)
@@ -261,107 +227,3 @@ def _surprises(
     usual = {name: USUAL_SPLITS.get(split, split) for name, split in splits.items() if split}
     if moved := [name for name, split in usual.items() if layout.place(name).split not in (None, split)]:
         yield f"--labels overrides the split of these sources' folders ({len(moved):,}): {list_first_few(moved)}"
-
-
-def _image_folder(top: str, folder: storage.Folder) -> _ListedFiles | None:
-    images = [file for file in folder.files if is_image(file.name)]
-    if not images:
-        return None
-    size = sum(file.size for file in images)
-    return _ListedFiles(storage.join(top, folder.name), folder_stamps(top, folder), size, len(images))
-
-
-def _scan(root: str, skip: Callable[[str], bool]) -> tuple[dict[str, _ListedFiles], list[str]]:
-    """Returns the sources by name, and notices of the files that are none."""
-    own_name = as_text(posixpath.basename(root))
-    if file := storage.stat(root):  # Whatever its extension: the user has said that it is a video.
-        return {own_name: _ListedFiles(root, file_stamps(root, file), file.size)}, []
-    videos: dict[str, _ListedFiles] = {}
-    pictures: dict[str, _ListedFiles] = {}
-    for folder in folders_in(root, skip):
-        if images := _image_folder(root, folder):
-            pictures[as_text(folder.name)] = images
-        for file in folder.files:
-            name = posixpath.join(folder.name, file.name)
-            if is_video(file.name):
-                path = storage.join(root, name)
-                videos[as_text(name)] = _ListedFiles(path, file_stamps(path, file), file.size)
-
-    notices = []
-    if annotations := _annotation_folders(pictures):
-        notices.append(
-            f"Folders of masks, flow or depth are not clips ({len(annotations):,}): {list_first_few(annotations)}"
-        )
-        pictures = {name: found for name, found in pictures.items() if name not in annotations}
-    if loose := _loose_image_folders(pictures, videos):
-        count = sum(pictures[name].frames for name in loose)
-        places = list_first_few([f"{name or '.'}/" for name in loose])
-        notices.append(f"Images that lie beside other sources are not frames ({count:,}), in {places}")
-    frames = {name or own_name: found for name, found in pictures.items() if name not in loose}
-    if "" in pictures and "" not in loose and own_name in pictures:  # A folder inside has taken INPUT's own name.
-        frames |= {".": pictures[""], own_name: pictures[own_name]}
-    return dict(sorted((videos | frames).items())), notices
-
-
-def _annotation_folders(folders: Collection[str]) -> set[str]:
-    """DAVIS and its kin keep `Annotations` beside `JPEGImages`, and others keep `flow_x` or `depth` beside `rgb`."""
-    rooted = [f"/{name}/" for name in folders]
-    tops = {path.partition("/JPEGImages/")[0] for path in rooted if "/JPEGImages/" in path}
-    masks = {path[1:-1] for path in rooted if "/Annotations" in path and path.partition("/Annotations")[0] in tops}
-    places = list(map(posixpath.split, folders))
-    with_frames = {parent for parent, name in places if name.lower() in _FRAME_FOLDERS}
-    return masks | {
-        posixpath.join(parent, name) for parent, name in places if parent in with_frames and is_derived(name)
-    }
-
-
-def _loose_image_folders(pictures: dict[str, _ListedFiles], videos: Iterable[str]) -> set[str]:
-    above_videos, above_pictures = _ancestors(videos), _ancestors(pictures)
-    return {
-        name
-        for name, found in pictures.items()
-        if name in above_videos
-        or (name in above_pictures and found.frames <= _MOST_COVER_IMAGES)
-        or (posixpath.basename(name).lower() in _THUMBNAIL_FOLDERS and posixpath.dirname(name) in above_videos)
-    }
-
-
-def _ancestors(names: Iterable[str]) -> set[str]:
-    folders: set[str] = set()
-    for name in names:
-        while name and (name := name.rpartition("/")[0]) not in folders:
-            folders.add(name)
-    return folders
-
-
-def _find_masks(top: str, sources: Collection[str], skip: Callable[[str], bool]) -> dict[str, _ListedFiles]:
-    """Returns the mask folder of each source that has one: `Diving/v1` or `Diving/v1.avi` for `Diving/v1.avi`."""
-    if not storage.is_folder(top):
-        raise UsageError(f"--masks {top}: no such folder.")
-    folders = {as_text(folder.name): found for folder in folders_in(top, skip) if (found := _image_folder(top, folder))}
-    if len(sources) == 1 and list(folders) == [""]:
-        return dict.fromkeys(sources, folders[""])
-    matcher = Matcher(folders)
-    owners: dict[str, list[str]] = {}
-    for source in sources:
-        try:
-            if folder := matcher.find(source, by_id=False):
-                owners.setdefault(folder, []).append(source)
-        except AmbiguousName as error:
-            raise UsageError(f"--masks {top}: {error} Name the folder that mirrors INPUT.") from None
-    if sources and not owners:
-        expected = without_extension(min(sources))
-        raise UsageError(
-            f"--masks {top} has masks for no source. It should mirror INPUT, with images in folders such as "
-            f"{expected}/, but has {f'them in {list_first_few(folders)}' if folders else 'none'}."
-        )
-    masks = {}  # Where several sources fit a folder, it belongs to the one whose path it mirrors.
-    for folder, claims in owners.items():
-        mirrored = [source for source in claims if folder in (source, without_extension(source))] or claims
-        if len(mirrored) > 1:
-            raise UsageError(
-                f"--masks {top}: {folder} could belong to any of {list_first_few(mirrored)}. "
-                "Give each a folder of its full name."
-            )
-        masks[mirrored[0]] = folders[folder]
-    return masks

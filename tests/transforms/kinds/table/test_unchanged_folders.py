@@ -8,7 +8,7 @@ from PIL import Image
 
 from shardwright.dataset import open_dataset
 from shardwright.pipelines import build
-from shardwright.transforms.engine.tasks import SourceTable
+from shardwright.transforms.engine.source_table import SourceTable
 
 
 def save(path, shade):
